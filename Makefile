@@ -1,0 +1,42 @@
+PYTHON ?= python3
+IMAGE ?= kube-unstuck:0.1.0
+BIN := .venv/bin
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+LOCK := $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+
+.PHONY: demo test lint bench image lock schema
+
+demo: .venv/.ready
+	@$(BIN)/unstuck demo $(ARGS)
+
+test: .venv/.ready
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.ready
+	$(BIN)/python -m benchmarks $(ARGS)
+
+image:
+	docker build --tag $(IMAGE) .
+
+lock: | $(UV)
+	$(LOCK) pyproject.toml -o requirements.lock
+	$(LOCK) pyproject.toml --extra demo --group dev --constraint requirements.lock -o requirements-dev.lock
+
+schema: .venv/.ready
+	$(BIN)/python -m unstuck.values_schema charts/kube-unstuck/values.schema.json
+
+.venv/.ready: pyproject.toml requirements-dev.lock | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
+	$(UV) pip sync --quiet --python $(BIN)/python --compile-bytecode --require-hashes requirements-dev.lock
+	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+	@touch $@
+
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv

@@ -1,0 +1,1 @@
+"""The audit loop, and the procedure that carries out StatefulSet changes. Internal."""

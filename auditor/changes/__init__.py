@@ -1,0 +1,1 @@
+"""Carrying out a pending StatefulSet change."""

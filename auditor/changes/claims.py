@@ -1,0 +1,107 @@
+"""What a change does to a set's existing claims."""
+
+from collections.abc import AsyncIterator
+
+from auditor.changes.journal import ClaimWork, Waiting, Work
+from unstuck_core.kube.client import Kube, KubeError, Query, unless
+from unstuck_core.kube.resources import CLAIM, EVENT, Ref
+from unstuck_core.objects import (
+    Json,
+    contains,
+    dig,
+    is_deleting,
+    maps_at,
+    name_of,
+    namespace_of,
+    quantity,
+    text_at,
+    uid_of,
+)
+from unstuck_core.sets.facts import Claim
+from unstuck_core.sets.inquiry import claims_of
+from unstuck_core.sets.statefulset import ordinal_in, ordinals
+
+
+async def _each(kube: Kube, live: Json, work: dict[str, ClaimWork]) -> AsyncIterator[tuple[Json, ClaimWork, int]]:
+    for claim in await claims_of(kube, live, list(work)) if work else ():
+        for template, todo in work.items():
+            if (ordinal := ordinal_in(f"{template}-{name_of(live)}", name_of(claim))) is not None:
+                yield claim, todo, ordinal
+
+
+def _growing(work: Work) -> dict[str, ClaimWork]:
+    return {template: todo for template, todo in work.claims.items() if todo.size}
+
+
+async def _grow_one(kube: Kube, claim: Json, size: str) -> None:
+    known = Claim.of(claim)
+    if not known.bound or is_deleting(claim) or known.size >= quantity(size):
+        return
+    try:
+        with unless(404):
+            await kube.patch(Ref.to(CLAIM, claim), {"spec": {"resources": {"requests": {"storage": size}}}})
+    except KubeError as error:
+        if error.transient or error.status == 409:
+            raise
+        raise Waiting(f"the claim {known.name} cannot grow to {size}: {error}", blocked=True) from None
+
+
+async def grow(kube: Kube, live: Json, work: Work) -> None:
+    async for claim, todo, _ in _each(kube, live, _growing(work)):
+        await _grow_one(kube, claim, todo.size)
+
+
+async def relabel(kube: Kube, live: Json, work: Work) -> None:
+    marked = {template: todo for template, todo in work.claims.items() if todo.labels or todo.annotations}
+    async for claim, todo, _ in _each(kube, live, marked):
+        patch = {"metadata": {"labels": todo.labels, "annotations": todo.annotations}}
+        if not contains(claim, patch):
+            with unless(404):
+                await kube.patch(Ref.to(CLAIM, claim, unchanged=False), patch)
+
+
+async def delete_mistyped(kube: Kube, live: Json, work: Work) -> None:
+    """Only now that the new set stands, or the old one would make them again with the same mistake."""
+    going = []
+    async for claim, todo, _ in _each(
+        kube, live, {name: todo for name, todo in work.claims.items() if todo.wrong_classes}
+    ):
+        known = Claim.of(claim)
+        if known.storage_class in todo.wrong_classes and not known.may_hold_data:
+            going.append(known.name)
+            if not is_deleting(claim):
+                with unless(404):
+                    await kube.delete(Ref.to(CLAIM, claim))  # at this version: a claim that has just bound stays
+    if going:
+        raise Waiting(f"the claim {going[0]} is being deleted")
+
+
+async def wait_for_storage(kube: Kube, live: Json, work: Work) -> None:
+    unfinished = []
+    async for claim, todo, ordinal in _each(kube, live, _growing(work)):
+        await _grow_one(kube, claim, todo.size)  # the old set may have made one more before it went
+        known = Claim.of(claim)
+        has = dig(claim, "status", "capacity", "storage")
+        if is_deleting(claim) or (quantity(has) if known.bound else known.size) >= quantity(todo.size):
+            continue
+        states = {text_at(one, "type"): text_at(one, "message") for one in maps_at(claim, "status", "conditions")}
+        # With no pod to mount it, the file system grows whenever that replica comes back.
+        if ordinal in ordinals(live) or (known.bound and "FileSystemResizePending" not in states):
+            unfinished.append(
+                (claim, f"the claim {known.name} has {has or 'no volume'} and is to have {todo.size}", states)
+            )
+    if unfinished:
+        claim, state, states = unfinished[0]
+        causes = [f"{kind}: {message}".rstrip(": ") for kind, message in states.items()]
+        causes += await _last_warning(kube, claim)
+        blocked = any(kind != "Resizing" for kind in states) or len(causes) > len(states)
+        raise Waiting(f"{state} ({'; '.join(causes) or 'the storage has not started on it'})", blocked=blocked)
+
+
+async def _last_warning(kube: Kube, claim: Json) -> list[str]:
+    """Most drivers report a failed expansion only in an Event."""
+    with unless(403):
+        fields = f"involvedObject.uid={uid_of(claim)},reason=VolumeResizeFailed"
+        found = await kube.select(Query(EVENT, namespace_of(claim), fields=fields))
+        return [text_at(event, "message") for event in sorted(found, key=lambda e: text_at(e, "lastTimestamp"))[-1:]]
+    return []

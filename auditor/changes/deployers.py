@@ -1,0 +1,75 @@
+"""What Helm and Argo CD are doing to a set. Helm 3's `--wait` fails if it looks while the set is being recreated."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+from auditor import helm_records
+from auditor.inputs.cluster import APPLICATIONS
+from auditor.snapshot import Snapshot, View
+from unstuck_core import documents
+from unstuck_core.errors import UnstuckError
+from unstuck_core.kube.client import Kube, Query, unless
+from unstuck_core.kube.resources import Ref
+from unstuck_core.objects import Json, annotations_of, labels_of, name_of, namespace_of
+from unstuck_core.sets import differences, shape
+from unstuck_core.stored import Pending
+
+_RELEASE_NAME = "meta.helm.sh/release-name"
+_TRACKING_ID = "argocd.argoproj.io/tracking-id"
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    status: str
+    record: Ref
+
+
+def is_helms(live: Json) -> bool:
+    return _RELEASE_NAME in annotations_of(live)
+
+
+def is_argos(live: Json, pending: Pending) -> bool:
+    return _TRACKING_ID in annotations_of(live) or pending.manager.startswith("argocd")
+
+
+async def newest_release(kube: Kube, live: Json) -> Release | None:
+    name = annotations_of(live).get(_RELEASE_NAME, "")
+    namespace = annotations_of(live).get("meta.helm.sh/release-namespace") or namespace_of(live)
+    for driver in helm_records.DRIVERS if _LABEL_VALUE.fullmatch(name) and _LABEL_VALUE.fullmatch(namespace) else ():
+        with unless(403):
+            if records := await kube.select(Query(driver, namespace, f"owner=helm,name={name}", metadata_only=True)):
+                newest = max(records, key=helm_records.revision_of)
+                return Release(name, labels_of(newest).get("status", ""), Ref.to(driver, newest, unchanged=False))
+    return None
+
+
+async def has_rolled_back(kube: Kube, release: Release, live: Json, pending: Pending) -> bool:
+    """Whether the release asks for the fields as they still are. Helm 3 then sees nothing to send."""
+    record = await kube.get(release.record)
+    with suppress(UnstuckError, shape.Malformed):
+        manifest = helm_records.manifest(record or {}, release.record.resource)
+        parts = [part for part in re.split(r"^---.*$", manifest, flags=re.MULTILINE) if "StatefulSet" in part]
+        for found in (document.data for part in parts for document in documents.parse(part, release.name)):
+            is_a_set = isinstance(found, dict) and found.get("kind") == "StatefulSet"
+            if is_a_set and name_of(found) == name_of(live) and namespace_of(found) in ("", namespace_of(live)):
+                shape.check(found)
+                return not any(
+                    difference.spec_field in pending.fields for difference in differences.between(live, found)
+                )
+    return False
+
+
+def can_see_applications(snapshot: Snapshot) -> bool:
+    return APPLICATIONS in snapshot.stores and not snapshot[APPLICATIONS].problem and not snapshot[APPLICATIONS].absent
+
+
+def syncing_application(snapshot: Snapshot, live: Json) -> str | None:
+    key = namespace_of(live), name_of(live)
+    tracked_by = annotations_of(live).get(_TRACKING_ID, "").partition(":")[0]
+    for one in View(snapshot, key[0])[APPLICATIONS]:
+        if one.syncing and (key in one.stateful_sets or tracked_by in (one.name, f"{one.namespace}_{one.name}")):
+            return one.name
+    return None

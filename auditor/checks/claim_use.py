@@ -1,0 +1,50 @@
+"""Which claims are in use, and which of the rest have lost their creator."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from auditor.inputs.storage import CLAIMS, Claim
+from auditor.inputs.workloads import JOBS, JOURNALS, OTHER_WORKLOADS, PODS, STATEFUL_SETS
+from auditor.snapshot import View
+from unstuck_core import selectors
+from unstuck_core.config import Config
+from unstuck_core.sets.statefulset import split_ordinal
+
+EVIDENCE = (PODS, STATEFUL_SETS, JOBS, JOURNALS, *OTHER_WORKLOADS)
+_LEAVE_CLAIMS_BEHIND = ("", "helm", "juju")
+
+
+class Use(Enum):
+    IN_USE = auto()
+    ORPHANED = auto()
+    UNUSED = auto()
+
+
+def uses(view: View, config: Config) -> Iterator[tuple[Claim, Use]]:
+    named = {name for pod in view[PODS] if not pod.finished for name in pod.claims}
+    named.update(name for one in (*view[STATEFUL_SETS], *view[JOBS]) for name in one.claims)
+    named.update(name for source in OTHER_WORKLOADS for one in view[source] for name in one.claims)
+    named.update(claim.clones[1] for claim in view[CLAIMS] if claim.clones and claim.clones[0] == view.namespace)
+    sets = [(one.name, one.templates) for one in view[STATEFUL_SETS]]
+    sets += [(journal.set_name, journal.templates) for journal in view[JOURNALS]]
+    stems = {f"{template}-{name}" for name, templates in sets for template in templates}
+    set_names = {name for name, _ in sets}
+    keep = [
+        selectors.parse(text)
+        for text in (*config.checks.orphaned_claim.keep_labels, *config.checks.unused_claim.keep_labels)
+    ]
+
+    for claim in view[CLAIMS]:
+        if claim.namespace != view.namespace or claim.deleted:
+            continue
+        if claim.kept or claim.name in named:
+            yield claim, Use.IN_USE
+            continue
+        stem, labels = (split_ordinal(claim.name) or ("", 0))[0], dict(claim.labels)
+        if stem in stems or any(selectors.matches(selector, labels) for selector in keep):
+            yield claim, Use.IN_USE
+            continue
+        # Any dash could be the one between template and set. If such a set lives, it has only dropped this template.
+        creators = {stem[index + 1 :] for index, char in enumerate(stem) if char == "-"}
+        managed = labels.get("app.kubernetes.io/managed-by", "").lower() not in _LEAVE_CLAIMS_BEHIND
+        yield claim, Use.ORPHANED if creators and not creators & set_names and not managed else Use.UNUSED

@@ -1,0 +1,86 @@
+"""Cluster API Machines that stay too long in a passing phase."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from auditor.checks.machine_errors import failure_text, hands_off, incurable
+from auditor.findings import Check, Finding, Fix, Patch
+from auditor.snapshot import Input, Record, View, identity
+from unstuck_core.config import Config
+from unstuck_core.kube.resources import CLUSTER_API_MACHINE, OLD_CLUSTER_API_MACHINE, Resource
+from unstuck_core.objects import Json, annotations_of, dig, labels_of, map_at, maps_at, parse_time, text_at
+from unstuck_core.text import excerpt, kubectl
+
+_REMEDIATE = "cluster.x-k8s.io/remediate-machine"
+_COMING_UP = ("Pending", "Provisioning", "Provisioned")
+_STUCK_PHASES = (*_COMING_UP, "Updating", "Deleting", "Failed")
+# For these, True is the state that needs explaining; for the others, anything but True.
+_BLOCKING_IF_TRUE = ("Deleting", "Updating", "Paused")
+_SUMMARIES = ("Ready", "Available")
+_FIRST_CAUSES = (*_BLOCKING_IF_TRUE, "BootstrapConfigReady", "BootstrapReady", "InfrastructureReady")
+_NEEDS_HEALTH_CHECK = "a MachineHealthCheck must cover it for it to be replaced"
+
+
+@dataclass(frozen=True, slots=True)
+class Machine(Record):
+    resource: Resource
+    phase: str
+    phase_since: float | None
+    errors: tuple[str, ...]
+    never_fix: str
+
+
+def _machine(raw: Json) -> Machine | None:
+    status = map_at(raw, "status")
+    phase = "Deleting" if dig(raw, "metadata", "deletionTimestamp") else text_at(status, "phase") or "Pending"
+    if phase not in _STUCK_PHASES:
+        return None
+    # Each API version carries the other's conditions in a corner of its status.
+    parts = (status, map_at(status, "v1beta2"), map_at(status, "deprecated", "v1beta1"))
+    conditions = [condition for part in parts for condition in maps_at(part, "conditions")]
+    blocking = [one for one in conditions if (one.get("status") == "True") == (one.get("type") in _BLOCKING_IF_TRUE)]
+    blocking.sort(key=lambda one: (one.get("type") not in _FIRST_CAUSES, one.get("type") in _SUMMARIES))
+    errors = [text_at(part, "failureMessage") for part in parts]
+    errors += [f"{one.get('type')} is {one.get('status')} ({failure_text(one)})" for one in blocking]
+    resource = (
+        OLD_CLUSTER_API_MACHINE if raw["apiVersion"] == OLD_CLUSTER_API_MACHINE.api_version else CLUSTER_API_MACHINE
+    )
+    since = parse_time(status.get("lastUpdated"))
+    return Machine(*identity(raw), resource, phase, since, tuple(filter(None, errors)), _never_fix(raw, conditions))
+
+
+def _never_fix(raw: Json, conditions: list[Json]) -> str:
+    if "cluster.x-k8s.io/control-plane" in labels_of(raw):
+        return "it is a control-plane Machine"
+    if dig(raw, "status", "nodeRef"):
+        return "it has a Node"
+    if _REMEDIATE in annotations_of(raw):
+        return f"it is already marked for remediation; {_NEEDS_HEALTH_CHECK}"
+    return hands_off(raw, conditions)
+
+
+MACHINES = Input(CLUSTER_API_MACHINE, _machine, custom=True, older=OLD_CLUSTER_API_MACHINE)
+
+
+def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+    for machine in view[MACHINES]:
+        target = machine.ref(machine.resource)
+        since = machine.deleted or machine.phase_since or (machine.created if machine.phase in _COMING_UP else None)
+        error = incurable(machine.errors, config.checks.cluster_api_machine.incurable)
+        evidence = f"it is {machine.phase}: {excerpt(error or next(iter(machine.errors), 'no condition says why'))}"
+        remedy = f"look at it: {kubectl(machine.namespace, 'describe', machine.resource.full_name, machine.name)}"
+        found = partial(Finding, target, machine.mode, since=since)
+        if not error or machine.phase == "Deleting":
+            yield found(machine.phase.lower(), evidence, remedy=remedy)
+        elif machine.never_fix:
+            yield found("incurable", f"{evidence}; it is left alone because {machine.never_fix}", remedy=remedy)
+        else:
+            # The phase is derived from other fields, so it is never written.
+            patch = Patch(target, {"metadata": {"annotations": {_REMEDIATE: ""}}})
+            yield found(
+                "incurable", f"{evidence}; {_NEEDS_HEALTH_CHECK}", fix=Fix("marked it for remediation", (patch,))
+            )
+
+
+CHECK = Check("cluster-api-machine", lambda _: (MACHINES,), (), find)

@@ -1,0 +1,83 @@
+"""A Helm release whose newest revision is still pending, which blocks every further operation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from auditor import helm_records
+from auditor.findings import Check, FailRelease, Finding, Fix
+from auditor.inputs.workloads import JOBS
+from auditor.snapshot import Input, Record, View, identity
+from unstuck_core.config import Config
+from unstuck_core.kube.resources import Resource
+from unstuck_core.objects import Json, labels_of
+from unstuck_core.text import command
+
+
+@dataclass(frozen=True, slots=True)
+class Revision(Record):
+    release: str
+    number: int
+    status: str
+    payload: helm_records.Payload | None
+    problem: str
+
+
+def _is_pending(raw: Json) -> bool:
+    return labels_of(raw).get("status") in helm_records.PENDING
+
+
+def _revision(driver: Resource, raw: Json) -> Revision:
+    payload, problem, labels = None, "", labels_of(raw)
+    if _is_pending(raw):
+        try:
+            payload = helm_records.summary(raw, driver)
+        except helm_records.Unreadable as error:
+            problem = str(error)
+    number = helm_records.revision_of(raw)
+    return Revision(*identity(raw), labels.get("name", ""), number, labels.get("status", ""), payload, problem)
+
+
+REVISIONS = tuple(
+    Input(driver, partial(_revision, driver), labels="owner=helm", metadata_only=True, needs_body=_is_pending)
+    for driver in helm_records.DRIVERS
+)
+
+
+def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+    for source in REVISIONS:
+        newest = {revision.release: revision for revision in sorted(view[source], key=lambda one: one.number)}
+        for revision in newest.values():
+            if revision.release and (finding := _judge(revision, source.resource, view)):
+                yield finding
+
+
+def _judge(revision: Revision, driver: Resource, view: View) -> Finding | None:
+    if revision.status not in (*helm_records.PENDING, "uninstalling"):
+        return None
+    hooks = revision.payload.hook_jobs if revision.payload else ()
+    if any(job.active and (job.name in hooks or job.hook_of_release == revision.release) for job in view[JOBS]):
+        return None
+    target = revision.ref(driver)
+    state = f"revision {revision.number} of release {revision.release} is {revision.status}"
+    found = partial(Finding, target, revision.mode)
+
+    def helm(verb: str) -> str:
+        line = command("helm", "-n", revision.namespace, verb, revision.release)
+        return line if driver.kind == "Secret" else f"HELM_DRIVER=configmap {line}"
+
+    if revision.status == "uninstalling":
+        # The record dates from the last upgrade, not from the start of the uninstall.
+        return found("uninstalling", state, None, f"run it again: {helm('uninstall')}")
+    if not revision.payload:
+        return found(
+            "unreadable", f"{state}, and {revision.problem}", revision.created, f"look at it: {helm('history')}"
+        )
+    if revision.payload.by_flux:
+        remedy = f"Flux unlocks its own releases; see why it has not: {command('flux', 'get', 'helmreleases', '-A')}"
+        return found("managed-by-flux", f"{state}, and Flux manages it", revision.created, remedy)
+    fix = Fix(f"marked revision {revision.number} as failed", (FailRelease(target),))
+    return found(revision.status, f"{state}, and none of its hook Jobs is running", revision.created, fix=fix)
+
+
+CHECK = Check("helm-pending", lambda _: REVISIONS, (JOBS,), find)

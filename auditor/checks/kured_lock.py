@@ -1,0 +1,59 @@
+"""kured's reboot lock, held by a Node that no longer exists."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from auditor.findings import Check, Finding, Fix, Patch
+from auditor.inputs.cluster import NODES
+from auditor.snapshot import Input, Record, View, identity
+from unstuck_core.config import Config
+from unstuck_core.kube.resources import DAEMON_SET
+from unstuck_core.objects import Json, annotations_of, maps_at, parse_time, text_at
+from unstuck_core.text import kubectl, quoted
+
+ANNOTATION = "weave.works/kured-node-lock"
+
+
+@dataclass(frozen=True, slots=True)
+class Locked(Record):
+    lock: Json | None  # None if it cannot be read
+
+
+def _locked(raw: Json) -> Locked | None:
+    if (text := annotations_of(raw).get(ANNOTATION)) is None:
+        return None
+    try:
+        lock = json.loads(text)
+    except (ValueError, RecursionError):
+        lock = None
+    return Locked(*identity(raw), lock if isinstance(lock, dict) else None)
+
+
+LOCKS = Input(DAEMON_SET, _locked, metadata_only=True)
+
+
+def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+    for locked in view[LOCKS]:
+        target = locked.ref(DAEMON_SET)
+        if locked.lock is None:
+            remedy = kubectl(locked.namespace, "annotate", "daemonset", locked.name, f"{ANNOTATION}-")
+            evidence = f"{ANNOTATION} is not the JSON that kured writes"
+            yield Finding(target, locked.mode, "unreadable", evidence, None, f"if no reboot is under way: {remedy}")
+            continue
+        shared = isinstance(locked.lock.get("locks"), list)
+        for entry in maps_at(locked.lock, "locks") if shared else [locked.lock]:
+            node = text_at(entry, "nodeID")
+            if node in ("", "manual") or entry.get("TTL") or view.named(NODES, node):
+                continue  # deliberate, expiring by itself, or alive
+            # As kured does: a shared lock keeps its frame when the last entry goes.
+            rest = {**locked.lock, "locks": [one for one in locked.lock["locks"] if one != entry]} if shared else None
+            patch = {"metadata": {"annotations": {ANNOTATION: rest and json.dumps(rest, separators=(",", ":"))}}}
+            fix = Fix(f"released the lock of Node {quoted(node)}", (Patch(target, patch),))
+            evidence = f"Node {quoted(node)} holds the reboot lock and no longer exists"
+            yield Finding(
+                target, locked.mode, "node-gone", evidence, parse_time(entry.get("created")), fix=fix, detail=node
+            )
+
+
+CHECK = Check("kured-lock", lambda _: (LOCKS,), (NODES,), find)

@@ -1,0 +1,120 @@
+"""OpenShift Machines that are stuck on their way in or out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from auditor.checks.machine_errors import failure_text, hands_off, incurable
+from auditor.findings import Check, Finding, Fix, Patch
+from auditor.inputs.cluster import NODES
+from auditor.snapshot import Input, Record, View, identity
+from unstuck_core.config import Config
+from unstuck_core.kube.resources import OPENSHIFT_MACHINE
+from unstuck_core.objects import Json, condition_of, dig, labels_of, map_at, maps_at, text_at
+from unstuck_core.text import excerpt, kubectl
+
+_ROLE_LABELS = ("machine.openshift.io/cluster-api-machine-role", "machine.openshift.io/cluster-api-machine-type")
+_INSTANCE_SIGNS = (
+    ("spec", "providerID"),
+    ("status", "nodeRef"),
+    ("status", "addresses"),
+    *(("status", "providerStatus", key) for key in ("instanceId", "vmId", "taskRef")),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Machine(Record):
+    phase: str
+    node: str
+    errors: tuple[str, ...]
+    deletion_waits_for: str
+    never_fix: str
+
+
+def _machine(raw: Json) -> Machine:
+    conditions = maps_at(raw, "status", "providerStatus", "conditions")
+    # Older providers report a failure with status True, and say so only in the reason.
+    failures = [one for one in conditions if one.get("status") != "True" or text_at(one, "reason").endswith("Failed")]
+    if (exists := condition_of(raw, "InstanceExists")).get("status") == "Unknown":
+        failures.append(exists)
+    errors = (
+        text_at(raw, "status", "errorMessage"),
+        *(text_at(one, "message") or failure_text(one) for one in failures),
+    )
+    return Machine(
+        *identity(raw),
+        phase=text_at(raw, "status", "phase"),
+        node=text_at(raw, "status", "nodeRef", "name"),
+        errors=tuple(filter(None, errors)),
+        deletion_waits_for=_deletion_waits_for(raw),
+        never_fix=_never_fix(raw),
+    )
+
+
+def _deletion_waits_for(raw: Json) -> str:
+    def hooks(stage: str) -> str:
+        names = [
+            f"{text_at(hook, 'name')} (owner {text_at(hook, 'owner')})"
+            for hook in maps_at(raw, "spec", "lifecycleHooks", stage)
+        ]
+        return f"the {stage} hook {', '.join(names)}" if names else ""
+
+    drained = condition_of(raw, "Drained")
+    drain = f"the drain: {failure_text(drained)}" if drained.get("status") == "False" else ""
+    return hooks("preDrain") or drain or hooks("preTerminate") or "the drain or the provider"
+
+
+def _never_fix(raw: Json) -> str:
+    labels = labels_of(raw)
+    if (
+        any(labels.get(key) in ("master", "control-plane") for key in _ROLE_LABELS)
+        or "cluster.x-k8s.io/control-plane" in labels
+    ):
+        return "it is a control-plane Machine"
+    if any(map_at(raw, side).get("authoritativeAPI") in ("ClusterAPI", "Migrating") for side in ("spec", "status")):
+        return "Cluster API is in charge of it"
+    if any(dig(raw, *sign) for sign in _INSTANCE_SIGNS):
+        return "an instance may exist"
+    return hands_off(raw, maps_at(raw, "status", "conditions"))
+
+
+MACHINES = Input(OPENSHIFT_MACHINE, _machine, custom=True)
+
+
+def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+    for machine in view[MACHINES]:
+        remedy = f"look at it: {kubectl(machine.namespace, 'describe', OPENSHIFT_MACHINE.full_name, machine.name)}"
+        found = partial(Finding, machine.ref(OPENSHIFT_MACHINE), machine.mode, remedy=remedy)
+        if machine.phase == "Deleting" or machine.deleted:
+            yield found("deleting", f"its deletion waits for {excerpt(machine.deletion_waits_for)}", machine.deleted)
+        elif machine.phase in ("Provisioning", ""):
+            yield _provisioning(machine, config, found)
+        elif machine.phase == "Provisioned" and not machine.node:
+            yield found("no-node", "its instance exists, but no Node has joined", machine.created)
+        elif machine.phase == "Running" and machine.node and not view.named(NODES, machine.node):
+            yield found("node-gone", f"it is Running, but its Node {machine.node} no longer exists", None)
+
+
+def _provisioning(machine: Machine, config: Config, found: "partial[Finding]") -> Finding:
+    error = incurable(machine.errors, config.checks.openshift_machine.incurable)
+    state = "it is still Provisioning" if machine.phase else "it has no phase"
+    said = f": {excerpt(error or machine.errors[0])}" if machine.errors else ", and reports no error"
+    if not (error and machine.phase):
+        return found("provisioning" if machine.phase else "no-phase", state + said, machine.created)
+    if machine.never_fix:
+        return found("incurable", f"{state}{said}; it is left alone because {machine.never_fix}", machine.created)
+    target = machine.ref(OPENSHIFT_MACHINE)
+    # The annotation first: a write to the object would put back the status that was read with it.
+    writes = (
+        Patch(target, {"metadata": {"annotations": {"machine.openshift.io/instance-state": "Unknown"}}}),
+        Patch(
+            target,
+            {"status": {"phase": "Failed", "errorReason": "InvalidConfiguration", "errorMessage": error}},
+            "status",
+        ),
+    )
+    evidence = f"it is still Provisioning with no instance, and its spec is malformed{said}"
+    return found("incurable", evidence, machine.created, remedy="", fix=Fix("set its phase to Failed", writes))
+
+
+CHECK = Check("openshift-machine", lambda _: (MACHINES,), (NODES,), find)

@@ -1,0 +1,25 @@
+"""Volumes that have lost their claim, and that nobody set aside."""
+
+from collections.abc import Iterator
+
+from auditor.findings import Check, Finding
+from auditor.inputs.storage import VOLUMES
+from auditor.snapshot import View
+from unstuck_core.config import Config
+from unstuck_core.kube.resources import VOLUME
+from unstuck_core.text import kubectl, size
+
+
+def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+    for volume in view[VOLUMES]:
+        if volume.phase in ("Released", "Failed") and not volume.aside and not volume.newer_format:
+            evidence = (
+                f"it is {volume.phase} and holds {size(volume.size)}; its claim was {volume.claim or 'not recorded'}"
+            )
+            remedy = (
+                f"if nobody needs its data, delete the disk behind it, then: {kubectl('', 'delete', 'pv', volume.name)}"
+            )
+            yield Finding(volume.ref(VOLUME), volume.mode, volume.phase.lower(), evidence, volume.phase_since, remedy)
+
+
+CHECK = Check("released-volume", lambda _: (VOLUMES,), (), find)

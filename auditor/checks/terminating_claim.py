@@ -1,0 +1,30 @@
+"""Claims that were deleted, but are held by pods that have all finished."""
+
+from collections.abc import Iterator
+
+from auditor.findings import Check, Delete, Finding, Fix
+from auditor.inputs.storage import CLAIMS
+from auditor.inputs.workloads import PODS, Pod
+from auditor.snapshot import View
+from unstuck_core.annotations import Mode, lowest
+from unstuck_core.config import Config
+from unstuck_core.kube.resources import CLAIM, POD
+
+
+def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+    claims = [claim for claim in view[CLAIMS] if claim.deleted and claim.namespace == view.namespace]
+    holders: dict[str, list[Pod]] = {claim.name: [] for claim in claims}
+    for pod in view[PODS] if claims else ():
+        for name in holders.keys() & pod.claims:
+            holders[name].append(pod)
+    for claim in claims:
+        pods = sorted((pod for pod in holders[claim.name] if not pod.deleted), key=lambda pod: pod.name)
+        if pods and all(pod.finished for pod in holders[claim.name]):
+            names = ", ".join(pod.name for pod in pods)
+            fix = Fix(f"deleted the finished pods that held it: {names}", tuple(Delete(pod.ref(POD)) for pod in pods))
+            mode = claim.mode if all(pod.mode is Mode.FIX for pod in pods) else lowest(claim.mode, Mode.REPORT)
+            evidence = f"it was deleted, and only finished pods hold it: {names}"
+            yield Finding(claim.ref(CLAIM), mode, "held-by-finished-pods", evidence, claim.deleted, fix=fix)
+
+
+CHECK = Check("terminating-claim", lambda _: (CLAIMS,), (PODS,), find)

@@ -1,0 +1,64 @@
+"""The Lease with which Terraform or OpenTofu locks a state, still held."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from auditor.findings import Check, Finding, Fix, Patch
+from auditor.inputs.workloads import PODS
+from auditor.snapshot import Input, Record, View, identity
+from unstuck_core.config import Config
+from unstuck_core.kube.resources import LEASE
+from unstuck_core.objects import Json, annotations_of, dig, labels_of, name_of, parse_time, text_at
+from unstuck_core.text import command, quoted
+
+ANNOTATION = "app.terraform.io/lock-info"
+
+
+@dataclass(frozen=True, slots=True)
+class Lock(Record):
+    holder: str
+    who: str
+    taken: float | None
+    workspace: str
+
+
+def _lock(raw: Json) -> Lock | None:
+    holder = text_at(raw, "spec", "holderIdentity")
+    if not holder or not name_of(raw).startswith("lock-tfstate-"):
+        return None
+    try:
+        info = json.loads(annotations_of(raw).get(ANNOTATION, ""))
+    except (ValueError, RecursionError):
+        info = None
+    # The Lease is reused from run to run, so its own age says nothing.
+    taken = parse_time(dig(info, "Created"))
+    return Lock(*identity(raw), holder, text_at(info, "Who"), taken, labels_of(raw).get("tfstateWorkspace", "default"))
+
+
+LOCKS = Input(LEASE, _lock, labels="tfstate=true")
+
+
+def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+    for lock in view[LOCKS]:
+        target = lock.ref(LEASE)
+        unlock = command(
+            "tofu", "force-unlock", "-force", *(["--"] if lock.holder.startswith("-") else []), lock.holder
+        )
+        remedy = (
+            f"if that run is over, in its folder and workspace {quoted(lock.workspace)} (or with terraform): {unlock}"
+        )
+        found = partial(Finding, target, lock.mode, since=lock.taken, remedy=remedy, detail=lock.holder)
+        pod = view.named(PODS, lock.who.rpartition("@")[2])
+        if pod and pod.finished:
+            patch = {"metadata": {"annotations": {ANNOTATION: None}}, "spec": {"holderIdentity": None}}
+            evidence = f"it is held by {quoted(lock.who)}, and the pod {pod.name} has finished"
+            yield found("holder-finished", evidence, fix=Fix("released the lock", (Patch(target, patch),)))
+        elif lock.who:
+            yield found("held", f"it is held by {quoted(lock.who)}, which may still be running")
+        else:
+            yield found("held", f"it is held, and {ANNOTATION} does not say by whom")
+
+
+CHECK = Check("terraform-lock", lambda _: (LOCKS,), (PODS,), find)

@@ -1,0 +1,117 @@
+"""The one place where a check's fix is made: prove it again, write with preconditions, read it back, say so."""
+
+import time
+from dataclasses import dataclass, replace
+
+from auditor import helm_records, set_aside, survey
+from auditor.budget import Budget
+from auditor.findings import Check, Delete, FailRelease, Finding, Fix, Outcome, Patch, SetAside, Write
+from auditor.reader import Reader
+from unstuck_core import logs
+from unstuck_core.config import Config
+from unstuck_core.errors import UnstuckError
+from unstuck_core.kube import events
+from unstuck_core.kube.client import KubeError, unless
+from unstuck_core.kube.resources import Ref
+from unstuck_core.objects import contains, is_deleting, uid_of, version_of
+
+_LOOKS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    outcome: Outcome
+    note: str = ""
+
+
+class Executor:
+    def __init__(self, reader: Reader, config: Config) -> None:
+        self._reader, self._kube, self._config = reader, reader.kube, config
+        self.budget = Budget(config.budget)
+
+    async def fix(self, check: Check, finding: Finding) -> Result:
+        """Never raises, so that one fix cannot stop the others."""
+        if self.budget.wait(check.id, time.monotonic()):
+            return Result(Outcome.POSTPONED, "this check has used up its budget")
+        try:
+            result = await self._attempt(check, finding)
+        except UnstuckError as error:
+            result = Result(Outcome.FAILED, str(error))
+        except Exception as error:
+            logs.bug("a fix failed", error, object=str(finding.target))
+            result = Result(Outcome.FAILED, f"an unexpected {type(error).__name__}")
+        if result.outcome is Outcome.FIXED:
+            await events.record(
+                self._kube, finding.target, "Fixed", f"{check.id}: {result.note}. Why: {finding.evidence}"
+            )
+        elif result.outcome is Outcome.FAILED:
+            await events.record(self._kube, finding.target, "FixFailed", f"{check.id}: {result.note}", warning=True)
+        else:
+            logs.info(result.note, check=check.id, object=str(finding.target), outcome=result.outcome)
+        return result
+
+    async def _attempt(self, check: Check, finding: Finding) -> Result:
+        for _ in range(_LOOKS):
+            if not (fix := await self._prove(check, finding)):
+                if await self._kube.get(finding.target):
+                    return Result(Outcome.CHANGED, "it changed after it was found, and was left alone")
+                break
+            with unless(409):
+                if not await self._apply(check, finding, fix):
+                    break
+                return Result(Outcome.FIXED, fix.done)
+        else:
+            return Result(Outcome.CHANGED, "it kept changing, and was left alone")
+        return Result(Outcome.GONE, "it had gone by itself")
+
+    async def _prove(self, check: Check, finding: Finding) -> Fix | None:
+        """The fix that fresh evidence calls for, if it still calls for one."""
+        config = self._config
+        snapshot = await self._reader.snapshot(survey.inputs_of(check, config), finding.namespace)
+        if why := survey.why_skipped(check, snapshot, config):
+            raise UnstuckError(f"the evidence could not be read again: {why}")
+        now = time.time()
+        for fresh in survey.run(check, snapshot, finding.namespace, config, now)[0]:
+            if fresh.key == finding.key and fresh.will_fix:
+                # If neither has a clock of its own, the caller has watched it for long enough.
+                unclocked = fresh.since is None and finding.since is None
+                return fresh.fix if unclocked or fresh.is_due(fresh.since, config, now) else None
+        return None
+
+    async def _apply(self, check: Check, finding: Finding, fix: Fix) -> bool:
+        """Whether anything was still there to write to."""
+        made: list[Write] = []
+        versions: dict[Ref, str] = {}  # a second write to one object follows on from the first
+        try:
+            for write in fix.writes:
+                with unless(404):
+                    ref = replace(write.ref, version=versions.get(write.ref, write.ref.version))
+                    done, versions[write.ref] = await self._write(replace(write, ref=ref), check, finding)
+                    made.append(done)
+        finally:
+            if made:
+                self.budget.spend(check.id, time.monotonic())
+        for write in made:
+            await self._read_back(write)
+        return bool(made)
+
+    async def _write(self, write: Write, check: Check, finding: Finding) -> tuple[Write, str]:
+        match write:
+            case FailRelease(ref):
+                if not (record := await self._kube.get(ref)):
+                    raise KubeError(404, f"{ref} has gone")
+                return await self._write(Patch(ref, helm_records.failing_patch(record, ref.resource)), check, finding)
+            case Patch(ref, patch, subresource):
+                return write, version_of(await self._kube.patch(ref, patch, subresource))
+            case SetAside(ref, volume):
+                await set_aside.set_aside(self._kube, ref, volume, lambda: self._prove(check, finding))
+            case Delete(ref):
+                await self._kube.delete(ref)
+        return write, ""
+
+    async def _read_back(self, write: Write) -> None:
+        stored = await self._kube.get(write.ref)
+        if not stored or uid_of(stored) != write.ref.uid:
+            return
+        if not (contains(stored, write.patch) if isinstance(write, Patch) else is_deleting(stored)):
+            raise UnstuckError(f"the write to {write.ref} was accepted, but does not show when it is read back")

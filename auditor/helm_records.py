@@ -1,0 +1,110 @@
+"""Helm's release records: base64 of JSON, as a rule gzipped, in a Secret or a ConfigMap."""
+
+import base64
+import gzip
+import io
+import zlib
+from dataclasses import dataclass
+
+import msgspec
+from msgspec import Raw, Struct
+
+from unstuck_core.errors import UnstuckError
+from unstuck_core.kube.resources import CONFIG_MAP, SECRET, Resource
+from unstuck_core.objects import Json, labels_of, maps_at, text_at
+
+DRIVERS = (SECRET, CONFIG_MAP)
+PENDING = ("pending-install", "pending-upgrade", "pending-rollback")
+MAX_UNPACKED_BYTES = 64 << 20
+_MAX_HOOK_BYTES = 8 << 20
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+_FLUX_LABEL = b"helm.toolkit.fluxcd.io/name"
+
+
+class Unreadable(UnstuckError):
+    """Its message never quotes the payload, which holds the release's values."""
+
+
+class _Info(Struct):
+    status: str
+
+
+class _Hook(Struct):
+    name: str
+    kind: str
+
+
+class _Release(Struct):
+    """Whatever is not named here is skipped, and never becomes Python objects."""
+
+    info: _Info
+    hooks: Raw = Raw(b"null")
+    manifest: Raw = Raw(b'""')
+
+
+@dataclass(frozen=True, slots=True)
+class Payload:
+    hook_jobs: frozenset[str]
+    by_flux: bool
+
+
+def revision_of(record: Json) -> int:
+    version = labels_of(record).get("version", "")
+    return int(version) if version.isdecimal() else 0
+
+
+def summary(record: Json, driver: Resource) -> Payload:
+    text = _unpack(record, driver)
+    release = _parse(text)
+    if len(release.hooks) > _MAX_HOOK_BYTES:
+        raise Unreadable("its hooks are larger than 8 MiB")
+    try:
+        hooks = msgspec.json.decode(release.hooks, type=list[_Hook] | None) or []
+    except (ValueError, RecursionError):
+        raise Unreadable("its payload is not a Helm release") from None
+    # Flux labels what it deploys, not the record.
+    written_by_flux = any(
+        entry.get("manager") == "helm-controller" for entry in maps_at(record, "metadata", "managedFields")
+    )
+    by_flux = written_by_flux or _FLUX_LABEL.decode() in labels_of(record) or _FLUX_LABEL in bytes(release.manifest)
+    return Payload(frozenset(hook.name for hook in hooks if hook.kind == "Job"), by_flux)
+
+
+def manifest(record: Json, driver: Resource) -> str:
+    try:
+        return msgspec.json.decode(_parse(_unpack(record, driver)).manifest, type=str)
+    except ValueError:
+        raise Unreadable("its payload is not a Helm release") from None
+
+
+def failing_patch(record: Json, driver: Resource) -> Json:
+    """Helm reads the status from the payload, and uses the label only to search. Every other byte is kept."""
+    text = _unpack(record, driver)
+    _parse(text)
+    release = msgspec.json.decode(text, type=dict[str, Raw])
+    info = {**msgspec.json.decode(release["info"], type=dict[str, Raw]), "status": "failed"}
+    packed = base64.b64encode(gzip.compress(msgspec.json.encode({**release, "info": info}), mtime=0))
+    data = base64.b64encode(packed) if driver is SECRET else packed
+    return {"metadata": {"labels": {"status": "failed"}}, "data": {"release": data.decode()}}
+
+
+def _parse(text: bytes) -> _Release:
+    try:
+        return msgspec.json.decode(text, type=_Release)
+    except (ValueError, RecursionError):
+        raise Unreadable("its payload is not a Helm release") from None
+
+
+def _unpack(record: Json, driver: Resource) -> bytes:
+    try:
+        data = base64.b64decode(text_at(record, "data", "release"))
+        data = base64.b64decode(data) if driver is SECRET else data
+        if not data.startswith(_GZIP_MAGIC):
+            return data
+        # Measure first and keep nothing, so that a bomb costs no memory.
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+            if stream.seek(MAX_UNPACKED_BYTES + 1) > MAX_UNPACKED_BYTES:
+                raise Unreadable("its payload unpacks to more than 64 MiB")
+        return gzip.decompress(data)
+    except (ValueError, OSError, EOFError, zlib.error):
+        raise Unreadable("its payload is corrupt") from None

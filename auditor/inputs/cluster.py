@@ -1,0 +1,56 @@
+"""Namespaces, Nodes and Argo CD's Applications."""
+
+from dataclasses import dataclass
+
+from auditor.snapshot import Input, Reach, Record, identity
+from unstuck_core.kube.resources import APPLICATION, NAMESPACE, NODE
+from unstuck_core.objects import Json, map_at, maps_at, parse_time, text_at
+
+_FINISHED_PHASES = ("Succeeded", "Failed", "Error")
+
+
+@dataclass(frozen=True, slots=True)
+class Namespace(Record):
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return (self.name,)
+
+
+@dataclass(frozen=True, slots=True)
+class Application(Record):
+    destination: str
+    phase: str
+    syncing: bool
+    started: float | None
+    pre_sync_jobs: frozenset[tuple[str, str]]
+    stateful_sets: frozenset[tuple[str, str]]
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return tuple({self.destination, *(namespace for namespace, _ in self.stateful_sets)})
+
+
+def _application(raw: Json) -> Application:
+    state, destination = map_at(raw, "status", "operationState"), text_at(raw, "spec", "destination", "namespace")
+    synced = maps_at(state, "syncResult", "resources")
+
+    def names(resources: list[Json], kind: str) -> frozenset[tuple[str, str]]:
+        return frozenset(
+            (text_at(r, "namespace") or destination, text_at(r, "name")) for r in resources if r.get("kind") == kind
+        )
+
+    return Application(
+        *identity(raw),
+        destination=destination,
+        phase=text_at(state, "phase"),
+        # finishedAt proves nothing: it is also set while a retry waits.
+        syncing=bool(state) and state.get("phase") not in _FINISHED_PHASES,
+        started=parse_time(state.get("startedAt")),
+        pre_sync_jobs=names([resource for resource in synced if resource.get("hookType") == "PreSync"], "Job"),
+        stateful_sets=names([*maps_at(raw, "status", "resources"), *synced], "StatefulSet"),
+    )
+
+
+NAMESPACES = Input(NAMESPACE, lambda raw: Namespace(*identity(raw)), Reach.THE_NAMESPACE_ITSELF, metadata_only=True)
+NODES = Input(NODE, lambda raw: Record(*identity(raw)), Reach.CLUSTER, metadata_only=True)
+APPLICATIONS = Input(APPLICATION, _application, Reach.CLUSTER, custom=True)

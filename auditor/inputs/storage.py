@@ -1,0 +1,171 @@
+"""Claims and volumes."""
+
+import sys
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from auditor.snapshot import EVERYWHERE, Input, Reach, Record, identity
+from unstuck_core import annotations, stored
+from unstuck_core.kube.resources import CLAIM, VOLUME
+from unstuck_core.objects import (
+    Json,
+    annotations_of,
+    byte_count,
+    dig,
+    labels_of,
+    map_at,
+    name_of,
+    owners_of,
+    parse_time,
+    text_at,
+    uid_of,
+)
+from unstuck_core.sets.statefulset import requested_size
+
+# A claim with one of these labels or annotations is in use though nothing mounts it.
+# Keys that say it is declared somewhere, and would come back empty:
+_DECLARING_KEYS = frozenset(
+    {
+        "meta.helm.sh/release-name",
+        "argocd.argoproj.io/tracking-id",
+        "argocd.argoproj.io/instance",
+        "kustomize.toolkit.fluxcd.io/name",
+        "helm.toolkit.fluxcd.io/name",
+    }
+)
+# The domains of systems that leave claims unmounted by design:
+_SYSTEM_DOMAINS = (
+    "cnpg.io",
+    "strimzi.io",
+    "kubevirt.io",
+    "hub.jupyter.org",
+    "velero.io",
+    "volsync.backube",
+    "tekton.dev",
+)
+_SYSTEM_KEYS = frozenset({"persistent-state-for"})  # KubeVirt
+# Keys whose value, or one word of it, marks the claim to stay or names such a system:
+_KEEPING_VALUES = {
+    "helm.sh/resource-policy": {"keep"},
+    "argocd.argoproj.io/sync-options": {"prune=false", "delete=false", "prune=confirm", "delete=confirm"},
+    "kustomize.toolkit.fluxcd.io/prune": {"disabled"},
+    "app": {"containerized-data-importer"},
+    "component": {"singleuser-storage"},  # JupyterHub
+    "app.kubernetes.io/created-by": {"volsync"},
+}
+
+
+@lru_cache(maxsize=1024)
+def _key_keeps(key: str) -> bool:
+    domain = "." + key.rpartition("/")[0]
+    return key in _DECLARING_KEYS or key in _SYSTEM_KEYS or any(domain.endswith("." + one) for one in _SYSTEM_DOMAINS)
+
+
+def _is_kept(raw: Json) -> bool:
+    for marks in (labels_of(raw), annotations_of(raw)):
+        for key, value in marks.items():
+            if _key_keeps(key):
+                return True
+            if key in _KEEPING_VALUES and _KEEPING_VALUES[key] & {word.strip() for word in value.lower().split(",")}:
+                return True
+    return bool(owners_of(raw))
+
+
+def _bytes(amount: Any) -> int:
+    try:
+        return byte_count(amount)
+    except ValueError:
+        return 0
+
+
+@dataclass(frozen=True, slots=True)
+class Claim(Record):
+    volume: str
+    never_bound: bool
+    size: int
+    kept: bool
+    labels: tuple[tuple[str, str], ...]
+    clones: tuple[str, str] | None
+    stamped: bool
+    unused_since: float | None
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return (
+            (self.namespace, self.clones[0]) if self.clones and self.clones[0] != self.namespace else (self.namespace,)
+        )
+
+
+def _claim(raw: Json) -> Claim:
+    who, spec = identity(raw), raw["spec"]
+    source = spec.get("dataSourceRef") or spec.get("dataSource") or {}
+    stamp = annotations_of(raw).get(annotations.UNUSED_SINCE)
+    return Claim(
+        *who,
+        volume=spec.get("volumeName", ""),
+        never_bound=text_at(raw, "status", "phase") == "Pending" and not spec.get("volumeName"),
+        size=_bytes(dig(raw, "status", "capacity", "storage") or requested_size(raw)),
+        kept=_is_kept(raw),
+        labels=tuple((sys.intern(key), sys.intern(value)) for key, value in labels_of(raw).items()),
+        clones=(source.get("namespace") or who[0], source["name"]) if source.get("kind") == CLAIM.kind else None,
+        stamped=stamp is not None,
+        unused_since=parse_time(stamp) if stamp else None,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Aside:
+    """The gist of a `set-aside` annotation."""
+
+    claim: str
+    claim_uid: str
+    at: float
+    reclaim_policy: str
+    name_reused: bool
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Volume(Record):
+    phase: str
+    phase_since: float | None
+    size: int
+    claim_namespace: str
+    claim: str
+    claim_uid: str
+    aside: Aside | None
+    newer_format: str  # why its `set-aside` cannot be read
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return (self.claim_namespace or EVERYWHERE,)
+
+
+def _volume(raw: Json) -> Volume:
+    aside, newer_format, claim = None, "", map_at(raw, "spec", "claimRef")
+    try:
+        if (record := stored.set_aside_of(raw)) and (at := parse_time(record.at)) is not None:
+            text = annotations_of(raw)[annotations.SET_ASIDE]
+            aside = Aside(
+                name_of(record.claim), uid_of(record.claim), at, record.reclaim_policy, record.name_reused, text
+            )
+            claim = claim or {"namespace": text_at(record.claim, "metadata", "namespace")}
+    except stored.NewerFormat as error:
+        newer_format = str(error)
+    return Volume(
+        *identity(raw),
+        phase=sys.intern(text_at(raw, "status", "phase")),
+        phase_since=parse_time(dig(raw, "status", "lastPhaseTransitionTime")),
+        size=_bytes(dig(raw, "spec", "capacity", "storage")),
+        claim_namespace=sys.intern(claim.get("namespace", "")),
+        claim=claim.get("name", ""),
+        claim_uid=claim.get("uid", ""),
+        aside=aside,
+        newer_format=newer_format,
+    )
+
+
+# A claim in another namespace can clone this one.
+CLAIMS = Input(CLAIM, _claim, Reach.CLUSTER_IF_ALLOWED)
+VOLUMES = Input(VOLUME, _volume, Reach.CLUSTER)

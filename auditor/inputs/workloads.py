@@ -1,0 +1,146 @@
+"""Pods and whatever makes them, as far as they bear on claims, hooks and pending changes."""
+
+from dataclasses import dataclass
+
+from auditor.snapshot import Input, Reach, Record, identity
+from unstuck_core import annotations, stored
+from unstuck_core.kube import resources
+from unstuck_core.objects import (
+    Json,
+    annotations_of,
+    condition_of,
+    digest,
+    labels_of,
+    map_at,
+    maps_at,
+    name_of,
+    text_at,
+)
+from unstuck_core.sets import wish
+from unstuck_core.sets.statefulset import templates_by_name
+
+JOURNAL_LABEL = annotations.PREFIX + "journal"
+JOURNAL_SET = annotations.PREFIX + "statefulset"
+JOURNAL_TEMPLATES = annotations.PREFIX + "claim-templates"
+# Argo CD runs Helm's hooks as its own, unless the object has an Argo CD hook as well.
+_HELM_POST_HOOKS = frozenset({"post-install", "post-upgrade"})
+
+
+def _claims_in(pod_spec: Json, pod: str = "") -> tuple[str, ...]:
+    names = []
+    for volume in pod_spec.get("volumes") or ():
+        if "persistentVolumeClaim" in volume:
+            names.append(text_at(volume, "persistentVolumeClaim", "claimName"))
+        elif pod and "ephemeral" in volume:
+            names.append(f"{pod}-{volume['name']}")
+    return tuple(names)
+
+
+@dataclass(frozen=True, slots=True)
+class Pod(Record):
+    finished: bool
+    claims: tuple[str, ...]
+
+
+def _pod(raw: Json) -> Pod | None:
+    finished = text_at(raw, "status", "phase") in ("Succeeded", "Failed")
+    claims = _claims_in(raw["spec"], name_of(raw))
+    # To every check, a running pod with no claim is as good as no pod.
+    return Pod(*identity(raw), finished, claims) if finished or claims else None
+
+
+@dataclass(frozen=True, slots=True)
+class Workload(Record):
+    claims: tuple[str, ...]
+
+
+def _workloads(resource: resources.Resource, *pod_spec: str) -> Input[Workload]:
+    def compact(raw: Json) -> Workload | None:
+        claims = _claims_in(map_at(raw, *pod_spec))
+        return Workload(*identity(raw), claims) if claims else None
+
+    return Input(resource, compact)
+
+
+@dataclass(frozen=True, slots=True)
+class Job(Workload):
+    active: bool
+    post_sync: bool
+    hook_of_release: str
+
+
+def _job(raw: Json) -> Job:
+    notes, labels = annotations_of(raw), labels_of(raw)
+    argo, helm = (
+        {word.strip() for word in notes.get(key, "").split(",")} - {""}
+        for key in ("argocd.argoproj.io/hook", "helm.sh/hook")
+    )
+    release = (
+        notes.get("meta.helm.sh/release-name") or labels.get("app.kubernetes.io/instance") or labels.get("release", "")
+    )
+    return Job(
+        *identity(raw),
+        claims=_claims_in(map_at(raw, "spec", "template", "spec")),
+        active=not any(condition_of(raw, kind).get("status") == "True" for kind in ("Complete", "Failed")),
+        post_sync="PostSync" in argo if argo else bool(helm & _HELM_POST_HOOKS),
+        hook_of_release=release if helm else "",
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class StatefulSet(Workload):
+    templates: tuple[str, ...]
+    pending: str  # a digest of the annotation; empty if no change is pending
+
+
+def _stateful_set(raw: Json) -> StatefulSet:
+    try:
+        pending = stored.pending_of(raw)
+        is_pending = pending is not None
+    except stored.NewerFormat:
+        pending, is_pending = None, True
+    versions = [raw, wish.join(raw, pending)] if pending else [raw]
+    return StatefulSet(
+        *identity(raw),
+        claims=tuple(name for one in versions for name in _held_claims(one)),
+        templates=tuple({name: None for one in versions for name in templates_by_name(one)}),
+        pending=digest(annotations_of(raw)[annotations.PENDING]) if is_pending else "",
+    )
+
+
+def _held_claims(statefulset: Json) -> list[str]:
+    """A held template has not been through the API server's validation, so nothing in it is taken on trust."""
+    volumes = maps_at(statefulset, "spec", "template", "spec", "volumes")
+    return [name for volume in volumes if (name := text_at(volume, "persistentVolumeClaim", "claimName"))]
+
+
+@dataclass(frozen=True, slots=True)
+class JournalEntry(Record):
+    """What every format version of a journal shows in its metadata."""
+
+    set_namespace: str
+    set_name: str
+    templates: tuple[str, ...]
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return (self.set_namespace,)
+
+
+def _journal(raw: Json) -> JournalEntry:
+    namespace, _, name = annotations_of(raw).get(JOURNAL_SET, "").partition("/")
+    return JournalEntry(
+        *identity(raw), namespace, name, tuple(annotations_of(raw).get(JOURNAL_TEMPLATES, "").split(","))
+    )
+
+
+PODS = Input(resources.POD, _pod)
+JOBS = Input(resources.JOB, _job)
+STATEFUL_SETS = Input(resources.STATEFUL_SET, _stateful_set)
+JOURNALS = Input(resources.SECRET, _journal, Reach.INSTALLATION, labels=JOURNAL_LABEL, metadata_only=True)
+OTHER_WORKLOADS = (
+    _workloads(resources.DEPLOYMENT, "spec", "template", "spec"),
+    _workloads(resources.REPLICA_SET, "spec", "template", "spec"),
+    _workloads(resources.DAEMON_SET, "spec", "template", "spec"),
+    _workloads(resources.CRON_JOB, "spec", "jobTemplate", "spec", "template", "spec"),
+)

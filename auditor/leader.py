@@ -1,0 +1,124 @@
+"""Leader election through a Lease, and the fence that stops a former leader from writing."""
+
+import asyncio
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from unstuck_core import logs
+from unstuck_core.kube.client import Kube, KubeError
+from unstuck_core.kube.resources import LEASE, Ref
+from unstuck_core.objects import Json, format_time, map_at
+
+LEASE_SECONDS = 15
+RENEW_DEADLINE_SECONDS = 10
+RENEW_SECONDS = 2
+_RETRY_SECONDS = 1
+_REQUEST_SECONDS = 4
+
+
+class NotLeader(asyncio.CancelledError):
+    """A kind of cancellation, so that no handler of errors takes it for a failed write and tries again."""
+
+
+def _clock() -> float:
+    # Unlike the monotonic clock, the boot clock goes on while the machine is suspended.
+    return time.clock_gettime(time.CLOCK_BOOTTIME) if hasattr(time, "CLOCK_BOOTTIME") else time.monotonic()
+
+
+class Election:
+    def __init__(self, kube: Kube, lease: Ref) -> None:
+        self._kube, self._lease = kube, lease
+        self.identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{secrets.token_hex(4)}"
+        self._leads_until = 0.0
+        self._seen: tuple[Json, float] | None = None  # another's record, and since when it has stood unchanged
+        self.reached_cluster = False
+
+    @property
+    def leading(self) -> bool:
+        return _clock() < self._leads_until
+
+    def _fence(self) -> None:
+        if not self.leading:
+            raise NotLeader
+
+    async def run(self, lead: Callable[[Kube], Coroutine[Any, Any, None]]) -> None:
+        try:
+            while True:
+                await self._claim()
+                if self.leading:
+                    await self._term(lead)
+                await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            await self._release()
+
+    async def _term(self, lead: Callable[[Kube], Coroutine[Any, Any, None]]) -> None:
+        logs.info("this auditor leads", identity=self.identity)
+        work = asyncio.create_task(lead(replace(self._kube, fence=self._fence)))
+        try:
+            while not work.done():
+                await asyncio.wait([work], timeout=min(RENEW_SECONDS, self._leads_until - _clock()))
+                if not self.leading:
+                    break
+                await self._claim(self._leads_until)
+        finally:
+            work.cancel()
+            with suppress(asyncio.CancelledError):
+                await work
+        logs.warning("this auditor no longer leads", identity=self.identity)
+
+    async def _claim(self, deadline: float = float("inf")) -> None:
+        """Take or renew the Lease, if that is allowed."""
+        began = _clock()
+        try:
+            async with asyncio.timeout(min(_REQUEST_SECONDS, deadline - began)):
+                lease = await self._kube.get(self._lease)
+                self.reached_cluster = True
+                spec = map_at(lease, "spec")
+                if self._is_held_by_another(spec):
+                    self._leads_until = 0
+                    return
+                await self._write(lease, spec)
+            # A term that has lapsed stays lapsed: some of its work may have been stopped at the fence.
+            if _clock() < deadline:
+                self._leads_until = began + RENEW_DEADLINE_SECONDS
+        except (KubeError, TimeoutError) as error:
+            logs.warning("cannot take or renew the Lease", error=str(error) or "no answer in time")
+
+    def _is_held_by_another(self, spec: Json) -> bool:
+        """By this machine's own clock, since the holder's may differ."""
+        if not spec:
+            # A Lease that was deleted may still have a holder, who has not noticed yet.
+            return self._seen is not None and _clock() - self._seen[1] < LEASE_SECONDS
+        if spec.get("holderIdentity") in (None, "", self.identity):
+            self._seen = None
+            return False
+        if not self._seen or self._seen[0] != spec:
+            self._seen = spec, _clock()
+        return bool(_clock() - self._seen[1] < spec.get("leaseDurationSeconds", LEASE_SECONDS))
+
+    async def _write(self, lease: Json | None, spec: Json) -> None:
+        now = format_time(time.time(), "microseconds")
+        wanted = {"holderIdentity": self.identity, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now}
+        if spec.get("holderIdentity") != self.identity:
+            wanted |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        if lease:
+            await self._kube.patch(Ref.to(LEASE, lease), {"spec": wanted})
+        else:
+            metadata = {"namespace": self._lease.namespace, "name": self._lease.name}
+            await self._kube.create(LEASE, {"metadata": metadata, "spec": wanted})
+
+    async def _release(self) -> None:
+        if not self.leading:
+            return
+        self._leads_until = 0
+        with suppress(KubeError, TimeoutError):
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                lease = await self._kube.get(self._lease)
+                if lease and map_at(lease, "spec").get("holderIdentity") == self.identity:
+                    await self._kube.patch(Ref.to(LEASE, lease), {"spec": {"holderIdentity": None}})

@@ -1,0 +1,190 @@
+"""Running each namespace's checks again when something in it changes or a clock runs out."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from auditor import survey
+from auditor.executor import Executor
+from auditor.findings import Check, Finding, Outcome, Patch
+from auditor.reader import Reader
+from auditor.snapshot import EVERYWHERE, Input, Snapshot
+from unstuck_core import logs
+from unstuck_core.config import Config
+from unstuck_core.kube import events
+from unstuck_core.kube.client import KubeError
+
+_SETTLE_SECONDS = (0.1, 1.0)  # the least and the most to wait for more events before a round
+_IDLE_SHARE = 10  # and within those, this many times as long as the last round took
+_RETRY_SECONDS = 5
+_MAX_RETRY_SECONDS = 300
+_EVENT_GAP_SECONDS = 0.1
+
+Place = tuple[str, str]  # a check's id and a namespace
+
+
+@dataclass(slots=True)
+class Tracked:
+    finding: Finding
+    first_seen: float
+    due: bool = False
+    announced: bool = False
+    next_try: float = 0
+    failures: int = 0
+
+    @property
+    def since(self) -> float:
+        return self.first_seen if self.finding.since is None else self.finding.since
+
+
+@dataclass
+class Loop:
+    reader: Reader
+    config: Config
+    checks: Sequence[Check]
+    snapshot: Snapshot
+    count: Callable[[str, Outcome], None]
+    _tracked: dict[Place, dict[Any, Tracked]] = field(default_factory=dict)
+    _chores: dict[Place, list[Patch]] = field(default_factory=dict)
+    _alarms: dict[Place, float] = field(default_factory=dict)
+    _dirty: dict[str, set[str]] = field(default_factory=dict)
+    _to_look: asyncio.Event = field(default_factory=asyncio.Event)
+    _to_fix: asyncio.Event = field(default_factory=asyncio.Event)
+    _to_note: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def __post_init__(self) -> None:
+        self._executor = Executor(self.reader, self.config)
+        self._by_id = {check.id: check for check in self.checks}
+        self._inputs = {check.id: frozenset(survey.inputs_of(check, self.config)) for check in self.checks}
+
+    def changed(self, source: Input[Any], scopes: set[str]) -> None:
+        for check, inputs in self._inputs.items() if scopes else ():
+            if source in inputs:
+                self._dirty.setdefault(check, set()).update(scopes)
+                self._to_look.set()
+
+    def due(self) -> Iterator[Tracked]:
+        return (one for tracked in self._tracked.values() for one in tracked.values() if one.due)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for work in (self._look(), self._fix(), self._note()):
+                group.create_task(work)
+
+    async def _look(self) -> None:
+        busy = 0.0
+        while True:
+            await _wait(self._to_look, min(self._alarms.values(), default=math.inf))
+            await asyncio.sleep(min(max(_SETTLE_SECONDS[0], busy * _IDLE_SHARE), _SETTLE_SECONDS[1]))
+            self._to_look.clear()
+            for place in [place for place, alarm in self._alarms.items() if alarm <= time.time()]:
+                self._dirty.setdefault(place[0], set()).add(place[1])
+            dirty, self._dirty, began = self._dirty, {}, time.process_time()
+            for check_id, scopes in dirty.items():
+                check = self._by_id[check_id]
+                if EVERYWHERE in scopes:
+                    scopes = survey.namespaces_of(check, self.snapshot, self.config)
+                    scopes |= {place[1] for place in (*self._tracked, *self._chores) if place[0] == check_id}
+                for namespace in scopes:
+                    self._run(check, namespace)
+                    await asyncio.sleep(0)  # the Lease and the probes share this thread
+            busy = time.process_time() - began
+
+    def _run(self, check: Check, namespace: str) -> None:
+        place, now = (check.id, namespace), time.time()
+        self._alarms.pop(place, None)
+        self._chores.pop(place, None)
+        earlier = self._tracked.get(place, {})
+        for one in earlier.values():
+            one.due = False
+        if survey.why_skipped(check, self.snapshot, self.config):
+            return  # the clocks are kept, or a watch that drops once a day would hide every slow finding
+        try:
+            findings, chores = survey.run(check, self.snapshot, namespace, self.config, now)
+        except Exception as error:
+            logs.bug("a check failed", error, check=check.id, namespace=namespace)
+            return
+        tracked = {}
+        for finding in findings:
+            one = tracked[finding.key] = earlier.get(finding.key) or Tracked(finding, now)
+            one.finding = finding
+            due_at = finding.due_at(one.since, self.config)
+            one.due = due_at <= now
+            if not one.due:
+                self._alarms[place] = min(self._alarms.get(place, math.inf), due_at)
+            elif finding.will_fix:
+                self._to_fix.set()
+            elif not one.announced:
+                self._to_note.set()
+        self._tracked[place] = tracked
+        if not tracked:
+            del self._tracked[place]
+        if chores:
+            self._chores[place] = chores
+            self._to_note.set()
+
+    async def _fix(self) -> None:
+        while True:
+            self._to_fix.clear()
+            for one in list(self.due()):
+                if one.due and one.finding.will_fix and one.next_try <= time.time():
+                    await self._try(one)
+            await _wait(
+                self._to_fix, min((one.next_try for one in self.due() if one.finding.will_fix), default=math.inf)
+            )
+
+    async def _try(self, one: Tracked) -> None:
+        check = self._by_id[one.finding.check]
+        outcome = (await self._executor.fix(check, one.finding)).outcome
+        self.count(check.id, outcome)
+        if outcome is Outcome.POSTPONED:
+            pause = self._executor.budget.wait(check.id, time.monotonic())
+        else:
+            # As a rule the watch now ends the finding. If it lives on, each try waits longer.
+            pause = min(_RETRY_SECONDS * 2 ** min(one.failures, 10), _MAX_RETRY_SECONDS)
+            one.failures += 1
+        one.next_try = time.time() + pause
+
+    async def _note(self) -> None:
+        """The writes that are not fixes: bookkeeping first, then one Event for each finding that is only reported."""
+        unannounced: list[Tracked] = []
+        while True:
+            if self._chores:
+                await self._do_chore()
+            elif unannounced:
+                await self._announce(unannounced.pop())
+            else:
+                await _wait(self._to_note, math.inf)
+                self._to_note.clear()
+                unannounced = [one for one in self.due() if not one.announced and not one.finding.will_fix]
+
+    async def _do_chore(self) -> None:
+        place, chores = next(iter(self._chores.items()))
+        chore = chores.pop()
+        if not chores:
+            del self._chores[place]
+        try:
+            await self.reader.kube.patch(chore.ref, chore.patch)
+        except KubeError as error:
+            if error.status not in (404, 409):
+                logs.warning("cannot annotate", object=str(chore.ref), error=str(error))
+                await asyncio.sleep(1)
+            self._alarms[place] = min(self._alarms.get(place, math.inf), time.time() + _RETRY_SECONDS)
+            self._to_look.set()
+
+    async def _announce(self, one: Tracked) -> None:
+        if one.due:
+            one.announced, finding = True, one.finding
+            message = f"{finding.check} ({finding.reason}): {finding.evidence}. Remedy: {finding.remedy}"
+            await events.record(self.reader.kube, finding.target, "Stuck", message, warning=True)
+            await asyncio.sleep(_EVENT_GAP_SECONDS)
+
+
+async def _wait(event: asyncio.Event, until: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(None if until == math.inf else until - time.time()):
+            await event.wait()

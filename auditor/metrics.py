@@ -1,0 +1,81 @@
+"""The auditor's metrics. Gauges are worked out at each scrape, so they fall as soon as their cause is gone."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, Counter
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from auditor.changes.runner import CHECK_LABEL, Runner
+from auditor.checks import CHECKS
+from auditor.findings import Outcome
+from auditor.inputs.storage import VOLUMES
+from auditor.loop import Loop
+
+
+@dataclass(frozen=True)
+class Term:
+    """The work of one term as leader."""
+
+    loop: Loop
+    runner: Runner
+
+
+class Metrics(Collector):
+    def __init__(self, registry: CollectorRegistry, leading: Callable[[], bool]) -> None:
+        self.term: Term | None = None
+        self._leading = leading
+        self._fixes = Counter(
+            "unstuck_fixes", "Fixes tried, by check and outcome.", ["check", "outcome"], registry=registry
+        )
+        # From zero, or `increase` would miss the first one.
+        for check in (*(check.id for check in CHECKS), CHECK_LABEL):
+            for outcome in set(Outcome) - {Outcome.REPORTED}:
+                self._fixes.labels(check, outcome)
+        registry.register(self)
+
+    def count(self, check: str, outcome: Outcome) -> None:
+        self._fixes.labels(check, outcome).inc()
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield GaugeMetricFamily("unstuck_leader", "1 if this auditor holds the Lease.", self._leading())
+        if self.term and self._leading():
+            yield from _findings(self.term.loop)
+            yield from _inputs(self.term.loop)
+            began = self.term.runner.under_way()
+            yield GaugeMetricFamily("unstuck_pending_changes", "StatefulSet changes that are not finished.", len(began))
+            age = time.time() - min(began) if began else 0
+            yield GaugeMetricFamily("unstuck_oldest_pending_change_age_seconds", "The age of the oldest of them.", age)
+
+
+def _findings(loop: Loop) -> Iterator[GaugeMetricFamily]:
+    now, due = time.time(), list(loop.due())
+    counts = GaugeMetricFamily("unstuck_findings", "What is stuck now.", labels=["check", "namespace", "reason"])
+    for labels, number in Tally((one.finding.check, one.finding.namespace, one.finding.reason) for one in due).items():
+        counts.add_metric(labels, number)
+    ages = GaugeMetricFamily(
+        "unstuck_oldest_finding_age_seconds", "The age of each check's oldest finding.", labels=["check"]
+    )
+    for check in loop.checks:
+        ages.add_metric([check.id], now - min((one.since for one in due if one.finding.check == check.id), default=now))
+    yield from (counts, ages)
+    yield GaugeMetricFamily(
+        "unstuck_orphaned_bytes", "Storage held by orphaned claims.", sum(one.finding.size for one in due)
+    )
+
+
+def _inputs(loop: Loop) -> Iterator[GaugeMetricFamily]:
+    stores = loop.snapshot.stores
+    down = {source.resource.full_name for source, store in stores.items() if store.problem}
+    watches = GaugeMetricFamily(
+        "unstuck_watch_up", "1 while a resource is watched, or its CRD is not installed.", labels=["resource"]
+    )
+    for name in sorted({source.resource.full_name for source in stores}):
+        watches.add_metric([name], name not in down)
+    yield watches
+    volumes = loop.snapshot[VOLUMES].records.values() if VOLUMES in stores else ()
+    kept = sum(volume.size for volume in volumes if volume.aside)
+    yield GaugeMetricFamily("unstuck_set_aside_bytes", "Storage held by volumes that were set aside.", kept)

@@ -1,0 +1,58 @@
+"""The auditor as a daemon: stand for election, and while leading, watch, check and carry out changes."""
+
+import asyncio
+import gc
+from typing import Any
+
+from auditor import survey
+from auditor.changes.procedure import Procedure
+from auditor.changes.runner import Runner
+from auditor.checks import CHECKS
+from auditor.inputs.workloads import JOURNALS, STATEFUL_SETS
+from auditor.leader import Election
+from auditor.loop import Loop
+from auditor.metrics import Metrics, Term
+from auditor.reader import Reader
+from auditor.snapshot import Input, Snapshot
+from auditor.watch import Watch
+from unstuck_core import daemon, logs
+from unstuck_core.annotations import Mode, lowest
+from unstuck_core.config import Config
+from unstuck_core.daemon import Address
+from unstuck_core.installation import Installation
+from unstuck_core.kube.client import Kube
+
+
+async def serve(kube: Kube, config: Config, installation: Installation, metrics_listen: Address) -> None:
+    election, registry = Election(kube, installation.lease), daemon.new_registry()
+    metrics = Metrics(registry, lambda: election.leading)
+    # A watch that is down must not make the pod unready: that would take its webhook out of the Service.
+    probes = daemon.telemetry(registry, lambda: None if election.reached_cluster else "the Lease has not been read yet")
+    async with daemon.listening(metrics_listen, probes):
+        await kube.request("GET", "/version")
+        gc.freeze()
+        logs.info("the auditor has started", identity=election.identity)
+        await election.run(lambda fenced: _lead(fenced, config, installation, metrics))
+
+
+async def _lead(kube: Kube, config: Config, installation: Installation, metrics: Metrics) -> None:
+    checks = [check for check in CHECKS if config.check_mode(check.id) is not Mode.OFF]
+    inputs: list[Input[Any]] = [JOURNALS, *(source for check in checks for source in survey.inputs_of(check, config))]
+    if lowest(config.mode, config.statefulsets.mode) is not Mode.OFF:
+        inputs.append(STATEFUL_SETS)
+    snapshot, reader = Snapshot(inputs), Reader(kube, installation)
+    loop = Loop(reader, config, checks, snapshot, metrics.count)
+    try:
+        async with asyncio.TaskGroup() as group:
+            runner = Runner(Procedure(kube, installation, config, snapshot), snapshot, group, metrics.count)
+
+            def changed(source: Input[Any], scopes: set[str]) -> None:
+                loop.changed(source, scopes)
+                runner.changed(source, scopes)
+
+            metrics.term = Term(loop, runner)
+            group.create_task(loop.run())
+            for source, store in snapshot.stores.items():
+                group.create_task(Watch(reader, source, store, changed).run())
+    finally:
+        metrics.term = None

@@ -1,0 +1,92 @@
+"""Keeping the snapshot current: list once, then watch."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+from auditor import reader
+from auditor.reader import Reader
+from auditor.snapshot import EVERYWHERE, Input, Store
+from unstuck_core import logs
+from unstuck_core.kube.client import KubeError, Query
+from unstuck_core.objects import version_of
+
+# The server ends each watch after this long, which is how one that has gone silent is noticed.
+_WATCH_SECONDS = (20, 25)
+_DISCOVERY_SECONDS = 5
+_MAX_BACKOFF_SECONDS = 10
+
+Listener = Callable[[Input[Any], set[str]], None]
+
+
+@dataclass
+class Watch:
+    reader: Reader
+    source: Input[Any]
+    store: Store[Any]
+    changed: Listener
+    _query: Query | None = None
+    _version: str = ""
+    _failures: int = 0
+
+    async def run(self) -> None:
+        while True:
+            began = time.monotonic()
+            try:
+                await self._list_and_watch()
+                # A proxy that cuts every watch at once must not be asked in a tight loop.
+                await asyncio.sleep(began + 1 - time.monotonic())
+            except KubeError as error:
+                await self._recover(error)
+
+    async def _list_and_watch(self) -> None:
+        if not (self._version and self._query):
+            resource = await self.reader.served(self.source)
+            self.store.absent = resource is None
+            if resource is None:
+                for key in list(self.store.records):
+                    self.changed(self.source, reader.forget(self.store, key))
+                self._set_problem(None)
+                await asyncio.sleep(_DISCOVERY_SECONDS)
+                return
+            self._query = self.reader.query(self.source, resource)
+            self._version, scopes = await self.reader.list_into(self.source, self.store, self._query)
+            self.changed(self.source, scopes)
+        async with aclosing(
+            self.reader.kube.watch(self._query, self._version, random.randint(*_WATCH_SECONDS))
+        ) as events:
+            async for kind, raw in events:
+                if kind == "OPEN":
+                    self._set_problem(None)
+                    continue
+                if kind == "DELETED":
+                    self.changed(self.source, reader.forget(self.store, reader.key_of(raw)))
+                elif kind != "BOOKMARK":
+                    self.changed(self.source, await self.reader.take(self.source, self.store, raw))
+                self._version, self._failures = version_of(raw), 0
+
+    async def _recover(self, error: KubeError) -> None:
+        # 410: the version is too old. 504: too new, as after a restore. 404: the CRD has gone.
+        if error.status in (404, 410, 504):
+            self._version = ""
+        if error.status != 410 or self._failures:
+            query = self._query or self.reader.query(self.source, self.source.resource)
+            self._set_problem(reader.problem_of(error, query, "list and watch"))
+        self._failures += 1
+        await asyncio.sleep(min(0.1 * 2 ** min(self._failures, 10), _MAX_BACKOFF_SECONDS) * random.uniform(0.5, 1))
+
+    def _set_problem(self, problem: str | None) -> None:
+        if problem == self.store.problem:
+            return
+        if problem:
+            logs.warning(
+                "a watch is down, and the checks that need it are skipped",
+                resource=self.source.resource.full_name,
+                error=problem,
+            )
+        self.store.problem = problem
+        self.changed(self.source, {EVERYWHERE})

@@ -1,0 +1,73 @@
+# The chart adds each alert's runbook_url. A finding has already waited out its check's `after`.
+groups:
+  - name: kube-unstuck.findings
+    rules:
+      - alert: UnstuckStaleLock
+        expr: sum by (check, namespace) (unstuck_findings{check=~"ztp-lock|helm-pending|kured-lock|terraform-lock"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A stale lock ({{ $labels.check }}) blocks work in {{ $labels.namespace }}."
+      - alert: UnstuckOrphanedClaims
+        expr: sum by (namespace) (unstuck_findings{check="orphaned-claim", reason=~"creator-gone|never-bound|volume-unclear"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Claims in {{ $labels.namespace }} have outlived their StatefulSet."
+      - alert: UnstuckClaimNameReused
+        expr: sum by (namespace) (unstuck_findings{check="orphaned-claim", reason="name-reused"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "An application in {{ $labels.namespace }} is back on an empty disk, and its data is on a volume that was set aside."
+      - alert: UnstuckMachineStuck
+        expr: sum by (check, namespace) (unstuck_findings{check=~"openshift-machine|cluster-api-machine"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A Machine in {{ $labels.namespace }} is stuck."
+      - alert: UnstuckChangeNotApplied
+        expr: max(unstuck_oldest_pending_change_age_seconds) > 1800
+        labels: {severity: warning}
+        annotations:
+          summary: A StatefulSet change was admitted over 30 minutes ago and is not finished.
+  - name: kube-unstuck.health
+    rules:
+      - alert: UnstuckFixesFailing
+        expr: sum by (check) (increase(unstuck_fixes_total{outcome="failed"}[30m])) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "Fixes of {{ $labels.check }} keep failing."
+      - alert: UnstuckChangeRefused
+        expr: sum(increase(unstuck_fixes_total{check="statefulset-change", outcome="failed"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A StatefulSet change was admitted, but the new set was refused and the old one put back.
+      - alert: UnstuckBudgetUsedUp
+        expr: sum by (check) (increase(unstuck_fixes_total{outcome="postponed"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.check }} wants to fix more than its budget allows."
+      - alert: UnstuckWatchDown
+        expr: min by (resource) (unstuck_watch_up) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The auditor cannot watch {{ $labels.resource }}, and skips the checks that need them."
+      - alert: UnstuckNoLeader
+        expr: absent(unstuck_leader == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No auditor leads, so nothing is audited and StatefulSet changes are refused.
+      - alert: UnstuckWebhookDown
+        expr: absent(unstuck_certificate_expiry_timestamp_seconds > 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No webhook is serving, so Kubernetes refuses immutable StatefulSet changes as it would without it.
+      - alert: UnstuckCertificateExpiring
+        expr: min(unstuck_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook's certificate expires within a week and has not been renewed.

@@ -1,0 +1,85 @@
+# What each part may do. `read` is granted unless the part is off, and `fix` only in mode fix.
+# `default` repeats the config's default mode; a test holds the two together.
+statefulsets:
+  default: fix
+  read:
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch]}
+    - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+    - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+  fix:
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [create, patch, delete]}
+    - {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
+    - {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
+    - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, patch]}
+    - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [patch, delete]}
+    - {apiGroups: [""], resources: [pods], verbs: [list, patch, delete]}
+    - {apiGroups: [""], resources: [events], verbs: [list]}
+ztp-lock:
+  default: fix
+  read:
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [openshift-ztp-lock], verbs: [list, watch]}
+    - {apiGroups: [argoproj.io], resources: [applications], verbs: [list, watch]}
+    - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  fix:
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [openshift-ztp-lock], verbs: [get, delete]}
+helm-pending:
+  default: report
+  read:
+    - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
+    - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  fix:
+    - {apiGroups: [""], resources: [secrets, configmaps], verbs: [patch]}
+kured-lock:
+  default: fix
+  read:
+    - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  fix:
+    - {apiGroups: [apps], resources: [daemonsets], verbs: [get, patch]}
+terraform-lock:
+  default: report
+  read:
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  fix:
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, patch]}
+orphaned-claim:
+  default: report
+  read:
+    - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, pods], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [statefulsets, deployments, replicasets, daemonsets], verbs: [list, watch]}
+    - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
+  fix:
+    - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, patch, delete]}
+    - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, patch]}
+unused-claim:
+  default: report
+  read:
+    - {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [statefulsets, deployments, replicasets, daemonsets], verbs: [list, watch]}
+    - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
+terminating-claim:
+  default: fix
+  read:
+    - {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [list, watch]}
+  fix:
+    - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+    - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
+released-volume:
+  default: report
+  read:
+    - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
+openshift-machine:
+  default: fix
+  read:
+    - {apiGroups: [machine.openshift.io], resources: [machines], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  fix:
+    - {apiGroups: [machine.openshift.io], resources: [machines], verbs: [get, patch]}
+    - {apiGroups: [machine.openshift.io], resources: [machines/status], verbs: [patch]}
+cluster-api-machine:
+  default: report
+  read:
+    - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch]}
+  fix:
+    - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, patch]}

@@ -1,0 +1,34 @@
+{{/* A section's mode. YAML reads a bare `off` as false. */}}
+{{- define "unstuck.mode" -}}
+{{- ternary "off" (.section.mode | default .default) (eq (toString .section.mode) "false") -}}
+{{- end }}
+
+{{/* The rules that the config calls for, from files/rights.yaml. */}}
+{{- define "unstuck.rules" -}}
+{{- $config := .Values.config | default dict }}
+{{- $ceiling := include "unstuck.mode" (dict "section" $config "default" "fix") }}
+{{- $anyOn := false }}
+{{- range $part, $rights := .Files.Get "files/rights.yaml" | fromYaml }}
+  {{- $parent := ternary $config ($config.checks | default dict) (eq $part "statefulsets") }}
+  {{- $section := get $parent $part | default dict }}
+  {{- $modes := list $ceiling (include "unstuck.mode" (dict "section" $section "default" $rights.default)) }}
+  {{- if not (has "off" $modes) }}
+    {{- $anyOn = true }}
+# {{ $part }}
+    {{- range concat $rights.read (ternary (list) ($rights.fix | default list) (has "report" $modes)) }}
+      {{- if and .resourceNames (kindIs "slice" $section.names) }}
+        {{- /* With no names at all the rule would cover every object. */}}
+        {{- if $section.names }}
+- {{ set . "resourceNames" $section.names | toJson }}
+        {{- end }}
+      {{- else }}
+- {{ toJson . }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- if $anyOn }}
+# A namespace can lower the mode.
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+{{- end }}
+{{- end }}

@@ -1,0 +1,117 @@
+{{- define "unstuck.container" -}}
+image: "{{ .root.Values.image.repository }}:{{ .root.Values.image.tag | default .root.Chart.AppVersion }}"
+imagePullPolicy: {{ .root.Values.image.pullPolicy }}
+command: [unstuck]
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+startupProbe:
+  httpGet: {path: /healthz, port: {{ .name }}-metrics}
+  periodSeconds: 2
+  failureThreshold: 60
+livenessProbe:
+  httpGet: {path: /healthz, port: {{ .name }}-metrics}
+  timeoutSeconds: 5
+readinessProbe:
+  httpGet: {path: /readyz, port: {{ .name }}-metrics}
+  periodSeconds: 5
+  timeoutSeconds: 5
+resources:
+  {{- toYaml (get .root.Values .name).resources | nindent 2 }}
+{{- end }}
+{{- $name := include "unstuck.name" . }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "unstuck.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "unstuck.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "unstuck.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- merge (dict "checksum/config" (toJson .Values.config | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ $name }}
+      enableServiceLinks: false
+      # No UID is fixed, so that OpenShift can choose one. The image's own user is not root.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "unstuck.selector" . | nindent 14 }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- with get $.Values $key }}
+      {{ $key }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: webhook
+          {{- include "unstuck.container" (dict "root" . "name" "webhook") | nindent 10 }}
+          args:
+            - webhook
+            - --namespace={{ .Release.Namespace }}
+            - --name={{ $name }}
+            - --config=/etc/kube-unstuck/config.yaml
+            - --listen=:{{ .Values.webhook.port }}
+            - --metrics-listen=:{{ .Values.webhook.metricsPort }}
+            {{- if .Values.certManager.enabled }}
+            - --tls-dir=/var/run/tls
+            {{- else }}
+            - --certificate-lifetime={{ .Values.certificateLifetime }}
+            {{- end }}
+          ports:
+            - {name: https, containerPort: {{ .Values.webhook.port }}}
+            - {name: webhook-metrics, containerPort: {{ .Values.webhook.metricsPort }}}
+          lifecycle:
+            # Go on serving until the API servers have seen this pod leave the Service.
+            preStop: {sleep: {seconds: 5}}
+          volumeMounts:
+            - {name: config, mountPath: /etc/kube-unstuck, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            {{- if .Values.certManager.enabled }}
+            - {name: tls, mountPath: /var/run/tls, readOnly: true}
+            {{- end }}
+        - name: auditor
+          {{- include "unstuck.container" (dict "root" . "name" "auditor") | nindent 10 }}
+          args:
+            - auditor
+            - --namespace={{ .Release.Namespace }}
+            - --name={{ $name }}
+            - --config=/etc/kube-unstuck/config.yaml
+            - --metrics-listen=:{{ .Values.auditor.metricsPort }}
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          ports:
+            - {name: auditor-metrics, containerPort: {{ .Values.auditor.metricsPort }}}
+          volumeMounts:
+            - {name: config, mountPath: /etc/kube-unstuck, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: {{ $name }}}}
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
+        {{- if .Values.certManager.enabled }}
+        - {name: tls, secret: {secretName: {{ $name }}-tls}}
+        {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "unstuck.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "unstuck.selector" . | nindent 6 }}

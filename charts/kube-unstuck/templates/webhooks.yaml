@@ -1,0 +1,75 @@
+{{- define "unstuck.webhook" -}}
+admissionReviewVersions: [v1]
+timeoutSeconds: 10
+clientConfig:
+  service:
+    namespace: {{ .root.Release.Namespace | quote }}
+    name: {{ include "unstuck.name" .root }}
+    port: {{ .root.Values.service.port }}
+    path: {{ .path }}
+{{- end }}
+{{- define "unstuck.webhookMetadata" -}}
+{{ include "unstuck.clusterMetadata" . }}
+{{- if .Values.certManager.enabled }}
+annotations:
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "unstuck.name" . }}
+{{- end }}
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "unstuck.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - name: mutate.kube-unstuck.io
+    {{- include "unstuck.webhook" (dict "root" . "path" "/mutate") | nindent 4 }}
+    # A dead webhook leaves plain Kubernetes.
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE], scope: Namespaced}
+    matchConditions:
+      # The last term is for `kubectl replace`, which would drop the annotation that allows a rollback.
+      - name: an-immutable-field-differs-or-a-change-is-pending
+        expression: >-
+          object.spec.?volumeClaimTemplates != oldObject.spec.?volumeClaimTemplates
+          || object.spec.?selector != oldObject.spec.?selector
+          || object.spec.?serviceName != oldObject.spec.?serviceName
+          || object.spec.?podManagementPolicy != oldObject.spec.?podManagementPolicy
+          || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit
+          || oldObject.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
+          || (oldObject.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue()
+          && !object.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue())
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "unstuck.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - name: pending.kube-unstuck.io
+    {{- include "unstuck.webhook" (dict "root" . "path" "/validate") | nindent 4 }}
+    # The auditor acts on this annotation with its own rights, so nobody may write it unchecked.
+    failurePolicy: Fail
+    sideEffects: None
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [statefulsets, statefulsets/status]
+        operations: [UPDATE]
+        scope: Namespaced
+    matchConditions:
+      - name: pending-is-added-or-changed
+        expression: >-
+          object.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
+          && object.metadata.?annotations[?'kube-unstuck.io/pending'] != oldObject.metadata.?annotations[?'kube-unstuck.io/pending']
+  - name: version-labels.kube-unstuck.io
+    {{- include "unstuck.webhook" (dict "root" . "path" "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [CREATE], scope: Namespaced}
+    matchConditions:
+      - name: a-version-label-is-in-an-immutable-field
+        expression: >-
+          ['helm.sh/chart', 'chart', 'app.kubernetes.io/version', 'version'].exists(key,
+          object.spec.?selector.?matchLabels[?key].hasValue()
+          || object.spec.?volumeClaimTemplates.orValue([]).exists(claim, claim.?metadata.?labels[?key].hasValue()))

@@ -1,0 +1,60 @@
+import itertools
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.plant import Plant
+from tests.support.space import Space
+from unstuck.cluster import control_plane
+from unstuck.demo.incidents import FILES
+from unstuck_core.kube.client import unless
+from unstuck_core.kube.resources import NAMESPACE
+
+_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="package")
+def cluster():
+    upstream = os.environ.get("UNSTUCK_UPSTREAM_CRDS")
+    crds = sorted(Path(upstream).glob("*.yaml")) if upstream else [FILES / "crds.yaml", Path(__file__).with_name("cluster-api-crd.yaml")]
+    with control_plane.running() as running:
+        for path in crds:
+            running.run("kubectl", "create", "-f", path)
+        running.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+        running.crds = crds
+        yield running
+
+
+@pytest.fixture(scope="package")
+def _plant(cluster):
+    plant = Plant(cluster)
+    with plant.relay:
+        yield plant
+
+
+@pytest.fixture
+def plant(_plant):
+    logs = {path: path.stat().st_size for path in _daemon_logs(_plant)}
+    yield _plant
+    _plant.relay.before = _plant.relay.after = lambda _: None
+    written = "".join(path.read_bytes()[logs.get(path, 0) :].decode() for path in _daemon_logs(_plant))
+    print(written[-6000:])
+    assert '"level": "error"' not in written and "Traceback" not in written
+
+
+def _daemon_logs(plant):
+    return sorted(path for name in ("webhook", "auditor") for path in plant.cluster.folder.glob(f"{name}-*.log"))
+
+
+@pytest.fixture
+def running(plant):
+    return plant.run()
+
+
+@pytest.fixture
+def space(cluster, tmp_path):
+    name = cluster.api.namespace(f"test-{next(_numbers)}")
+    yield Space(cluster, name, tmp_path)
+    with unless(404, 409):
+        cluster.api.delete(NAMESPACE, "", name)

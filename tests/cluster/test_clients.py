@@ -1,0 +1,138 @@
+"""Changes through each tool that people deploy with."""
+
+import pytest
+
+from tests.support.clients import CLIENTS, Helm
+from tests.support.sets import DELETING, claim, db, sized
+from unstuck_core.objects import uid_of, version_of
+from unstuck_core.sets import differences
+
+BEFORE = db(env={"OLD": "1"}, **DELETING)
+CHANGES = {
+    "growth": lambda **more: sized("2Gi", env={"OLD": "1"}, **DELETING, **more),
+    "selector": lambda **more: db(labels={"name": "db"}, env={"OLD": "1"}, **DELETING, **more),
+    "added-claim": lambda **more: db(claim(), claim("wal"), env={"NEW": "1"}, **DELETING, **more),
+}
+every_client = pytest.mark.parametrize("client", CLIENTS)
+every_change = pytest.mark.parametrize("change", [pytest.param("growth", marks=pytest.mark.oldest), "selector", "added-claim"])
+
+
+def begin(space, client, change):
+    tool = CLIENTS[client](space)
+    tool.deploy(BEFORE)
+    space.settle()
+    if change != "growth":
+        space.accept("restart-pods")
+    return tool
+
+
+def assert_as_asked(space, tool, manifest):
+    live = space.settle()
+    assert tool.diff() == ""
+    assert not differences.between(live, manifest)
+    template, asked = live["spec"]["template"], manifest["spec"]["template"]
+    assert template["metadata"]["labels"] == asked["metadata"]["labels"]
+    for key in ("env", "volumeMounts", "image"):
+        assert template["spec"]["containers"][0].get(key) == asked["spec"]["containers"][0].get(key)
+    assert "kube-unstuck" not in {entry["manager"] for entry in live["metadata"]["managedFields"]}
+    return live
+
+
+@every_client
+@every_change
+def test_a_change_converges_and_can_be_rolled_back_after_the_recreate(space, running, client, change):
+    tool, after = begin(space, client, change), CHANGES[change]()
+    pods, claims = space.pods(), space.claims()
+
+    tool.deploy(after)
+    live = assert_as_asked(space, tool, after)
+    assert (space.pods() == pods) == (change == "growth")
+
+    tool.deploy(after)
+    again = space.live()
+    assert (uid_of(again), again["spec"], again["metadata"]["annotations"]) == (uid_of(live), live["spec"], live["metadata"]["annotations"])
+
+    # The next upgrade touches the very field that the auditor wrote.
+    following = CHANGES[change](image="db:2")
+    following["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenDeleted": "Retain", "whenScaled": "Retain"}
+    tool.deploy(following)
+    assert_as_asked(space, tool, following)
+
+    tool.roll_back(1)
+    assert_as_asked(space, tool, BEFORE)
+    assert claims.items() <= space.claims().items()
+
+
+@every_client
+@every_change
+def test_before_the_recreate_a_repeat_changes_nothing_and_a_rollback_cancels(space, plant, client, change):
+    plant.run(auditor=False).pause()
+    tool, after = begin(space, client, change), CHANGES[change]()
+    uid, claims = uid_of(space.live()), space.claims()
+
+    tool.deploy(after)
+    first = space.live()
+    wish = space.pending()
+    tool.deploy(after)
+    assert wish and space.pending() == wish and space.live()["spec"] == first["spec"]
+    if change != "selector" and client != "replace":  # there the roll, or the replace, writes on its own
+        assert version_of(space.live()) == version_of(first)
+
+    tool.roll_back(1)
+    assert not space.pending()
+    assert uid_of(assert_as_asked(space, tool, BEFORE)) == uid and space.claims() == claims
+
+
+@pytest.mark.parametrize(("program", "flag"), [("helm3", "--atomic"), ("helm", "--rollback-on-failure")])
+@pytest.mark.parametrize("change", ["growth", "selector"])
+def test_a_failed_atomic_upgrade_ends_rolled_back(space, running, program, flag, change):
+    # Under OrderedReady, plain Kubernetes itself waits forever for a pod with a bad image.
+    before = db(podManagementPolicy="Parallel")
+    helm = Helm(space, program)
+    helm.deploy(before)
+    claims = space.claims()
+    space.accept("restart-pods")
+    changed = {"growth": sized("2Gi"), "selector": db(labels={"name": "db"})}[change]
+    changed["spec"]["podManagementPolicy"] = "Parallel"
+    changed["spec"]["template"]["spec"]["containers"][0]["image"] = "db:broken"
+
+    failed = helm.deploy(changed, flag, "--timeout=7s", check=False)
+
+    assert failed.returncode and "rolled back" in failed.stderr
+    assert_as_asked(space, helm, before)
+    assert space.claims() == claims
+
+
+def test_the_auditor_notices_a_helm_3_rollback_that_sends_no_request(space, plant):
+    plant.run(auditor=False).pause()
+    helm = Helm(space, "helm3")
+    helm.deploy(db(None))
+    uid = uid_of(space.live())
+    helm.deploy(db(None, podManagementPolicy="Parallel"))
+    helm.roll_back(1)
+    assert space.pending()
+    plant.start_auditor()
+    assert uid_of(space.settle()) == uid
+    space.event("ChangeDropped", "no longer asks")
+
+
+@pytest.mark.parametrize("client", ["apply", "server-side", "helm3"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(db(labels={"app": "db", "chart": "1"}), db()), (db(), db(None))],
+    ids=["selector-label", "only-claim"],
+)
+def test_a_wish_that_only_removes_survives_a_repeat_and_not_a_rollback(space, plant, client, before, after):
+    plant.run(auditor=False).pause()
+    tool = CLIENTS[client](space)
+    tool.deploy(before)
+    uid = uid_of(space.settle())
+    space.accept("leave-data")
+    tool.deploy(after)
+    wish = space.pending()
+    tool.deploy(after | {"spec": after["spec"] | {"replicas": 1}})
+    assert wish and space.pending() == wish
+    tool.roll_back(1)
+    if client == "helm3":  # only the release's manifest tells its rollback from a repeat
+        plant.start_auditor()
+    assert uid_of(assert_as_asked(space, tool, before)) == uid

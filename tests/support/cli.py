@@ -1,0 +1,9 @@
+"""Running `unstuck` in this process, which saves starting Python each time."""
+
+from click.testing import CliRunner
+
+from unstuck.cli import unstuck as group
+
+
+def unstuck(*arguments, stdin=None):
+    return CliRunner().invoke(group, list(map(str, arguments)), input=stdin, catch_exceptions=False)

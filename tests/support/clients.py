@@ -1,0 +1,53 @@
+"""The tools that people deploy with, behind one interface."""
+
+import json
+
+
+class Kubectl:
+    def __init__(self, space, *verb):
+        self.space, self.verb, self.history = space, verb, []
+
+    def deploy(self, manifest, **more):
+        first = ("create",) if self.verb == ("replace",) and not self.history else self.verb
+        self.history.append(manifest)
+        return self.space.kubectl(*first, manifest=manifest, **more)
+
+    def roll_back(self, to):
+        return self.deploy(self.history[to - 1])
+
+    def diff(self):
+        flags = ("--server-side",) if "--server-side" in self.verb else ()
+        return self.space.kubectl("diff", *flags, manifest=self.history[-1], check=False).stdout
+
+
+class Helm:
+    def __init__(self, space, program):
+        self.space, self.program, self.chart = space, program, space.folder / "chart"
+        (self.chart / "templates").mkdir(parents=True)
+        (self.chart / "Chart.yaml").write_text("{apiVersion: v2, name: db, version: 1.0.0}")
+
+    def run(self, *arguments, **more):
+        return self.space.cluster.run(self.program, "-n", self.space.name, *arguments, **more)
+
+    def write(self, manifest):
+        (self.chart / "templates" / "db.yaml").write_text(json.dumps(manifest))
+
+    def deploy(self, manifest, *flags, **more):
+        self.write(manifest)
+        return self.run("upgrade", "--install", "db", self.chart, *(flags or ("--wait", "--timeout=60s")), **more)
+
+    def roll_back(self, to):
+        return self.run("rollback", "db", str(to), "--wait", "--timeout=60s")
+
+    def diff(self):
+        manifest = self.run("get", "manifest", "db").stdout
+        return self.space.cluster.run("kubectl", "-n", self.space.name, "diff", "-f", "-", stdin=manifest, check=False).stdout
+
+
+CLIENTS = {
+    "apply": lambda space: Kubectl(space, "apply"),
+    "server-side": lambda space: Kubectl(space, "apply", "--server-side"),
+    "replace": lambda space: Kubectl(space, "replace"),
+    "helm3": lambda space: Helm(space, "helm3"),
+    "helm4": lambda space: Helm(space, "helm"),
+}

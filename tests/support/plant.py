@@ -1,0 +1,70 @@
+"""The installed chart and its daemons, kept running from test to test while their values stay the same."""
+
+import time
+
+from unstuck.cluster.processes import wait_for
+from unstuck.cluster.relay import Relay
+from unstuck.cluster.release import Release
+from unstuck_core.installation import DEFAULT_NAME
+from unstuck_core.kube.resources import LEASE
+from unstuck_core.objects import format_time
+
+
+class Plant:
+    def __init__(self, cluster):
+        self.cluster, self.release, self.relay = cluster, Release(cluster), Relay(cluster)
+        self.values = self.webhook = self.auditor = None
+        self._relayed = False
+
+    def run(self, config=None, *, auditor=True, relayed=False, **values):
+        values = {"config": config or {}, **values}
+        if values != self.values:
+            self.stop()
+            self.release.install(values)
+            self.values = values
+        if not auditor or relayed != self._relayed:
+            self.stop_auditor()
+        self._relayed = relayed
+        self.webhook = self.webhook or self.release.start("webhook")
+        if auditor and not self.auditor:
+            self.start_auditor()
+        return self
+
+    def start_auditor(self):
+        self.set_lease(None)
+        self.auditor = self.release.start("auditor", server=self.relay.url if self._relayed else "")
+        wait_for(lambda: self.auditor.metric("unstuck_leader"), "the auditor to lead")
+
+    def wait_for_watches(self):
+        def all_up():
+            watches = [value for name, _, value in self.auditor.samples() if name == "unstuck_watch_up"]
+            return watches and all(watches)
+
+        wait_for(all_up, "every watch to be up")
+
+    def stop_auditor(self):
+        if self.auditor:
+            self.auditor.process.stop()
+        self.auditor = None
+
+    def stop_webhook(self):
+        if self.webhook:
+            self.webhook.process.stop()
+        self.webhook = None
+
+    def stop(self):
+        self.stop_auditor()
+        self.stop_webhook()
+
+    def pause(self):
+        """Changes are admitted, and stay pending."""
+        self.stop_auditor()
+        self.set_lease("a-slow-auditor")
+
+    def set_lease(self, holder):
+        spec = {"holderIdentity": holder, "leaseDurationSeconds": 3600, "renewTime": format_time(time.time(), "microseconds")}
+        if self.cluster.api.get(LEASE, DEFAULT_NAME, DEFAULT_NAME):
+            self.cluster.api.patch(LEASE, DEFAULT_NAME, DEFAULT_NAME, {"spec": spec})
+        elif holder:
+            lease = {"apiVersion": LEASE.api_version, "kind": "Lease", "metadata": {"name": DEFAULT_NAME}, "spec": spec}
+            self.cluster.api.create(lease, DEFAULT_NAME)

@@ -1,0 +1,159 @@
+"""One test's namespace, and what tests do in it."""
+
+import json
+import threading
+from contextlib import contextmanager
+
+from auditor.changes.journal import Book
+from tests.support import cli
+from tests.support.objects import obj
+from unstuck.cluster.api import resource_of
+from unstuck.cluster.processes import wait_for
+from unstuck_core import annotations
+from unstuck_core.kube.client import Query
+from unstuck_core.kube.resources import CLAIM, EVENT, POD, STATEFUL_SET, VOLUME, Ref
+from unstuck_core.objects import annotations_of, condition_of, dig, is_deleting, name_of, uid_of, with_value
+from unstuck_core.sets.statefulset import is_rolled_out
+
+
+class Space:
+    def __init__(self, cluster, name, folder):
+        self.cluster, self.api, self.name, self.folder = cluster, cluster.api, name, folder
+
+    def create(self, *objects):
+        return [self.api.create(one, self.name) for one in objects][-1]
+
+    def get(self, like):
+        """The live version of an object."""
+        return self.api.get(resource_of(with_value(like, ("metadata", "namespace"), self.name)), self.name, name_of(like))
+
+    def kubectl(self, *arguments, manifest=None, **more):
+        piped = ("-f", "-") if manifest else ()
+        return self.cluster.run("kubectl", "-n", self.name, *arguments, *piped, stdin=json.dumps(manifest), **more)
+
+    def unstuck(self, *arguments, kubeconfig=None, config=None, stdin=None):
+        (self.folder / "config.json").write_text(json.dumps(config or {}))
+        flags = ("--kubeconfig", kubeconfig or self.cluster.kubeconfig, "--config", self.folder / "config.json")
+        return cli.unstuck(*arguments, *flags, stdin=stdin)
+
+    def audit(self, *arguments, **more):
+        return json.loads(self.unstuck("audit", "-n", self.name, "-o", "json", *arguments, **more).stdout)
+
+    def user(self, name, *rules, cluster_wide=False):
+        """The kubeconfig of a ServiceAccount with these rules: (groups, resources, verbs), each split at spaces."""
+        kind, role, rbac = "ClusterRole" if cluster_wide else "Role", f"{self.name}-{name}", "rbac.authorization.k8s.io"
+        rules = [{"apiGroups": g.split(" "), "resources": r.split(), "verbs": v.split()} for g, r, v in rules]
+        subjects = [{"kind": "ServiceAccount", "name": name, "namespace": self.name}]
+        self.create(obj("v1", "ServiceAccount", name))
+        for one in (
+            obj(f"{rbac}/v1", kind, role, rules=rules),
+            obj(f"{rbac}/v1", f"{kind}Binding", role, roleRef={"apiGroup": rbac, "kind": kind, "name": role}, subjects=subjects),
+        ):
+            self.api.create(one, "" if cluster_wide else self.name)
+        return self.cluster.kubeconfig_for(role, self.api.token(self.name, name))
+
+    def apply(self, manifest, *flags, **more):
+        return self.kubectl("apply", *flags, manifest=manifest, **more)
+
+    def start(self, manifest, *flags):
+        self.apply(manifest, *flags)
+        return self.settle(name_of(manifest))
+
+    def accept(self, words):
+        self.kubectl("annotate", "statefulset", "db", f"{annotations.ACCEPT}={words}", "--overwrite")
+
+    def live(self, name="db"):
+        return self.api.get(STATEFUL_SET, self.name, name)
+
+    def pending(self, name="db"):
+        return json.loads(annotations_of(self.live(name)).get(annotations.PENDING, "null"))
+
+    def journal(self, name="db"):
+        return self.api.call(Book.of(self.api.kube, "kube-unstuck", Ref(STATEFUL_SET, self.name, name)).load())
+
+    def finished(self, name="db"):
+        def done():
+            live = self.live(name)
+            return live and annotations.PENDING not in annotations_of(live) and not self.journal(name)
+
+        try:
+            wait_for(done, f"the change of {name} to finish")
+        except Exception as error:
+            error.add_note("\n".join(self.events()))
+            raise
+        return self.live(name)
+
+    def settle(self, name="db"):
+        """Wait until no change is under way, and every pod is current and ready."""
+        self.finished(name)
+        wait_for(lambda: is_rolled_out(live := self.live(name)) and live["status"]["replicas"] == live["spec"]["replicas"], f"the rollout of {name}")
+        return self.live(name)
+
+    def pods(self):
+        return {name_of(one): uid_of(one) for one in self.api.select(POD, self.name)}
+
+    def claims(self):
+        """One that is being deleted counts as lost."""
+        return {name_of(one): uid_of(one) for one in self.api.select(CLAIM, self.name) if not is_deleting(one)}
+
+    def bound(self, claim):
+        self.create(claim)
+        return wait_for(lambda: dig(live := self.get(claim), "status", "phase") == "Bound" and live, "the claim to bind")
+
+    def volume(self, claim):
+        return self.api.get(VOLUME, "", claim["spec"]["volumeName"])
+
+    def set_ready(self, pod, ready):
+        self.api.patch(POD, self.name, pod, {"metadata": {"annotations": {"stand-in/unready": None if ready else "yes"}}})
+        wait_for(lambda: condition_of(self.api.get(POD, self.name, pod), "Ready")["status"] == str(ready), f"{pod}'s readiness")
+
+    def events(self):
+        found = self.api.call(self.api.kube.select(Query(EVENT, self.name, fields="source=kube-unstuck")))
+        return [f"{event['reason']}: {event['message']}" for event in found]
+
+    def event(self, *words):
+        return wait_for(lambda: next((one for one in self.events() if all(word in one for word in words)), None), f"an Event with {words}")
+
+    @contextmanager
+    def counting_down_pods(self):
+        """Replays every pod event of the block. Gives a list that then holds how many pods were down after each."""
+        kube, query, counts = self.api.kube, Query(POD, self.name), []
+
+        async def first_page():
+            return await anext(kube.pages(query))
+
+        def is_up(pod):
+            return not is_deleting(pod) and condition_of(pod, "Ready").get("status") == "True"
+
+        page = self.api.call(first_page())
+        up = {name_of(pod): is_up(pod) for pod in page.objects()}
+        yield counts
+
+        async def replay():
+            async for kind, pod in kube.watch(query, page.metadata["resourceVersion"], 1):
+                if name_of(pod) in up:
+                    up[name_of(pod)] = kind != "DELETED" and is_up(pod)
+                    counts.append(list(up.values()).count(False))
+
+        self.api.call(replay())
+
+
+@contextmanager
+def repeatedly(action, limit=5000):
+    """Run an action in a loop for the length of the block. Gives the list of its results."""
+    results, stop = [], threading.Event()
+
+    def loop():
+        while not stop.is_set() and len(results) < limit:
+            try:
+                results.append(action())
+            except Exception as error:
+                results.append(error)
+
+    thread = threading.Thread(target=loop)
+    thread.start()
+    try:
+        yield results
+    finally:
+        stop.set()
+        thread.join()

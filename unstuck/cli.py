@@ -1,0 +1,56 @@
+"""The `unstuck` command. Each subcommand is imported only when it runs, so that the daemons stay small."""
+
+import importlib
+import io
+import sys
+
+import click
+
+from unstuck_core.errors import UnstuckError
+
+COMMANDS = {
+    "audit": "Find stale locks, orphaned claims and stuck Machines.",
+    "plan": "Show what would happen to the StatefulSets in a manifest.",
+    "status": "Show the changes under way and the volumes set aside.",
+    "restore": "Bring back a claim that was set aside.",
+    "resume": "Finish open journals when no auditor can.",
+    "demo": "Stage and cure five incidents on a local control plane.",
+    "webhook": "Run the admission server.",
+    "auditor": "Run the audit loop.",
+}
+
+
+class _Lazy(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"unstuck.commands.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except UnstuckError as error:
+            click.echo(f"unstuck: {error}", err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+
+@click.group(cls=_Lazy, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="kube-unstuck")
+def unstuck() -> None:
+    """Gets Kubernetes deployments unstuck, safely.
+
+    Exits with 0 if nothing is left to do, 1 if something is, and 2 if it could not do its whole job.
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    unstuck(prog_name="unstuck")

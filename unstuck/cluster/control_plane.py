@@ -1,0 +1,179 @@
+"""Real etcd, kube-apiserver and kube-controller-manager, on loopback, with a kubeconfig of their own."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from unstuck.cluster import binaries
+from unstuck.cluster.api import SERVICE_ACCOUNT, Api
+from unstuck.cluster.processes import Process, free_ports, wait_for
+from unstuck_core.errors import UnstuckError
+from unstuck_core.kube.client import KubeError
+from unstuck_core.kube.resources import NODE
+
+Arguments = Sequence[str | Path]
+_AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
+}
+
+
+class Cluster:
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self.folder, self._stack = folder, stack
+        self.audit_log = folder / "audit.log"
+        self._port, self._etcd_port, self._peer_port = free_ports(3)
+        self.server = f"https://127.0.0.1:{self._port}"
+        self._token = secrets.token_hex(16)
+        self.kubeconfig = self.kubeconfig_for("admin", self._token)
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("HELM_", "KUBE", "ETCD_"))}
+        homes = {
+            key: str(folder / "home")
+            for key in ("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME")
+        }
+        direct = dict.fromkeys(("NO_PROXY", "no_proxy"), "*")
+        self.env = {**inherited, **homes, **direct, "KUBECONFIG": str(self.kubeconfig)}
+
+    def kubeconfig_for(self, user: str, token: str = "", server: str = "") -> Path:
+        """With no token, it is the administrator's."""
+        path = self.folder / f"{user}.kubeconfig"
+        cluster = {"server": server or self.server, "certificate-authority": str(self.folder / "apiserver.crt")}
+        settings = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": {"token": token or self._token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        }
+        path.touch(0o600)
+        path.write_text(json.dumps(settings))
+        return path
+
+    def spawn(self, name: str, arguments: Arguments, cwd: Path | None = None, **env: str) -> Process:
+        process = Process(name, arguments, self.folder / f"{name}.log", {**self.env, **env}, cwd)
+        self._stack.callback(process.kill)
+        return process
+
+    def run(
+        self,
+        program: str,
+        *arguments: str | Path,
+        stdin: str = "",
+        check: bool = True,
+        cwd: Path | None = None,
+        **env: str,
+    ) -> "subprocess.CompletedProcess[str]":
+        """One of the real tools, or `unstuck`, against this cluster."""
+        start: Arguments = [sys.executable, "-m", "unstuck"] if program == "unstuck" else [binaries.find(program)]
+        done = subprocess.run(
+            [*start, *arguments],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            cwd=cwd,
+            env={**self.env, **env},
+            timeout=300,
+        )
+        if check and done.returncode:
+            raise UnstuckError(f"{program} {' '.join(map(str, arguments))} failed:\n{done.stdout}{done.stderr}".strip())
+        return done
+
+    def start(self, stand_in: bool) -> None:
+        key = ec.generate_private_key(ec.SECP256R1())
+        pem = key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+        )
+        (self.folder / "accounts.key").write_bytes(pem)
+        (self.folder / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
+        (self.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
+        client, peer = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
+        etcd = [
+            f"--data-dir={self.folder / 'etcd'}",
+            "--unsafe-no-fsync",
+            f"--listen-client-urls={client}",
+            f"--advertise-client-urls={client}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+        ]
+        self._etcd = self.spawn("etcd", [binaries.find("etcd"), *etcd])
+        self.start_api_server()
+        self.api = Api(self.kubeconfig)
+        self._stack.callback(self.api.close)
+        controllers = [
+            f"--kubeconfig={self.kubeconfig}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--controllers=*,-node-lifecycle-controller",
+            f"--flex-volume-plugin-dir={self.folder / 'flex'}",
+            "--kube-api-qps=200",
+            "--kube-api-burst=300",
+        ]
+        self.controllers = self.spawn(
+            "kube-controller-manager", [binaries.find("kube-controller-manager"), *controllers]
+        )
+        if stand_in:
+            self.stand_in = self.spawn("stand-in", [sys.executable, "-m", "unstuck.cluster.stand_in"])
+            self.wait_while_running(self.stand_in, lambda: self.api.select(NODE), "the stand-in for the kubelet")
+        self.wait_while_running(
+            self.controllers, lambda: self.api.get(SERVICE_ACCOUNT, "default", "default"), "the controllers"
+        )
+
+    def start_api_server(self) -> None:
+        arguments = [
+            f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
+            f"--cert-dir={self.folder}",
+            f"--secure-port={self._port}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
+            # A ClusterIP is then a loopback address, which a local process can listen on.
+            "--service-cluster-ip-range=127.77.0.0/16",
+            f"--token-auth-file={self.folder / 'tokens.csv'}",
+            f"--service-account-key-file={self.folder / 'accounts.key'}",
+            f"--service-account-signing-key-file={self.folder / 'accounts.key'}",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            f"--audit-policy-file={self.folder / 'audit.json'}",
+            f"--audit-log-path={self.audit_log}",
+        ]
+        self.api_server = self.spawn("kube-apiserver", [binaries.find("kube-apiserver"), *arguments])
+
+        def ready() -> bool:
+            self._etcd.check()
+            return not self.run("kubectl", "get", "--raw=/readyz", "--request-timeout=2s", check=False).returncode
+
+        self.wait_while_running(self.api_server, ready, "the API server")
+
+    @staticmethod
+    def wait_while_running(process: Process, condition: Callable[[], object], what: str) -> None:
+        def holds() -> object:
+            process.check()
+            with suppress(KubeError, OSError):
+                return condition()
+            return None
+
+        wait_for(holds, what, 90)
+
+
+@contextmanager
+def running(progress: Callable[[str], None] = lambda _: None, *, stand_in: bool = True) -> Iterator[Cluster]:
+    for program in ("kube-apiserver", "kube-controller-manager", "kubectl", "etcd", "helm"):
+        binaries.find(program, progress)
+    progress("Starting etcd, kube-apiserver and kube-controller-manager")
+    with ExitStack() as stack:
+        cluster = Cluster(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kube-unstuck-"))), stack)
+        cluster.start(stand_in)
+        yield cluster

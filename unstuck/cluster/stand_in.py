@@ -1,0 +1,161 @@
+"""A stand-in for the scheduler, the kubelet and a storage driver. It runs no container and stores no byte.
+
+It binds pods, marks them Ready and finishes their deletion, and it provisions, grows and deletes volumes.
+A pod never becomes Ready if an image's name has "broken" in it, or while it has the annotation `stand-in/unready`.
+A claim with the annotation `stand-in/resize` gets that condition instead of growing.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from unstuck_core.kube.client import Kube, KubeError, Query, connect, unless
+from unstuck_core.kube.resources import CLAIM, NODE, POD, STORAGE_CLASS, VOLUME, Ref, Resource
+from unstuck_core.objects import (
+    Json,
+    annotations_of,
+    condition_of,
+    dig,
+    format_time,
+    is_deleting,
+    maps_at,
+    name_of,
+    namespace_of,
+    quantity,
+    text_at,
+    uid_of,
+)
+from unstuck_core.sets.statefulset import requested_size
+
+NODE_NAME = "node-a"
+DRIVER = "stand-in.kube-unstuck.io"
+_CLASSES = {"standard": True, "fixed": False}  # and whether they expand; the first is the default
+
+
+class StandIn:
+    def __init__(self, kube: Kube) -> None:
+        self._kube = kube
+        self._unscheduled: dict[str, Json] = {}
+
+    async def run(self) -> None:
+        for name, expands in _CLASSES.items():
+            notes = {"storageclass.kubernetes.io/is-default-class": str(name == "standard").lower()}
+            made = {
+                "metadata": {"name": name, "annotations": notes},
+                "provisioner": DRIVER,
+                "allowVolumeExpansion": expands,
+            }
+            await self._kube.create(STORAGE_CLASS, made)
+        await self._kube.create(NODE, {"metadata": {"name": NODE_NAME}})
+        await asyncio.gather(
+            self._follow(POD, self._pod), self._follow(CLAIM, self._claim), self._follow(VOLUME, self._volume)
+        )
+
+    async def _follow(self, resource: Resource, handle: Callable[[Json], Awaitable[None]]) -> None:
+        while True:
+            try:
+                async for page in self._kube.pages(Query(resource)):
+                    version = page.metadata["resourceVersion"]
+                    for obj in page.objects():
+                        with unless(404, 409):
+                            await handle(obj)
+                async for kind, obj in self._kube.watch(Query(resource), version, 3600):
+                    if kind == "DELETED":
+                        self._unscheduled.pop(uid_of(obj), None)
+                    elif kind in ("ADDED", "MODIFIED"):
+                        with unless(404, 409):
+                            await handle(obj)
+            except KubeError as error:
+                print(error, flush=True)
+                await asyncio.sleep(0.2)
+
+    async def _pod(self, pod: Json) -> None:
+        ref, node = Ref.to(POD, pod, unchanged=False), dig(pod, "spec", "nodeName")
+        self._unscheduled.pop(ref.uid, None)
+        if not node and not is_deleting(pod):
+            self._unscheduled[ref.uid] = pod
+            await self._schedule(pod)
+        elif node == NODE_NAME and is_deleting(pod):
+            await self._kube.delete(ref, gracePeriodSeconds=0)
+        elif node == NODE_NAME and text_at(pod, "status", "phase") in ("Pending", "Running"):
+            broken = any("broken" in container["image"] for container in pod["spec"]["containers"])
+            ready = str(not broken and "stand-in/unready" not in annotations_of(pod))
+            if condition_of(pod, "Ready").get("status") != ready:
+                conditions = [{"type": "Ready", "status": ready, "lastTransitionTime": format_time(time.time())}]
+                await self._kube.patch(
+                    Ref.to(POD, pod), {"status": {"phase": "Running", "conditions": conditions}}, "status"
+                )
+
+    async def _schedule(self, pod: Json) -> None:
+        for name in _claims_of(pod):
+            claim = await self._kube.get(Ref(CLAIM, namespace_of(pod), name))
+            if not claim or is_deleting(claim) or text_at(claim, "status", "phase") != "Bound":
+                return
+        binding = {
+            "metadata": {"name": name_of(pod), "uid": uid_of(pod)},
+            "target": {"kind": "Node", "name": NODE_NAME},
+        }
+        with unless(404, 409):
+            await self._kube.request("POST", POD.path(namespace_of(pod), name_of(pod), "binding"), binding)
+
+    async def _claim(self, claim: Json) -> None:
+        spec, size, bound = claim["spec"], requested_size(claim), text_at(claim, "status", "phase") == "Bound"
+        if is_deleting(claim):
+            return
+        if not spec.get("volumeName") and spec.get("storageClassName") in _CLASSES:
+            await self._provision(claim)
+        elif bound and quantity(size) > quantity(dig(claim, "status", "capacity", "storage")):
+            status: Json = {"capacity": {"storage": size}, "conditions": None}
+            if stuck := annotations_of(claim).get("stand-in/resize"):
+                status = {"conditions": [{"type": stuck, "status": "True"}]}
+            await self._kube.patch(Ref(VOLUME, "", spec["volumeName"]), {"spec": {"capacity": {"storage": size}}})
+            await self._kube.patch(Ref.to(CLAIM, claim), {"status": status}, "status")
+        for pod in list(self._unscheduled.values()) if bound else ():
+            if namespace_of(pod) == namespace_of(claim) and name_of(claim) in _claims_of(pod):
+                await self._schedule(pod)
+
+    async def _provision(self, claim: Json) -> None:
+        name, spec = f"pvc-{uid_of(claim)}", claim["spec"]
+        volume = {
+            **{key: spec[key] for key in ("accessModes", "storageClassName", "volumeMode")},
+            "capacity": {"storage": requested_size(claim)},
+            "persistentVolumeReclaimPolicy": "Delete",
+            "csi": {"driver": DRIVER, "volumeHandle": name},
+            "claimRef": {
+                "apiVersion": "v1",
+                "kind": CLAIM.kind,
+                "namespace": namespace_of(claim),
+                "name": name_of(claim),
+                "uid": uid_of(claim),
+            },
+        }
+        metadata = {"name": name, "annotations": {"pv.kubernetes.io/provisioned-by": DRIVER}}
+        await self._kube.create(VOLUME, {"metadata": metadata, "spec": volume})
+
+    async def _volume(self, volume: Json) -> None:
+        released = text_at(volume, "status", "phase") == "Released" and not is_deleting(volume)
+        if (
+            released
+            and text_at(volume, "spec", "csi", "driver") == DRIVER
+            and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+        ):
+            await self._kube.delete(Ref.to(VOLUME, volume))
+
+
+def _claims_of(pod: Json) -> list[str]:
+    return [
+        name
+        for volume in maps_at(pod, "spec", "volumes")
+        if (name := text_at(volume, "persistentVolumeClaim", "claimName"))
+    ]
+
+
+async def _main() -> None:
+    async with connect() as kube:
+        await StandIn(kube).run()
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        asyncio.run(_main())

@@ -1,0 +1,155 @@
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any
+
+import click
+
+from auditor import one_pass
+from auditor.checks import CHECKS
+from auditor.executor import Result
+from auditor.findings import Finding, Outcome
+from auditor.one_pass import Report
+from auditor.reader import Reader
+from auditor.snapshot import Input
+from unstuck import options, render
+from unstuck_core import text
+from unstuck_core.annotations import Mode
+from unstuck_core.config import Config
+from unstuck_core.errors import UnstuckError
+from unstuck_core.installation import Installation
+from unstuck_core.kube.client import Kube, unless
+from unstuck_core.kube.resources import NAMESPACE, Ref
+
+_SETTLED = (Outcome.FIXED, Outcome.GONE)
+
+
+@click.command("audit")
+@options.namespace("Only this namespace.")
+@click.option(
+    "--check",
+    "named",
+    metavar="ID",
+    multiple=True,
+    type=click.Choice([check.id for check in CHECKS]),
+    help="Only this check; repeatable. One of: " + ", ".join(check.id for check in CHECKS),
+)
+@click.option(
+    "--after", metavar="D", callback=options.DURATION, help="How long a state must have lasted, for every check."
+)
+@click.option("--fix", is_flag=True, help="Fix the checks named by --check, or else those configured as fix.")
+@options.output
+@options.install_namespace
+@options.target
+def command(
+    target: options.Target,
+    namespace: str | None,
+    named: tuple[str, ...],
+    after: float | None,
+    fix: bool,
+    output: str,
+    install_namespace: str,
+) -> None:
+    """Find stale locks, orphaned claims and stuck Machines. Nothing need be installed, and only --fix writes."""
+    config = _with_flags(target.config, named, after)
+    checks = [
+        check for check in CHECKS if (check.id in named or not named) and config.check_mode(check.id) is not Mode.OFF
+    ]
+
+    async def audit(kube: Kube, show: Callable[[str], None]) -> Report:
+        await kube.request("GET", "/version")
+        with unless(403):
+            if namespace and not await kube.get(Ref(NAMESPACE, "", namespace)):
+                raise UnstuckError(f"there is no namespace {namespace}")
+        read: Counter[Input[Any]] = Counter()
+
+        def reading(source: Input[Any], count: int) -> None:
+            read[source] = count
+            show(f"Reading the cluster: {read.total():,} objects")
+
+        reader = Reader(kube, Installation(install_namespace), reading)
+        return await one_pass.audit(
+            reader, config, checks, namespace or "", fix, lambda one: show(f"Fixing {one.target}")
+        )
+
+    with render.progress("Reading the cluster") as show:
+        report = target.run(lambda kube: audit(kube, show))
+    if output == "json":
+        skipped = [{"check": check, "why": why} for check, why in report.skipped]
+        render.as_json({"findings": [_as_json(*pair, after) for pair in report.results], "skipped": skipped})
+    else:
+        _print(report, after, f"namespace {namespace}" if namespace else "any namespace")
+    if report.skipped:
+        raise UnstuckError(f"could not run: {', '.join(dict.fromkeys(check for check, _ in report.skipped))}")
+    sys.exit(any(result.outcome not in _SETTLED for _, result in report.results))
+
+
+def _with_flags(config: Config, named: tuple[str, ...], after: float | None) -> Config:
+    for check in CHECKS:
+        if after is not None:
+            config = config.with_check(check.id, after=after)
+        if check.id in named:
+            config = config.with_check(check.id, mode=Mode.FIX)  # which takes effect only with --fix
+    return config
+
+
+def _remedy(finding: Finding, after: float | None) -> str:
+    """A command that does fix it: with the `--after` that found it, or with none if no clock can be read."""
+    if not finding.remedy.endswith(" --fix") or finding.at_once:
+        return finding.remedy
+    wait = 0 if finding.since is None or finding.watched else after
+    return finding.remedy if wait is None else f"{finding.remedy} --after {wait:.0f}s"
+
+
+def _as_json(finding: Finding, result: Result, after: float | None) -> dict[str, Any]:
+    return {
+        "check": finding.check,
+        "kind": finding.target.resource.kind,
+        "namespace": finding.namespace,
+        "name": finding.target.name,
+        "reason": finding.reason,
+        "evidence": finding.evidence,
+        "remedy": _remedy(finding, after),
+        "outcome": result.outcome,
+        "note": result.note,
+        "ageSeconds": None if finding.since is None else max(0, int(time.time() - finding.since)),
+    }
+
+
+def _print(report: Report, after: float | None, where: str) -> None:
+    for check, grouped in groupby(report.results, key=lambda pair: pair[0].check):
+        results = list(grouped)
+        orphaned = sum(finding.size for finding, _ in results)
+        render.line(
+            f"{check}: {text.count(len(results), 'finding')}"
+            + (f", {text.size(orphaned)} of storage" if orphaned else ""),
+            bold=True,
+        )
+        heads = render.table(
+            [(str(finding.target), finding.reason, _age(finding), result.outcome) for finding, result in results], "  "
+        )
+        for head, (finding, result) in zip(heads, results, strict=True):
+            render.line(head, "green" if result.outcome in _SETTLED else "yellow")
+            render.line(f"    why: {finding.evidence}")
+            if result.note:
+                render.line(f"    {result.outcome}: {result.note}")
+            if result.outcome not in _SETTLED:
+                render.line(f"    fix: {_remedy(finding, after)}")
+        render.line()
+    for check, why in report.skipped:
+        render.line(f"{check}: skipped. {why}", "red")
+    ran = text.count(report.checks - len({check for check, _ in report.skipped}), "check")
+    if report.results:
+        outcomes = Counter(result.outcome for _, result in report.results)
+        tally = ", ".join(f"{number} {word}" for word, number in outcomes.items())
+        render.line(f"{text.count(len(report.results), 'finding')} from {ran}: {tally}.")
+    elif report.skipped or not report.checks:
+        render.line(f"{ran} ran, and found nothing.")
+    else:
+        render.line(f"All is well: {ran} found nothing stuck in {where}.", "green")
+
+
+def _age(finding: Finding) -> str:
+    return "age unknown" if finding.since is None else f"for {text.age(time.time() - finding.since)}"

@@ -1,0 +1,66 @@
+import asyncio
+import sys
+from collections.abc import Callable
+
+import click
+
+from auditor.changes.journal import Ending, Journal
+from auditor.changes.procedure import Change, Procedure
+from unstuck import options, overview, render
+from unstuck.overview import UnderWay
+from unstuck_core.errors import UnstuckError
+from unstuck_core.installation import Installation
+from unstuck_core.kube.client import Kube
+from unstuck_core.kube.resources import STATEFUL_SET, Ref
+from unstuck_core.text import printable
+
+
+@click.command("resume")
+@click.option(
+    "--timeout",
+    metavar="D",
+    default="30m",
+    show_default=True,
+    callback=options.DURATION,
+    help="Give up after this long.",
+)
+@options.install_namespace
+@options.target
+def command(target: options.Target, timeout: float, install_namespace: str) -> None:
+    """Finish open journals with your own rights, when no auditor is left to. It begins no new change."""
+    ended: list[Journal] = []
+
+    async def resume(kube: Kube, show: Callable[[str], None]) -> tuple[list[Change], list[UnderWay]]:
+        journals = await overview.open_journals(kube, install_namespace, "")
+        procedure = Procedure(kube, Installation(install_namespace), target.config, None)
+        changes = [
+            Change(Ref(STATEFUL_SET, one.namespace, one.name), ended.append)
+            for one in journals
+            if one.step != "unreadable"
+        ]
+        tasks = {asyncio.create_task(procedure.carry_out(change)): change for change in changes}
+        deadline = asyncio.get_running_loop().time() + timeout
+        while tasks and asyncio.get_running_loop().time() < deadline:
+            await asyncio.wait(tasks, timeout=0.5)
+            tasks = {task: change for task, change in tasks.items() if not task.done()}
+            show("\n".join(printable(f"{change.ref}: {change.waiting}") for change in tasks.values() if change.told_at))
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        return list(tasks.values()), [one for one in journals if one.step == "unreadable"]
+
+    with render.progress("", in_a_pipe=True) as show:
+        unfinished, unreadable = target.run(lambda kube: resume(kube, show))
+    for journal in ended:
+        applied = journal.ending is Ending.APPLIED
+        render.line(
+            f"{journal.ref}: {journal.ending}: {journal.summary if applied else journal.cause}",
+            "green" if applied else "yellow",
+        )
+    for change in unfinished:
+        render.line(f"{change.ref}: not finished: {change.waiting}", "red")
+    if unreadable:
+        raise UnstuckError("; ".join(one.waiting for one in unreadable))
+    if not ended and not unfinished:
+        render.line("No journal is open.")
+    sys.exit(bool(unfinished) or any(journal.ending is Ending.REFUSED for journal in ended))

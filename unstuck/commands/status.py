@@ -1,0 +1,95 @@
+import asyncio
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+
+import click
+
+from auditor.inputs.storage import Volume
+from unstuck import options, overview, render
+from unstuck.overview import UnderWay
+from unstuck_core import text
+from unstuck_core.errors import UnstuckError
+from unstuck_core.kube.client import Kube, unless
+from unstuck_core.objects import format_time
+
+
+@click.command("status")
+@options.namespace("Only this namespace.")
+@click.option("--wait", is_flag=True, help="End only when no change is under way.")
+@click.option("--timeout", metavar="D", default="30m", show_default=True, callback=options.DURATION, help="For --wait.")
+@options.output
+@options.install_namespace
+@options.target
+def command(
+    target: options.Target, namespace: str | None, wait: bool, timeout: float, output: str, install_namespace: str
+) -> None:
+    """Show the StatefulSet changes under way, with their step, and the volumes set aside."""
+
+    async def look(kube: Kube, show: Callable[[str], None]) -> tuple[list[UnderWay], bool, list[Volume] | None]:
+        began = time.monotonic()
+        while True:
+            changes, complete = await overview.changes(kube, install_namespace, namespace or "")
+            waited = time.monotonic() - began
+            if not (wait and changes and waited < timeout):
+                break
+            show("\n".join(map(_progress, changes)))
+            await asyncio.sleep(min(max(0.2, waited / 10), 2, timeout - waited))
+        with unless(403):
+            return changes, complete, await overview.set_aside(kube, namespace or "")
+        return changes, complete, None
+
+    with render.progress("", in_a_pipe=wait) as show:
+        changes, complete, volumes = target.run(lambda kube: look(kube, show))
+    if output == "json":
+        render.as_json({"changes": list(map(asdict, changes)), "setAside": list(map(_as_json, volumes or ()))})
+    else:
+        _print(changes, volumes or [], complete)
+    if volumes is None:
+        render.line("Volumes are not shown: that needs permission to list persistentvolumes.", err=True)
+    if not complete:
+        raise UnstuckError(
+            f"changes past their first step are not shown: that needs permission to list secrets in {install_namespace}"
+        )
+    if changes and wait:
+        render.line(f"Timed out after {text.age(timeout)}.", "red", err=True)
+    sys.exit(bool(changes))
+
+
+def _progress(one: UnderWay) -> str:
+    return text.printable(
+        f"{one.namespace}/{one.name}: {', '.join(one.changes)}: {one.step}"
+        + (f" ({one.waiting})" if one.waiting else "")
+    )
+
+
+def _as_json(volume: Volume) -> dict[str, object]:
+    aside = volume.aside
+    return {
+        "namespace": volume.claim_namespace,
+        "claim": aside.claim if aside else volume.claim,
+        "volume": volume.name,
+        "bytes": volume.size,
+        "at": aside and format_time(aside.at),
+        "problem": volume.newer_format,
+    }
+
+
+def _print(changes: list[UnderWay], volumes: list[Volume], complete: bool) -> None:
+    if changes:
+        rows = [(f"{one.namespace}/{one.name}", ",".join(one.changes), one.step, one.waiting) for one in changes]
+        render.block("\n".join(render.table([("STATEFULSET", "CHANGE", "STEP", "WAITING BECAUSE"), *rows])))
+    elif complete:
+        render.line("No change is under way.", "green")
+    if volumes:
+        rows = [(one.name, text.size(one.size), *_age_and_undo(one)) for one in volumes]
+        render.block("\n".join(["", *render.table([("VOLUME SET ASIDE", "SIZE", "AGE", "TO BRING IT BACK"), *rows])]))
+
+
+def _age_and_undo(volume: Volume) -> tuple[str, str]:
+    if not volume.aside:
+        return "", volume.newer_format
+    return text.age(time.time() - volume.aside.at), text.command(
+        "unstuck", "restore", "-n", volume.claim_namespace, volume.aside.claim
+    )

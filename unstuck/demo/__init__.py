@@ -1,0 +1,1 @@
+"""The five incidents, without and with kube-unstuck."""

@@ -1,0 +1,2 @@
+image: db:1
+size: 1Gi

@@ -1,0 +1,100 @@
+"""Finding the StatefulSets in the files, folders and pipes that people have."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from unstuck_core import documents
+from unstuck_core.documents import Document
+from unstuck_core.errors import UnstuckError
+from unstuck_core.objects import Json, dig, name_of, namespace_of, with_value
+from unstuck_core.sets import shape
+from unstuck_core.text import excerpt, quoted
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_REQUIRED = (("metadata", "name"), ("spec", "selector"), ("spec", "template"))
+Key = tuple[str, str]
+
+
+def stateful_sets(sources: tuple[str, ...], namespace: str) -> dict[Key, Json]:
+    """By namespace and name. A set that names no namespace gets the given one."""
+    found: dict[Key, Json] = {}
+    for document in (document for source in sources for document in _documents(source)):
+        for path, raw in _objects(document, document.data, (), ""):
+            statefulset = placed(_checked(document, path, raw), namespace)
+            key = namespace_of(statefulset), name_of(statefulset)
+            if found.setdefault(key, statefulset) != statefulset:
+                raise document.error(path, f"StatefulSet {excerpt('/'.join(key))} is given twice, and the two differ")
+    return found
+
+
+def _documents(source: str) -> Iterator[Document]:
+    if source == "-":
+        yield from documents.read_stream(sys.stdin.buffer, "standard input")
+    elif (path := Path(source)).is_dir():
+        for file in sorted(path.rglob("*")):
+            hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
+            if file.suffix.lower() in _SUFFIXES and file.is_file() and not hidden:
+                yield from documents.read_file(file)
+    else:
+        yield from documents.read_file(path)
+
+
+def _objects(document: Document, data: Any, path: shape.Path, kind: str) -> Iterator[tuple[shape.Path, Json]]:
+    if isinstance(data, list):
+        for index, item in enumerate(data):
+            yield from _objects(document, item, (*path, index), kind)
+    elif isinstance(data, dict):
+        kind = str(data.get("kind") or kind)
+        if kind.endswith("List") and isinstance(data.get("items"), list):
+            yield from _objects(document, data["items"], (*path, "items"), kind.removesuffix("List"))
+        elif kind == "StatefulSet":
+            # Other API groups, such as OpenKruise, have a kind of this name too.
+            if str(data.get("apiVersion") or "apps/v1").startswith("apps/"):
+                yield path, data
+        elif kind.strip().lower() == "statefulset" or (not kind and dig(data, "spec", "volumeClaimTemplates")):
+            raise document.error((*path, "kind"), f"kind must be StatefulSet, not {quoted(kind)}")
+    elif data is not None:
+        raise document.error(path, "holds plain text where a Kubernetes object should be")
+
+
+def _checked(document: Document, path: shape.Path, raw: Json) -> Json:
+    try:
+        shape.check(raw)
+        for field in _REQUIRED:
+            if not dig(raw, *field):
+                raise shape.Malformed(field, "is missing")
+        _check_json(raw, ())
+    except shape.Malformed as error:
+        raise document.error(
+            (*path, *error.path), f"StatefulSet {excerpt(name_of(raw))}: {error}".replace(" :", ":")
+        ) from None
+    return raw
+
+
+def _check_json(value: Any, path: shape.Path) -> None:
+    """YAML can say things that JSON, and so Kubernetes, cannot."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(value, dict) and not isinstance(key, str):
+                raise shape.Malformed(path, f"has the key {excerpt(str(key))}, which needs quotes")
+            _check_json(item, (*path, key))
+    elif isinstance(value, str) and not value.isascii() and any("\ud800" <= char <= "\udfff" for char in value):
+        raise shape.Malformed(path, "is not valid Unicode")
+    elif not isinstance(value, str | int | float | None):
+        raise shape.Malformed(path, "has a YAML type that Kubernetes does not take")
+
+
+def placed(statefulset: Json, namespace: str) -> Json:
+    return with_value(statefulset, ("metadata", "namespace"), namespace_of(statefulset) or namespace)
+
+
+def twin(sets: dict[Key, Json], key: Key) -> Json | None:
+    """The same set among others. An export names its namespace and a chart often does not, so none matches any."""
+    namespace, name = key
+    alike = [one for (where, what), one in sets.items() if what == name and not (where and namespace)]
+    if key not in sets and len(alike) > 1:
+        raise UnstuckError(f"several StatefulSets in --from are called {excerpt(name)}; choose the namespace with -n")
+    found = sets.get(key) or next(iter(alike), None)
+    return found and placed(found, namespace or "default")

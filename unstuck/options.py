@@ -1,0 +1,107 @@
+"""The options that commands share, and running a command against the cluster."""
+
+import asyncio
+import functools
+import re
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from unstuck_core import config, daemon, logs
+from unstuck_core.config import Config
+from unstuck_core.daemon import Address
+from unstuck_core.installation import DEFAULT_NAME
+from unstuck_core.kube.client import Kube, connect
+from unstuck_core.text import quoted
+
+T = TypeVar("T")
+Command = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Target:
+    """Which cluster, and under which config."""
+
+    kubeconfig: str | None
+    context: str | None
+    config: Config
+
+    def run(self, work: Callable[[Kube], Awaitable[T]]) -> T:
+        async def connected() -> T:
+            async with connect(self.kubeconfig, self.context) as kube:
+                return await work(kube)
+
+        if sys.platform == "win32":
+            return asyncio.run(connected())
+        import uvloop
+
+        return uvloop.run(connected())
+
+    def serve(self, work: Callable[[Kube], Coroutine[Any, Any, None]]) -> None:
+        logs.enable()
+        self.run(lambda kube: daemon.until_signalled(work(kube)))
+
+
+def target(command: Command) -> Command:
+    @click.option("--kubeconfig", metavar="FILE", help="As for kubectl.")
+    @click.option("--context", metavar="NAME", help="As for kubectl.")
+    @click.option("--config", "config_file", metavar="FILE", type=Path, help="kube-unstuck's config file.")
+    @functools.wraps(command)
+    def with_target(kubeconfig: str | None, context: str | None, config_file: Path | None, **others: Any) -> Any:
+        return command(Target(kubeconfig, context, config.load(config_file)), **others)
+
+    return with_target
+
+
+def _checked(parse: Callable[[str], T]) -> Callable[[click.Context, click.Parameter, str | None], T | None]:
+    def callback(_context: click.Context, _parameter: click.Parameter, text: str | None) -> T | None:
+        try:
+            return None if text is None else parse(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", text):
+        raise ValueError(f"{quoted(text)} is not a Kubernetes name")
+    return text
+
+
+def _address(text: str) -> Address:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 65536):
+        raise ValueError(f"must be HOST:PORT, or :PORT for every interface, not {quoted(text)}")
+    return Address(host.strip("[]"), int(port))
+
+
+NAME, DURATION, ADDRESS = _checked(_name), _checked(config.parse_duration), _checked(_address)
+
+
+def namespace(text: str, **more: Any) -> Callable[[Command], Command]:
+    return click.option("-n", "--namespace", metavar="NS", callback=NAME, help=text, **more)
+
+
+install_namespace = click.option(
+    "--install-namespace",
+    metavar="NS",
+    default=DEFAULT_NAME,
+    show_default=True,
+    callback=NAME,
+    help="Where kube-unstuck is installed.",
+)
+output = click.option(
+    "-o", "--output", type=click.Choice(["table", "json"]), default="table", help="The output format."
+)
+own_namespace = click.option("--namespace", metavar="NS", required=True, callback=NAME, help="Where it is installed.")
+own_name = click.option(
+    "--name", metavar="N", default=DEFAULT_NAME, show_default=True, callback=NAME, help="What its objects are called."
+)
+metrics_listen = click.option(
+    "--metrics-listen", metavar="H:P", required=True, callback=ADDRESS, help="For /metrics, /healthz and /readyz."
+)

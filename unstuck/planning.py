@@ -1,0 +1,116 @@
+"""Asking `decide` about manifests, with an assumption for each fact that cannot be read."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from unstuck_core import annotations
+from unstuck_core.annotations import Mode
+from unstuck_core.config import Config
+from unstuck_core.kube.client import unless
+from unstuck_core.objects import Json, annotations_of, dig, name_of, quantity, with_annotation, with_value
+from unstuck_core.sets.decide import Decision, Verdict, decide
+from unstuck_core.sets.facts import Claim, FactNeeded, Facts, StorageClasses
+from unstuck_core.sets.inquiry import Inquiry
+from unstuck_core.sets.statefulset import class_of, requested_size, templates_by_name
+
+_DEFAULT_CLASS = "(the default)"
+ReadFact = Callable[[FactNeeded, Json], Awaitable[Any]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    statefulset: Json
+    decision: Decision
+    is_new: bool = False
+    template_changes: bool = False
+    assumed: list[str] = field(default_factory=list)
+
+
+async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | None) -> Plan:
+    if old is None:
+        return Plan(new, Decision(Verdict.ALLOW), is_new=True)
+    # An apply merges: what others have put on the live object stays.
+    old = with_annotation(old, annotations.PENDING, None)
+    new = with_value(new, ("metadata", "annotations"), {**annotations_of(old), **annotations_of(new)})
+    new = with_value(
+        new, ("metadata", "finalizers"), dig(new, "metadata", "finalizers") or dig(old, "metadata", "finalizers")
+    )
+    facts, assumed = Facts(), []
+    while True:
+        try:
+            decision = decide(old, new, facts, config, time.time())
+        except FactNeeded as needed:
+            value = await read(needed, old) if read else None
+            if value is None:
+                value, assumption = _assume(needed.name, old)
+                assumed.append(assumption)
+            facts = replace(facts, **{needed.name: value})
+        else:
+            changes = not _is_within(dig(new, "spec", "template"), dig(old, "spec", "template"), exactly=read is None)
+            return Plan(new, decision, template_changes=changes, assumed=assumed)
+
+
+def reading_from(inquiry: Inquiry) -> ReadFact:
+    """A fact that this user may not read is assumed: CI often has no more than read access to its own namespace."""
+
+    async def read(needed: FactNeeded, old: Json) -> Any:
+        with unless(403):
+            value = await inquiry.read(needed, old)
+            return None if needed.name == "create_error" and "cannot create resource" in value else value
+        return None
+
+    return read
+
+
+def _assume(fact: str, old: Json) -> tuple[Any, str]:
+    templates = templates_by_name(old)
+    match fact:
+        case "namespace_mode":
+            return Mode.FIX, "the namespace does not lower the mode"
+        case "history_limit_frozen":
+            return False, "Kubernetes is 1.32 or newer, where revisionHistoryLimit may change"
+        case "claims":
+            claims = tuple(
+                Claim(
+                    f"{name}-{name_of(old)}-0",
+                    quantity(requested_size(one)),
+                    _class(one),
+                    bound=True,
+                    may_hold_data=True,
+                )
+                for name, one in templates.items()
+            )
+            return claims, "every claim exists and is bound, with the old template's size and class"
+        case "classes":
+            classes = StorageClasses(_Everything(), _DEFAULT_CLASS)
+            return classes, "every storage class allows volume expansion, and none that is named is the default"
+        case "auditor_leads":
+            return True, "an auditor is running"
+        case _:
+            return "", "the new set is valid in every other way"
+
+
+class _Everything(frozenset[str]):
+    def __contains__(self, _: object) -> bool:
+        return True
+
+
+def _class(template: Json) -> str:
+    named = class_of(template)
+    return _DEFAULT_CLASS if named is None else named
+
+
+def _is_within(new: Any, old: Any, *, exactly: bool) -> bool:
+    """A live template has defaults that a manifest lacks, so against one only what the manifest says is compared."""
+    if exactly:
+        return bool(new == old)
+    if isinstance(new, dict):
+        return all(_is_within(value, dig(old, key), exactly=False) for key, value in new.items())
+    if isinstance(new, list) and isinstance(old, list):
+        return len(new) == len(old) and all(_is_within(*pair, exactly=False) for pair in zip(new, old, strict=True))
+    try:
+        return new == old or new is None or (not new and not old) or quantity(new) == quantity(old)
+    except ValueError:
+        return False

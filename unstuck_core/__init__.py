@@ -1,0 +1,1 @@
+"""What the webhook and the auditor both need. Internal."""

@@ -1,0 +1,42 @@
+"""The annotations that kube-unstuck reads and writes, and the words that users put in them."""
+
+from enum import StrEnum
+
+from unstuck_core.objects import Json, annotations_of
+
+PREFIX = "kube-unstuck.io/"
+MODE = PREFIX + "mode"
+ACCEPT = PREFIX + "accept"
+PENDING = PREFIX + "pending"
+PREVIOUS = PREFIX + "previous"
+UNUSED_SINCE = PREFIX + "unused-since"
+SET_ASIDE = PREFIX + "set-aside"
+RESTORED_FROM = PREFIX + "restored-from"
+
+
+class Mode(StrEnum):
+    OFF = "off"
+    REPORT = "report"
+    FIX = "fix"
+
+
+class Accept(StrEnum):
+    RESTART_PODS = "restart-pods"
+    NEW_CLAIMS_ONLY = "new-claims-only"
+    LEAVE_DATA = "leave-data"
+
+
+def lowest(*modes: Mode) -> Mode:
+    return Mode.OFF if Mode.OFF in modes else Mode.REPORT if Mode.REPORT in modes else Mode.FIX
+
+
+def mode_of(obj: Json | None) -> Mode:
+    """The most that an object allows. A misspelt value was meant to hold something back, so it counts as `report`."""
+    value = annotations_of(obj).get(MODE)
+    if value is None:
+        return Mode.FIX
+    return {"fix": Mode.FIX, "off": Mode.OFF, "false": Mode.OFF}.get(str(value).strip().lower(), Mode.REPORT)
+
+
+def accept_words(obj: Json) -> set[str]:
+    return {word.strip() for word in str(annotations_of(obj).get(ACCEPT) or "").split(",")} - {""}

@@ -1,0 +1,210 @@
+"""Reading the YAML and JSON that people write, in whatever encoding their tools saved it."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import yaml
+
+from unstuck_core.errors import UnstuckError
+from unstuck_core.text import excerpt, printable
+
+MAX_BYTES = 64 << 20
+MAX_DEPTH = 100
+# What one list item or scalar counts as beyond its text: the least that it takes to write it out.
+_NODE_BYTES = 2
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_SPACE = re.compile(r"\s*")
+
+
+class _Loader(yaml.CSafeLoader):
+    """Reads dates and a lone `=` as text, as Kubernetes does."""
+
+
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: str(node.value))
+
+
+class BadFile(UnstuckError):
+    def __init__(self, source: str, line: int | None, cause: str) -> None:
+        super().__init__(f"{printable(source)}{f', line {line}' if line else ''}: {cause}")
+
+
+@dataclass(frozen=True)
+class Document:
+    data: Any
+    source: str
+    line: int
+    node: yaml.Node | None = None
+
+    def error(self, path: Sequence[str | int], cause: str) -> BadFile:
+        """An error on the line of the deepest part of the path that exists."""
+        line, node = self.line, self.node
+        for step in path:
+            if isinstance(node, yaml.MappingNode):
+                marked, node = next((pair for pair in node.value[::-1] if pair[0].value == step), (None, None))
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+                marked = node = node.value[step]
+            else:
+                break
+            line = marked.start_mark.line + 1 if marked else line
+        return BadFile(self.source, line, cause)
+
+
+def read_file(path: Path, *, unique_keys: bool = False) -> list[Document]:
+    try:
+        with path.open("rb") as stream:
+            return read_stream(stream, str(path), unique_keys=unique_keys)
+    except OSError as error:
+        raise BadFile(str(path), None, f"cannot be read: {error.strerror}") from None
+
+
+def read_stream(stream: BinaryIO, source: str, *, unique_keys: bool = False) -> list[Document]:
+    raw = stream.read(MAX_BYTES + 1)
+    if len(raw) > MAX_BYTES:
+        raise BadFile(source, None, "is larger than the limit of 64 MiB")
+    return parse(_decode(raw, source), source, unique_keys=unique_keys)
+
+
+def parse(text: str, source: str, *, unique_keys: bool = False) -> list[Document]:
+    """Every document that is not empty."""
+    json_error = None
+    if text.lstrip()[:1] in ("{", "["):
+        try:
+            return list(_json_documents(text, source))
+        except json.JSONDecodeError as error:
+            json_error = error  # YAML's flow style begins the same way
+    try:
+        _check_yaml(text, source, unique_keys)
+        return list(_yaml_documents(text, source))
+    except yaml.MarkedYAMLError as error:
+        if json_error:
+            raise BadFile(source, json_error.lineno, f"is not valid JSON: {json_error.msg}") from None
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        cause = ", ".join(part for part in (error.context, error.problem) if part)
+        raise BadFile(source, line, f"is not valid YAML: {excerpt(cause)}{_hint(text, line)}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise BadFile(source, line, "holds a control character, which YAML does not allow") from None
+
+
+def _hint(text: str, line: int | None) -> str:
+    row = "".join(text.split("\n")[line - 1 : line]) if line else ""
+    if "{{" in row:
+        return " (this looks like a template: render it first)"
+    return " (indent with spaces, not tabs)" if row.lstrip(" ").startswith("\t") else ""
+
+
+def _decode(raw: bytes, source: str) -> str:
+    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and b"\0" in raw[:2]:
+        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise BadFile(source, line, f"is not valid {encoding.upper()}; save it as UTF-8") from None
+    # Files that were joined with `cat` have a byte order mark at each seam.
+    return text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+
+
+def _too_deep(source: str, line: int) -> BadFile:
+    return BadFile(source, line, f"is nested deeper than the limit of {MAX_DEPTH}")
+
+
+def _json_documents(text: str, source: str) -> Iterator[Document]:
+    decoder, line, counted, end = json.JSONDecoder(), 1, 0, 0
+    while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            data, end = decoder.raw_decode(text, start)
+        except RecursionError:
+            raise _too_deep(source, line) from None
+        except json.JSONDecodeError:
+            raise
+        except ValueError:
+            raise BadFile(source, line, "holds a number that is too long") from None
+        level = [data]
+        for _ in range(MAX_DEPTH):
+            level = [child for item in level for child in _children(item) if isinstance(child, dict | list)]
+        if level:
+            raise _too_deep(source, line)
+        yield Document(data, source, line)
+
+
+def _children(item: Any) -> Any:
+    return item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+
+
+@dataclass(slots=True)
+class _Open:
+    """A list or mapping that is being measured."""
+
+    anchor: str | None
+    start: int
+    keys: set[str] | None
+    height: int = 0
+    children: int = 0
+
+
+def _check_yaml(text: str, source: str, unique_keys: bool) -> None:
+    """Measure what the aliases would expand to, without expanding them."""
+    anchors: dict[str, tuple[int, int]] = {}
+    stack: list[_Open] = []
+    total = 0
+    for event in yaml.parse(text, _Loader):
+        line, height = event.start_mark.line + 1 if event.start_mark else 0, 0
+        if isinstance(event, yaml.ScalarEvent):
+            total += len(event.value) + _NODE_BYTES
+            if event.anchor:
+                anchors[event.anchor] = (len(event.value) + _NODE_BYTES, 0)
+            if stack and (keys := stack[-1].keys) is not None and stack[-1].children % 2 == 0:
+                if event.value in keys and event.value != "<<":
+                    raise BadFile(source, line, f"the key {excerpt(event.value)} is given twice")
+                keys.add(event.value)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            keyed = unique_keys and isinstance(event, yaml.MappingStartEvent)
+            stack.append(_Open(event.anchor, total, set() if keyed else None))
+            anchors.pop(event.anchor or "", None)
+            total += _NODE_BYTES
+            if len(stack) > MAX_DEPTH:
+                raise _too_deep(source, line)
+            continue
+        elif isinstance(event, yaml.CollectionEndEvent):
+            closed = stack.pop()
+            height = closed.height + 1
+            if closed.anchor:
+                anchors[closed.anchor] = (total - closed.start, height)
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise BadFile(source, line, f"the alias *{excerpt(event.anchor or '')} has no finished anchor")
+            length, height = anchors[event.anchor]
+            total += length
+        if total > MAX_BYTES:
+            raise BadFile(source, line, "is larger than the limit of 64 MiB with its aliases expanded")
+        if len(stack) + height > MAX_DEPTH:
+            raise _too_deep(source, line)
+        if stack:
+            stack[-1].height = max(stack[-1].height, height)
+            stack[-1].children += 1
+
+
+def _yaml_documents(text: str, source: str) -> Iterator[Document]:
+    loader = _Loader(text)
+    while loader.check_node() and (node := loader.get_node()):
+        line = node.start_mark.line + 1
+        try:
+            data = loader.construct_document(node)
+        except (ValueError, KeyError) as error:
+            raise BadFile(source, line, f"holds a value that YAML cannot read: {excerpt(str(error))}") from None
+        if data is not None:
+            yield Document(data, source, line, node)

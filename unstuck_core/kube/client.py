@@ -1,0 +1,230 @@
+"""The one client of the API server, on raw JSON."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from unstuck_core.errors import UnstuckError
+from unstuck_core.kube import credentials
+from unstuck_core.kube.resources import Ref, Resource
+from unstuck_core.objects import Json, dig, map_at, text_at
+from unstuck_core.text import excerpt
+
+FIELD_MANAGER = "kube-unstuck"
+_PAGE_SIZE = 500
+_ATTEMPTS = 5
+_REQUEST_SECONDS = 30
+_WATCH_GRACE_SECONDS = 5
+_METADATA = "application/json;as={};g=meta.k8s.io;v=v1"
+
+
+class KubeError(UnstuckError):
+    """A failed request. The status is 0 if no answer came."""
+
+    def __init__(self, status: int, message: str, body: Json | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.body = body or {}
+
+    @property
+    def transient(self) -> bool:
+        return self.status in (0, 429) or self.status >= 500
+
+
+@contextmanager
+def unless(*statuses: int) -> Iterator[None]:
+    """Go on after the block if the API server answers with one of these."""
+    try:
+        yield
+    except KubeError as error:
+        if error.status not in statuses:
+            raise
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    resource: Resource
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+    metadata_only: bool = False
+
+    @property
+    def params(self) -> dict[str, str]:
+        return {key: value for key, value in (("labelSelector", self.labels), ("fieldSelector", self.fields)) if value}
+
+
+class Page(msgspec.Struct):
+    metadata: Json
+    items: list[msgspec.Raw] | None = None
+
+    def objects(self) -> Iterator[Json]:
+        """Decoded one at a time, so that a whole page never stands in memory as Python objects."""
+        return map(msgspec.json.decode, self.items or ())
+
+
+@dataclass(frozen=True)
+class Kube:
+    session: aiohttp.ClientSession
+    credentials: credentials.Credentials
+    # Called right before every write, and raises if this process may no longer write.
+    fence: Callable[[], None] = lambda: None
+
+    async def get(self, ref: Ref) -> Json | None:
+        with unless(404):
+            return await self.request("GET", ref.resource.path(ref.namespace, ref.name))
+        return None
+
+    async def serves(self, resource: Resource) -> bool:
+        with unless(404):
+            discovered = await self.request("GET", resource.root)
+            return any(found["name"] == resource.plural for found in discovered["resources"])
+        return False
+
+    async def pages(self, query: Query) -> AsyncIterator[Page]:
+        params = {**query.params, "limit": str(_PAGE_SIZE)}
+        headers = {"Accept": _METADATA.format("PartialObjectMetadataList")} if query.metadata_only else {}
+        while True:
+            raw = await self._send("GET", query.resource.path(query.namespace), params, headers, None)
+            page = self._decode(raw, Page)
+            yield page
+            if not page.metadata.get("continue"):
+                return
+            params["continue"] = page.metadata["continue"]
+
+    async def select(self, query: Query, keep: Callable[[Json], object] = bool) -> list[Json]:
+        return [obj async for page in self.pages(query) for obj in page.objects() if keep(obj)]
+
+    async def create(self, resource: Resource, obj: Json, *, dry_run: bool = False) -> Json:
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, **obj}
+        path = resource.path(text_at(obj, "metadata", "namespace"))
+        return await self.request("POST", path, body, {"dryRun": "All"} if dry_run else None)
+
+    async def patch(self, ref: Ref, patch: Json, subresource: str = "") -> Json:
+        """A JSON merge patch."""
+        body = {**patch, "metadata": {**map_at(patch, "metadata"), **ref.preconditions}}
+        try:
+            return await self.request("PATCH", ref.resource.path(ref.namespace, ref.name, subresource), body)
+        except KubeError as error:
+            # A patch reports another UID as an invalid change to that field, not as a conflict.
+            if any(cause.get("field") == "metadata.uid" for cause in dig(error.body, "details", "causes") or ()):
+                raise KubeError(409, f"{ref} has been replaced") from None
+            raise
+
+    async def delete(self, ref: Ref, **options: Any) -> None:
+        body = {"preconditions": ref.preconditions, **options}
+        await self.request("DELETE", ref.resource.path(ref.namespace, ref.name), body)
+
+    async def request(self, method: str, path: str, body: Any = None, params: dict[str, str] | None = None) -> Json:
+        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        params = params or {}
+        if method in ("POST", "PUT", "PATCH"):
+            params = {"fieldManager": FIELD_MANAGER, **params}
+        data = None if body is None else msgspec.json.encode(body)
+        decoded: Json = self._decode(await self._send(method, path, params, headers, data), dict)
+        return decoded
+
+    async def watch(self, query: Query, version: str, seconds: int) -> AsyncGenerator[tuple[str, Json]]:
+        """One watch request. Its first event is OPEN; one that outlives its time has gone silent, and fails."""
+        params = {"watch": "1", "allowWatchBookmarks": "1", "resourceVersion": version, "timeoutSeconds": str(seconds)}
+        headers = {"Accept": _METADATA.format("PartialObjectMetadata")} if query.metadata_only else {}
+        path, limit = query.resource.path(query.namespace), seconds + _WATCH_GRACE_SECONDS
+        async with self._open("GET", path, {**query.params, **params}, headers, None, limit) as response:
+            yield "OPEN", {}
+            rest = b""
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    event = self._decode(line, dict)
+                    if event["type"] == "ERROR":
+                        raise KubeError(event["object"].get("code", 500), text_at(event, "object", "message"))
+                    yield event["type"], event["object"]
+
+    async def _send(
+        self, method: str, path: str, params: dict[str, str], headers: dict[str, str], data: bytes | None
+    ) -> bytes:
+        attempt = 1
+        while True:
+            try:
+                async with self._open(method, path, params, headers, data, _REQUEST_SECONDS) as response:
+                    return await response.read()
+            except KubeError as error:
+                # Writes carry preconditions or a name, so one that did land is refused the second time.
+                if attempt == _ATTEMPTS or not error.transient or error.status == 0:
+                    raise
+                asked = min(dig(error.body, "details", "retryAfterSeconds") or 0, 10)
+                await asyncio.sleep(max(asked, 0.1 * 2**attempt * random.uniform(0.5, 1)))
+                attempt += 1
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, path: str, params: dict[str, str], headers: dict[str, str], data: bytes | None, limit: float
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        found = self.credentials
+        if authorization := await found.authorization():
+            headers = {**headers, "Authorization": authorization}
+        fence = self.fence if method != "GET" else None
+        if fence:
+            fence()
+        try:
+            async with self.session.request(
+                method,
+                found.server + path,
+                params=params,
+                headers=headers,
+                data=data,
+                proxy=found.proxy,
+                server_hostname=found.tls_server_name,
+                timeout=aiohttp.ClientTimeout(total=limit, sock_connect=10),
+                allow_redirects=False,
+                trace_request_ctx={"fence": fence},
+            ) as response:
+                if response.status >= 300:
+                    raise self._failure(response.status, await response.read())
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
+            raise KubeError(0, f"cannot reach the cluster at {found.server}: {excerpt(cause)}") from None
+
+    def _failure(self, status: int, raw: bytes) -> KubeError:
+        if status == 401:
+            return KubeError(status, f"the cluster at {self.credentials.server} does not accept these credentials")
+        try:
+            body = msgspec.json.decode(raw, type=dict)
+        except ValueError:
+            body = {}
+        message = text_at(body, "message") or f"{self.credentials.server} answered with HTTP status {status}"
+        return KubeError(status, excerpt(message, 1000), body)
+
+    def _decode(self, raw: bytes, kind: Any) -> Any:
+        try:
+            return msgspec.json.decode(raw, type=kind)
+        except ValueError:
+            raise KubeError(0, f"{self.credentials.server} does not answer like a Kubernetes API server") from None
+
+
+async def _fence_again(_session: Any, context: Any, _params: Any) -> None:
+    """Connecting can take long enough for the right to write to run out."""
+    if fence := context.trace_request_ctx["fence"]:
+        fence()
+
+
+@asynccontextmanager
+async def connect(kubeconfig: str | None = None, context: str | None = None) -> AsyncIterator[Kube]:
+    found = await credentials.find(kubeconfig, context)
+    tracing = aiohttp.TraceConfig()
+    tracing.on_connection_create_end.append(_fence_again)
+    async with aiohttp.ClientSession(
+        # No limit: watches hold their connections, and must never make the Lease wait for one.
+        connector=aiohttp.TCPConnector(ssl=found.tls, limit=0),
+        headers={"User-Agent": FIELD_MANAGER, "Accept": "application/json"},
+        trace_configs=[tracing],
+        trust_env=not found.server.startswith(("https://127.", "http://127.")),
+    ) as session:
+        yield Kube(session, found)

@@ -1,0 +1,141 @@
+"""Reading and editing Kubernetes objects as raw JSON."""
+
+import hashlib
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from kubernetes.utils.quantity import parse_quantity
+
+Json = dict[str, Any]
+
+_sorted_encoder = msgspec.json.Encoder(order="sorted")
+
+
+def dig(value: Any, *path: str) -> Any:
+    """The value at a path, or None where the path ends early."""
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def text_at(value: Any, *path: str) -> str:
+    found = dig(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def map_at(value: Any, *path: str) -> Json:
+    found = dig(value, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def maps_at(value: Any, *path: str) -> list[Json]:
+    found = dig(value, *path)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def name_of(obj: Json) -> str:
+    return text_at(obj, "metadata", "name")
+
+
+def namespace_of(obj: Json) -> str:
+    return text_at(obj, "metadata", "namespace")
+
+
+def uid_of(obj: Json | None) -> str:
+    return text_at(obj, "metadata", "uid")
+
+
+def version_of(obj: Json) -> str:
+    return text_at(obj, "metadata", "resourceVersion")
+
+
+def labels_of(obj: Json | None) -> Json:
+    return map_at(obj, "metadata", "labels")
+
+
+def annotations_of(obj: Json | None) -> Json:
+    return map_at(obj, "metadata", "annotations")
+
+
+def owners_of(obj: Json) -> list[Json]:
+    return maps_at(obj, "metadata", "ownerReferences")
+
+
+def controller_of(obj: Json) -> Json | None:
+    return next((owner for owner in owners_of(obj) if owner.get("controller")), None)
+
+
+def is_deleting(obj: Json) -> bool:
+    return bool(dig(obj, "metadata", "deletionTimestamp"))
+
+
+def condition_of(obj: Json, kind: str) -> Json:
+    return next((found for found in maps_at(obj, "status", "conditions") if found.get("type") == kind), {})
+
+
+def with_value(obj: Json, path: tuple[str, ...], value: Any) -> Json:
+    """A copy with one value set, or removed if it is None. What lies off the path is shared, not copied."""
+    head, rest = path[0], path[1:]
+    if value is None and head not in obj:
+        return obj
+    new = with_value(map_at(obj, head), rest, value) if rest else value
+    return {key: item for key, item in obj.items() if key != head} if new is None else {**obj, head: new}
+
+
+def with_annotation(obj: Json, key: str, value: str | None) -> Json:
+    return with_value(obj, ("metadata", "annotations", key), value)
+
+
+def contains(obj: Any, patch: Any) -> bool:
+    """Whether a JSON merge patch would leave the object as it is."""
+    if isinstance(patch, dict):
+        return all(contains(dig(obj, key), value) for key, value in patch.items())
+    return bool(obj == patch)
+
+
+def canonical(value: Any) -> str:
+    return _sorted_encoder.encode(value).decode()
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:32]
+
+
+def parse_time(value: Any) -> float | None:
+    try:
+        moment = datetime.fromisoformat(value)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def format_time(moment: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+@lru_cache(maxsize=512)
+def _millis(text: str) -> int:
+    try:
+        number = parse_quantity(text) * 1000
+        # Without the bound, "1e999999" would be expanded into a million digits.
+        if abs(number) < 10**30:
+            return int(number.to_integral_value("ROUND_CEILING"))
+    except ArithmeticError:
+        pass
+    raise ValueError("not a quantity")
+
+
+def quantity(value: Any) -> int:
+    """A quantity in thousandths, the precision that the API server rounds resources to. Raises ValueError."""
+    text = str(value or 0).strip()
+    if len(text) > 64:
+        raise ValueError("not a quantity")
+    return _millis(text)
+
+
+def byte_count(value: Any) -> int:
+    return -(-quantity(value) // 1000)

@@ -1,0 +1,61 @@
+"""Label selectors, in the text form that kubectl takes."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from unstuck_core.objects import Json, map_at, maps_at
+
+_KEY = r"[A-Za-z0-9][\w./-]*"
+_TERM = re.compile(
+    rf"!\s*(?P<absent>{_KEY})"
+    rf"|(?P<key>{_KEY})(?:\s*(?P<sign>==?|!=)\s*(?P<value>[\w.-]*)|\s+(?P<word>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?"
+)
+_OPERATORS = {
+    "In": "{key} in ({values})",
+    "NotIn": "{key} notin ({values})",
+    "Exists": "{key}",
+    "DoesNotExist": "!{key}",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    key: str
+    values: frozenset[str] | None  # None stands for any value
+    negated: bool
+
+
+Selector = tuple[Term, ...]
+
+
+def parse(text: str) -> Selector:
+    terms = []
+    for part in re.split(r",(?![^(]*\))", text):
+        found = _TERM.fullmatch(part.strip())
+        if not found:
+            raise ValueError("must be a label selector, such as app=db or tier in (a,b)")
+        listed = found["value"] if found["sign"] else found["values"]
+        values = None if listed is None else frozenset(value.strip() for value in listed.split(","))
+        negated = bool(found["absent"]) or found["sign"] == "!=" or found["word"] == "notin"
+        terms.append(Term(found["absent"] or found["key"], values, negated))
+    return tuple(terms)
+
+
+def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
+    for term in selector:
+        if (term.key in labels and (term.values is None or labels[term.key] in term.values)) == term.negated:
+            return False
+    return True
+
+
+def as_text(selector: Json) -> str:
+    terms = [f"{key}={value}" for key, value in sorted(map_at(selector, "matchLabels").items())]
+    for term in maps_at(selector, "matchExpressions"):
+        form = _OPERATORS.get(str(term.get("operator")), "{key} ?")
+        terms.append(form.format(key=term.get("key"), values=",".join(term.get("values") or ())))
+    return ",".join(terms)
+
+
+def keys_of(selector: Json) -> set[str]:
+    return {*map_at(selector, "matchLabels"), *(term["key"] for term in maps_at(selector, "matchExpressions"))}

@@ -1,0 +1,267 @@
+"""The one decision on a StatefulSet update, for the webhook, the auditor and `plan`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from unstuck_core import annotations, stored
+from unstuck_core.annotations import Accept, Mode, accept_words, lowest, mode_of
+from unstuck_core.config import Config
+from unstuck_core.objects import (
+    Json,
+    annotations_of,
+    controller_of,
+    dig,
+    is_deleting,
+    labels_of,
+    namespace_of,
+    parse_time,
+    with_annotation,
+)
+from unstuck_core.sets import differences, managed_fields, messages, repeats, statefulset, table, wish
+from unstuck_core.sets.differences import Change, Difference
+from unstuck_core.sets.facts import Facts, known
+from unstuck_core.sets.messages import Cause
+from unstuck_core.sets.table import RESTARTING, Ruling
+from unstuck_core.stored import NewerFormat, Pending
+from unstuck_core.text import excerpt, quoted
+
+MAX_ANNOTATION_BYTES = 256 << 10
+# These change one thing and say nothing about the rest, so a write without the wish is no rollback.
+_EDITORS = frozenset({"", "kubectl-patch", "kubectl-edit", "kubectl-annotate"})
+# Operators that set no owner on their StatefulSets: a label, its value, and the kind that `owners` knows them by.
+_OPERATOR_LABELS = (("application", "spilo", "postgresql"),)
+
+
+class Verdict(StrEnum):
+    ALLOW = "allow"
+    REWRITE = "rewrite"
+    REFUSE = "refuse"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    verdict: Verdict
+    differences: Sequence[Difference] = ()
+    rulings: Sequence[Ruling] = ()
+    message: str = ""
+    causes: Sequence[Cause] = ()
+    status: int = 200
+    warnings: Sequence[str] = ()
+    admitted: Json | None = None  # the object to store, if it is not the incoming one
+    silent: bool = False  # the refusal is left to Kubernetes
+    overtaken: bool = False  # an earlier wish was dropped against its author's will
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What is known of an update beyond the two objects."""
+
+    field_manager: str = ""
+    # The acceptances to go by instead of all others. The auditor trusts only those that admission recorded.
+    granted: frozenset[str] | None = None
+
+
+def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, request: Request = Request()) -> Decision:
+    """Raises FactNeeded if the answer depends on a fact that is missing."""
+    try:
+        earlier = stored.pending_of(old)
+    except NewerFormat:
+        earlier = None
+    wanted, own = _wanted(old, new, earlier, config, request)
+    found = differences.between(old, wanted)
+    if any(d.change is Change.HISTORY_LIMIT for d in found) and not known(
+        facts.history_limit_frozen, "history_limit_frozen"
+    ):
+        found = [d for d in found if d.change is not Change.HISTORY_LIMIT]
+    if not found:
+        return _legal_update(old, new, earlier, own, config, now, request)
+
+    mode = lowest(config.mode, config.statefulsets.mode, mode_of(old), mode_of(new))
+    if mode is Mode.OFF or config.excludes(namespace_of(old)):
+        return _left_to_kubernetes(old, found, "kube-unstuck is off for this set")
+    if (operator := _operator(old)) and operator.lower() not in map(str.lower, config.statefulsets.owners):
+        return _left_to_kubernetes(
+            old, found, f"it belongs to a {quoted(operator)}, which is not in statefulsets.owners"
+        )
+    mode = lowest(mode, known(facts.namespace_mode, "namespace_mode"))
+    if mode is Mode.OFF:
+        return _left_to_kubernetes(old, found, "kube-unstuck is off for this namespace")
+
+    if mode is Mode.FIX and earlier and (repeated := _repeat(old, new, wanted, found, earlier, request)):
+        return repeated
+    if is_deleting(old):
+        advice = "The set is being deleted or recreated. Try again in a moment."
+        # Clients retry a 429 by themselves, and by then the new set stands.
+        return replace(_refuse(old, new, found, (), advice), status=429 if earlier else 403)
+
+    rulings = table.rule(found, old, wanted, facts)
+    needed = {ruling.needs for ruling in rulings if ruling.needs}
+    missing = needed - _accepted(old, wanted, earlier, config, now, request)
+    if Accept.LEAVE_DATA in missing:
+        missing.discard(Accept.RESTART_PODS)
+    if mode is Mode.REPORT:
+        return _refuse(old, new, found, rulings, _report_advice(rulings, missing))
+    if missing:
+        advice = messages.how_to_accept(old, missing, accept_words(old) | accept_words(new))
+        return _refuse(old, new, found, rulings, advice, objecting=True)
+
+    writer = managed_fields.find_writer(old, new, request.field_manager)
+    legal, pending = wish.split(old, wanted, found, writer.manager)
+    pending.accepted = sorted(map(str, needed))
+    admitted = wish.record(_keep_previous(old, legal, config, now), pending, writer)
+    if obstacle := _obstacle(old, wanted, admitted, rulings, facts):
+        return _refuse(old, new, found, rulings, obstacle)
+    warnings = messages.promise(old, rulings, pending)
+    if earlier:
+        warnings.append(f"This replaces the change that was pending ({excerpt(', '.join(earlier.changes))}).")
+    return Decision(Verdict.REWRITE, found, rulings, "\n".join(warnings), warnings=warnings, admitted=admitted)
+
+
+def _wanted(old: Json, new: Json, earlier: Pending | None, config: Config, request: Request) -> tuple[Json, bool]:
+    """What the writer is asking for, and whether it is the author of the earlier wish."""
+    if not earlier:
+        return new, False
+    writer = managed_fields.find_writer(old, new, request.field_manager)
+    if writer.manager != earlier.manager or writer.manager in _EDITORS:
+        return new, False
+    if not writer.applies and annotations.PENDING not in annotations_of(new):
+        return new, True  # a replace: nothing was merged
+    # The auditor can tell Helm's repeat from its rollback, by the release's manifest.
+    checked_later = "helm" in writer.manager and config.check_mode("helm-pending") is not Mode.OFF
+    stated = managed_fields.stated_by(new, writer)
+    return repeats.intended(old, new, earlier, stated, keep_if_unsure=checked_later), True
+
+
+def _legal_update(
+    old: Json, new: Json, earlier: Pending | None, own: bool, config: Config, now: float, request: Request
+) -> Decision:
+    """Kubernetes accepts this as it is. Only kube-unstuck's own annotations may need care."""
+    admitted = new if request.field_manager in _EDITORS - {""} else _keep_previous(old, new, config, now)
+    note = ""
+    if earlier and annotations_of(new).get(annotations.PENDING) in (None, annotations_of(old)[annotations.PENDING]):
+        if own or annotations.PENDING not in annotations_of(new):
+            note = messages.ROLLED_BACK
+        elif wish.is_overtaken(new, earlier):
+            note = messages.OVERTAKEN
+    if note:
+        admitted = with_annotation(admitted, annotations.PENDING, None)
+    return Decision(
+        Verdict.ALLOW,
+        warnings=[f"{messages.title(old)}: {note}."] if note else (),
+        admitted=None if admitted is new else admitted,
+        overtaken=note == messages.OVERTAKEN,
+    )
+
+
+def _repeat(
+    old: Json, new: Json, wanted: Json, found: list[Difference], earlier: Pending, request: Request
+) -> Decision | None:
+    writer = managed_fields.find_writer(old, new, request.field_manager)
+    legal, pending = wish.split(old, wanted, found, writer.manager)
+    same_held = (pending.template, pending.labels, pending.base) == (earlier.template, earlier.labels, earlier.base)
+    if not same_held or differences.between(wish.join(legal, earlier), wanted):
+        return None
+    warning = f"{messages.title(old)}: this change is already pending. {messages.follow(old)}"
+    if previous := annotations_of(old).get(annotations.PREVIOUS):
+        legal = with_annotation(legal, annotations.PREVIOUS, previous)
+    return Decision(
+        Verdict.REWRITE, found, (), warning, warnings=[warning], admitted=wish.record(legal, earlier, writer)
+    )
+
+
+def _recent_previous(old: Json, config: Config, now: float) -> stored.Previous | None:
+    try:
+        previous = stored.previous_of(old)
+    except NewerFormat:
+        return None
+    return previous if previous and now - (parse_time(previous.at) or 0) < config.statefulsets.rollback_window else None
+
+
+def _keep_previous(old: Json, new: Json, config: Config, now: float) -> Json:
+    """`kubectl replace` drops every annotation that the manifest lacks, and with this one the way back."""
+    if annotations.PREVIOUS in annotations_of(new) or not _recent_previous(old, config, now):
+        return new
+    return with_annotation(new, annotations.PREVIOUS, annotations_of(old)[annotations.PREVIOUS])
+
+
+def _accepted(
+    old: Json, wanted: Json, earlier: Pending | None, config: Config, now: float, request: Request
+) -> set[str]:
+    if request.granted is not None:
+        words = set(request.granted)
+    elif (previous := _recent_previous(old, config, now)) and previous.fields == statefulset.fingerprint(wanted):
+        words = set(Accept)
+    else:
+        words = {
+            *accept_words(old),
+            *accept_words(wanted),
+            *config.statefulsets.accept,
+            *(earlier.accepted if earlier else ()),
+        }
+    return words | {Accept.RESTART_PODS} if Accept.LEAVE_DATA in words else words
+
+
+def _operator(old: Json) -> str | None:
+    if owner := controller_of(old):
+        return str(owner.get("kind"))
+    return next((kind for key, value, kind in _OPERATOR_LABELS if labels_of(old).get(key) == value), None)
+
+
+def _obstacle(old: Json, wanted: Json, admitted: Json, rulings: list[Ruling], facts: Facts) -> str | None:
+    """Why the promise could not be kept."""
+    try:
+        stored.pending_of(old)
+        stored.previous_of(old)
+    except NewerFormat as error:
+        return f"It cannot be made, because {error}. Upgrade kube-unstuck, or remove the annotation."
+    if finalizers := dig(wanted, "metadata", "finalizers"):
+        return (
+            f"The set must be recreated for this, and its finalizer {quoted(finalizers[0])} would keep the name taken. "
+            "Have the finalizer removed first."
+        )
+    if any(ruling.effect in RESTARTING for ruling in rulings) and not statefulset.rolls_every_pod(wanted):
+        strategy = "partitioned" if statefulset.partition(wanted) else "OnDelete"
+        return (
+            f"Pods must be replaced for this, but spec.updateStrategy is {strategy}. "
+            "Use RollingUpdate with no partition."
+        )
+    if sum(len(f"{key}{value}".encode()) for key, value in annotations_of(admitted).items()) > MAX_ANNOTATION_BYTES:
+        return (
+            f"With {annotations.PENDING}, the set's annotations would pass Kubernetes' limit of 256 KiB. "
+            "Shorten them or the pod template; server-side apply needs no last-applied annotation."
+        )
+    if not known(facts.auditor_leads, "auditor_leads"):
+        return (
+            "No kube-unstuck auditor holds the Lease, so nobody would carry this out. Check its pods and apply again."
+        )
+    if error_text := known(facts.create_error, "create_error", wanted):
+        return f"The set could not be created as asked: {excerpt(error_text, 1000)}"
+    return None
+
+
+def _report_advice(rulings: list[Ruling], missing: set[Accept]) -> str:
+    effects = "; ".join(dict.fromkeys(ruling.effect for ruling in rulings))
+    needs = f", once {annotations.ACCEPT} holds {','.join(sorted(missing))}" if missing else ""
+    return (
+        "Kubernetes does not allow this, and kube-unstuck is in mode report here. "
+        f"In mode fix it would make the change{needs}: {effects}."
+    )
+
+
+def _refuse(
+    old: Json, new: Json, found: list[Difference], rulings: Sequence[Ruling], advice: str, *, objecting: bool = False
+) -> Decision:
+    if objecting:
+        causes = [messages.objection(r) if r.needs else messages.statement(r.difference) for r in rulings]
+    else:
+        causes = [messages.statement(difference) for difference in found]
+    message, spoken = messages.refusal(old, causes, advice)
+    # `kubectl apply --force` and Flux answer a 422 by deleting the set, which here would take the claims with it.
+    status = 403 if statefulset.deletes_claims(old) or statefulset.deletes_claims(new) else 422
+    return Decision(Verdict.REFUSE, found, rulings, message, spoken, status)
+
+
+def _left_to_kubernetes(old: Json, found: list[Difference], why: str) -> Decision:
+    message = f"{messages.title(old)}: Kubernetes will refuse this itself, because {why}."
+    return Decision(Verdict.REFUSE, found, message=message, silent=True)

@@ -1,0 +1,123 @@
+"""What differs between two versions of a StatefulSet, among the fields that Kubernetes freezes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from unstuck_core import selectors
+from unstuck_core.objects import Json, dig, map_at, name_of
+from unstuck_core.sets.statefulset import (
+    CLAIM_TEMPLATES,
+    CLASS_ANNOTATION,
+    HISTORY_LIMIT,
+    class_of,
+    frozen_fields,
+    requested_size,
+    templates_by_name,
+)
+
+
+class Change(StrEnum):
+    GROW = "grow"
+    SHRINK = "shrink"
+    CLAIM_METADATA = "claim-metadata"
+    CLAIM_ORDER = "claim-order"
+    CLAIM_SPEC = "claim-spec"
+    STORAGE_CLASS = "storage-class"
+    ADD_CLAIM = "add-claim"
+    DROP_CLAIM = "drop-claim"
+    SELECTOR = "selector"
+    SERVICE_NAME = "service-name"
+    POD_MANAGEMENT = "pod-management"
+    HISTORY_LIMIT = "history-limit"
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    change: Change
+    spec_field: str  # the field of the set's spec that it lies in
+    old: Any
+    new: Any
+    template: str = ""  # the claim template, if it lies in one
+    path: tuple[str, ...] = ()  # and where in that template
+
+    @property
+    def field(self) -> str:
+        return ".".join((f"spec.{self.spec_field}" + (f"[{self.template}]" if self.template else ""), *self.path))
+
+
+_SCALARS = {
+    "serviceName": Change.SERVICE_NAME,
+    "podManagementPolicy": Change.POD_MANAGEMENT,
+    HISTORY_LIMIT: Change.HISTORY_LIMIT,
+}
+_SIZE = ("spec", "resources", "requests", "storage")
+_CLASS_PATHS = (("spec", "storageClassName"), ("metadata", "annotations", CLASS_ANNOTATION))
+
+
+def between(old: Json, new: Json) -> list[Difference]:
+    before, after = frozen_fields(old), frozen_fields(new)
+    found = []
+    if before["selector"] != after["selector"]:
+        texts = selectors.as_text(before["selector"]), selectors.as_text(after["selector"])
+        found.append(Difference(Change.SELECTOR, "selector", *texts))
+    found += [
+        Difference(kind, key, before[key], after[key]) for key, kind in _SCALARS.items() if before[key] != after[key]
+    ]
+    if before[CLAIM_TEMPLATES] != after[CLAIM_TEMPLATES]:
+        found += _claim_differences(old, new, before[CLAIM_TEMPLATES], after[CLAIM_TEMPLATES])
+    return found
+
+
+def _claim_differences(old: Json, new: Json, before: list[Json], after: list[Json]) -> list[Difference]:
+    # The forms that are compared hold sizes as numbers; messages show them as they were written.
+    old_written, new_written = templates_by_name(old), templates_by_name(new)
+    old_forms, new_forms = ({name_of(form): form for form in forms} for forms in (before, after))
+    found = []
+    for name, form in old_forms.items():
+        if name not in new_forms:
+            found.append(Difference(Change.DROP_CLAIM, CLAIM_TEMPLATES, name, None, name))
+        elif form != new_forms[name]:
+            found += _template_differences(name, form, new_forms[name], old_written[name], new_written[name])
+    found += [
+        Difference(Change.ADD_CLAIM, CLAIM_TEMPLATES, None, name, name) for name in new_forms if name not in old_forms
+    ]
+    reordered = [name for name in old_forms if name in new_forms] != [name for name in new_forms if name in old_forms]
+    # With nothing else found, a name is listed twice and only the copy that the controller ignores has changed.
+    if reordered or not found:
+        names = (",".join(map(name_of, forms)) for forms in (before, after))
+        found.append(Difference(Change.CLAIM_ORDER, CLAIM_TEMPLATES, next(names), next(names)))
+    return found
+
+
+def _template_differences(name: str, before: Json, after: Json, old: Json, new: Json) -> Iterator[Difference]:
+    class_seen = False
+    for path in _differing_paths(before, after, ()):
+        values = dig(old, *path), dig(new, *path)
+        if path == _SIZE:
+            change = Change.GROW if (requested_size(after) or 0) > (requested_size(before) or 0) else Change.SHRINK
+        elif path in _CLASS_PATHS:
+            if class_seen:
+                continue
+            class_seen, change, values = True, Change.STORAGE_CLASS, (class_of(old), class_of(new))
+        elif path[:2] in (("metadata", "labels"), ("metadata", "annotations")):
+            change, values = Change.CLAIM_METADATA, (dig(before, *path), dig(after, *path))
+        else:
+            change = Change.CLAIM_SPEC
+            values = tuple(
+                dig(form, *path) if value is None else value
+                for form, value in zip((before, after), values, strict=True)
+            )
+        yield Difference(change, CLAIM_TEMPLATES, values[0], values[1], name, path)
+
+
+def _differing_paths(before: Json, after: Json, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for key in {**before, **after}:
+        one, other = before.get(key), after.get(key)
+        if one == other:
+            continue
+        if isinstance(one, dict | None) and isinstance(other, dict | None):
+            yield from _differing_paths(map_at(before, key), map_at(after, key), (*path, key))
+        else:
+            yield (*path, key)

@@ -1,0 +1,118 @@
+"""A StatefulSet's frozen fields, in the form in which Kubernetes compares them, and the names it derives."""
+
+import re
+from typing import Any
+
+from unstuck_core.objects import Json, annotations_of, dig, digest, map_at, maps_at, name_of, quantity, text_at
+
+HISTORY_LIMIT = "revisionHistoryLimit"
+CLAIM_TEMPLATES = "volumeClaimTemplates"
+FROZEN = ("selector", "serviceName", "podManagementPolicy", HISTORY_LIMIT, CLAIM_TEMPLATES)
+TEMPLATE = ("spec", "template")
+TEMPLATE_LABELS = (*TEMPLATE, "metadata", "labels")
+WHEN_DELETED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+# The old way to name a class. It still wins over the field, and cannot change on a claim.
+CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+_NUMBERED = re.compile(r"(.+)-([0-9]+)")
+
+
+def frozen_fields(statefulset: Json) -> Json:
+    """With defaults filled in, empty values dropped and quantities as numbers, so that equal means legal.
+
+    `previous` stores a digest of this: a change to its form needs a new format version.
+    """
+    spec = map_at(statefulset, "spec")
+    limit = spec.get(HISTORY_LIMIT)
+    return {
+        "selector": _pruned(spec.get("selector") or {}),
+        "serviceName": spec.get("serviceName") or "",
+        "podManagementPolicy": spec.get("podManagementPolicy") or "OrderedReady",
+        HISTORY_LIMIT: 10 if limit is None else limit,
+        CLAIM_TEMPLATES: [_claim_template(template) for template in claim_templates(statefulset)],
+    }
+
+
+def fingerprint(statefulset: Json) -> str:
+    """Leaves out the history limit, which needs no acceptance and changes freely on newer clusters."""
+    return digest({**frozen_fields(statefulset), HISTORY_LIMIT: None})
+
+
+def _claim_template(template: Json) -> Json:
+    spec = _pruned(map_at(template, "spec"))
+    spec.setdefault("volumeMode", "Filesystem")
+    for amounts in map_at(spec, "resources").values():
+        if isinstance(amounts, dict):
+            amounts.update({name: quantity(amount) for name, amount in amounts.items()})
+    status = _pruned(map_at(template, "status"))
+    status.setdefault("phase", "Pending")
+    metadata = {key: value for key, value in map_at(template, "metadata").items() if value}
+    for key in ("labels", "annotations"):
+        if key in metadata:
+            metadata[key] = {name: value or "" for name, value in metadata[key].items()}
+    return {"metadata": metadata, "spec": spec, "status": status}
+
+
+def _pruned(value: Any) -> Any:
+    if isinstance(value, dict):
+        kept = {}
+        for key, item in value.items():
+            item = _pruned(item)
+            if item is not None and item != {} and item != []:
+                kept[key] = item
+        return kept
+    return [_pruned(item) for item in value] if isinstance(value, list) else value
+
+
+def claim_templates(statefulset: Json) -> list[Json]:
+    return maps_at(statefulset, "spec", CLAIM_TEMPLATES)
+
+
+def templates_by_name(statefulset: Json) -> dict[str, Json]:
+    return {name_of(template): template for template in claim_templates(statefulset)}
+
+
+def requested_size(claim: Json) -> Any:
+    return dig(claim, "spec", "resources", "requests", "storage")
+
+
+def class_of(claim: Json) -> str | None:
+    """None asks for the default class, and "" for no class."""
+    found: str | None = annotations_of(claim).get(CLASS_ANNOTATION, dig(claim, "spec", "storageClassName"))
+    return found
+
+
+def split_ordinal(name: str) -> tuple[str, int] | None:
+    found = _NUMBERED.fullmatch(name)
+    return (found[1], int(found[2])) if found else None
+
+
+def ordinal_in(prefix: str, name: str) -> int | None:
+    """The n of a name that is `<prefix>-<n>`."""
+    parts = split_ordinal(name)
+    return parts[1] if parts and parts[0] == prefix else None
+
+
+def ordinals(statefulset: Json) -> range:
+    start, replicas = dig(statefulset, "spec", "ordinals", "start") or 0, dig(statefulset, "spec", "replicas")
+    return range(start, start + (1 if replicas is None else replicas))
+
+
+def deletes_claims(statefulset: Json) -> bool:
+    return text_at(statefulset, *WHEN_DELETED) == "Delete"
+
+
+def partition(statefulset: Json) -> int:
+    return dig(statefulset, "spec", "updateStrategy", "rollingUpdate", "partition") or 0
+
+
+def rolls_every_pod(statefulset: Json) -> bool:
+    return text_at(statefulset, "spec", "updateStrategy", "type") != "OnDelete" and not partition(statefulset)
+
+
+def is_rolled_out(statefulset: Json) -> bool:
+    status, replicas = map_at(statefulset, "status"), len(ordinals(statefulset))
+    return (
+        status.get("observedGeneration") == dig(statefulset, "metadata", "generation")
+        and status.get("availableReplicas", 0) >= replicas
+        and (status.get("updatedReplicas", 0) >= replicas or not rolls_every_pod(statefulset))
+    )

@@ -1,0 +1,170 @@
+"""The change table: what each difference needs, and what is then done about it."""
+
+import posixpath
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from unstuck_core.annotations import Accept
+from unstuck_core.objects import Json, map_at, maps_at, name_of, quantity, text_at
+from unstuck_core.sets.differences import Change, Difference
+from unstuck_core.sets.facts import Claim, Facts, known
+from unstuck_core.sets.statefulset import TEMPLATE, ordinal_in, templates_by_name
+from unstuck_core.text import quoted
+
+
+class Effect(StrEnum):
+    NONE = "claims and pods stay as they are"
+    GROW = "claims grow"
+    RELABEL = "additions and new values reach existing claims"
+    REMAKE = "the claims, which never bound, and their pods are made anew"
+    ROLL = "pods roll, one at a time"
+    REPLACE = "pods are replaced, one at a time"
+    NEW_ONLY = "existing claims stay as they are"
+    LEAVE = "pods are replaced, one at a time, and the old claims stay"
+
+
+RESTARTING = frozenset({Effect.REMAKE, Effect.ROLL, Effect.REPLACE, Effect.LEAVE})
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One difference, and all that a row may ask about it."""
+
+    difference: Difference
+    old: Json
+    new: Json
+    facts: Facts
+    remade: set[str] = field(default_factory=set)  # the templates whose claims are made anew
+
+    def claims(self) -> list[Claim]:
+        prefix = f"{self.difference.template}-{name_of(self.old)}"
+        return [claim for claim in known(self.facts.claims, "claims") if ordinal_in(prefix, claim.name) is not None]
+
+    def wanted_class(self) -> str | None:
+        wanted: str | None = self.difference.new
+        return known(self.facts.classes, "classes").default if wanted is None else wanted
+
+
+# A condition gives None if it holds, else the reason why it does not.
+Condition = Callable[[Case], str | None]
+
+
+def _all_can_grow(case: Case) -> str | None:
+    if case.difference.template in case.remade:
+        return None
+    for claim in case.claims():
+        if claim.size >= quantity(case.difference.new):
+            continue
+        if not claim.bound:
+            return f"{claim.name} is not bound"
+        if not claim.storage_class:
+            return f"{claim.name} has no storage class"
+        if claim.storage_class not in known(case.facts.classes, "classes").expanding:
+            return f"the storage class {quoted(claim.storage_class)} does not allow volume expansion"
+    return None
+
+
+def _all_have_the_class(case: Case) -> str | None:
+    other = next((claim for claim in case.claims() if (claim.storage_class or "") != (case.wanted_class() or "")), None)
+    return f"{other.name} has the class {quoted(other.storage_class or '')}" if other else None
+
+
+def _none_holds_data(case: Case) -> str | None:
+    held = next((claim for claim in case.claims() if claim.may_hold_data), None)
+    return f"{held.name} may hold data in the class {quoted(held.storage_class or '')}" if held else None
+
+
+def _hides_no_data(case: Case) -> str | None:
+    added = case.difference.template
+    volumes = maps_at(case.old, *TEMPLATE, "spec", "volumes")
+    claims = {*templates_by_name(case.old), *(text_at(v, "name") for v in volumes if v.get("persistentVolumeClaim"))}
+    if added in claims:
+        return "it takes the name of a volume that is a claim"
+    for container, path, volume in _mounts(case.new):
+        if volume != added:
+            continue
+        # A mount below a claim's mount hides whatever the claim holds there.
+        over = [
+            (p, v) for c, p, v in _mounts(case.old) if c == container and f"{path}/".startswith(p.rstrip("/") + "/")
+        ]
+        over += [(p, v) for _, p, v in _mounts(case.old) if p == path and not over]
+        if over and (hidden := max(over)[1]) in claims:
+            return f"its mount at {quoted(path)} hides data of the claim {quoted(hidden)}"
+    return None
+
+
+def _mounts(statefulset: Json) -> list[tuple[str, str, str]]:
+    pod = map_at(statefulset, *TEMPLATE, "spec")
+    return [
+        (text_at(container, "name"), posixpath.normpath("/" + text_at(mount, key).lstrip("/")), text_at(mount, "name"))
+        for container in (*maps_at(pod, "initContainers"), *maps_at(pod, "containers"))
+        for kind, key in (("volumeMounts", "mountPath"), ("volumeDevices", "devicePath"))
+        for mount in maps_at(container, kind)
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    change: Change
+    when: Condition | None
+    needs: Accept | None
+    effect: Effect
+
+
+# For each difference, the first row that matches counts.
+ROWS = (
+    Row(Change.GROW, _all_can_grow, None, Effect.GROW),
+    Row(Change.CLAIM_METADATA, None, None, Effect.RELABEL),
+    Row(Change.CLAIM_ORDER, None, None, Effect.NONE),
+    Row(Change.POD_MANAGEMENT, None, None, Effect.NONE),
+    Row(Change.HISTORY_LIMIT, None, None, Effect.NONE),
+    Row(Change.STORAGE_CLASS, _all_have_the_class, None, Effect.NONE),
+    Row(Change.STORAGE_CLASS, _none_holds_data, Accept.RESTART_PODS, Effect.REMAKE),
+    Row(Change.SELECTOR, None, Accept.RESTART_PODS, Effect.ROLL),
+    Row(Change.SERVICE_NAME, None, Accept.RESTART_PODS, Effect.ROLL),
+    Row(Change.ADD_CLAIM, _hides_no_data, Accept.RESTART_PODS, Effect.REPLACE),
+    Row(Change.SHRINK, None, Accept.NEW_CLAIMS_ONLY, Effect.NEW_ONLY),
+    Row(Change.GROW, None, Accept.NEW_CLAIMS_ONLY, Effect.NEW_ONLY),
+    Row(Change.STORAGE_CLASS, None, Accept.NEW_CLAIMS_ONLY, Effect.NEW_ONLY),
+    Row(Change.CLAIM_SPEC, None, Accept.NEW_CLAIMS_ONLY, Effect.NEW_ONLY),
+    Row(Change.DROP_CLAIM, None, Accept.LEAVE_DATA, Effect.LEAVE),
+    Row(Change.ADD_CLAIM, None, Accept.LEAVE_DATA, Effect.LEAVE),
+)
+_ROWS_OF = {change: [row for row in ROWS if row.change is change] for change in Change}
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    difference: Difference
+    needs: Accept | None
+    effect: Effect
+    why: str = ""  # why the row before this one did not match
+    wrong_classes: tuple[str | None, ...] = ()  # of the claims that are made anew
+
+
+def rule(differences: list[Difference], old: Json, new: Json, facts: Facts) -> list[Ruling]:
+    remade: set[str] = set()
+    rulings = {}
+    # Classes first: a claim that is made anew need not be able to grow.
+    for index, difference in sorted(
+        enumerate(differences), key=lambda pair: pair[1].change is not Change.STORAGE_CLASS
+    ):
+        rulings[index] = ruling = _first_match(Case(difference, old, new, facts, remade))
+        if ruling.effect is Effect.REMAKE:
+            remade.add(difference.template)
+    return [rulings[index] for index in range(len(differences))]
+
+
+def _first_match(case: Case) -> Ruling:
+    why = ""
+    *conditional, row = _ROWS_OF[case.difference.change]
+    for candidate in conditional:
+        if not (candidate.when and (reason := candidate.when(case))):
+            row = candidate
+            break
+        why = reason
+    wrong: set[str | None] = set()
+    if row.effect is Effect.REMAKE:
+        wrong = {claim.storage_class for claim in case.claims()} - {case.wanted_class()}
+    return Ruling(case.difference, row.needs, row.effect, why, tuple(sorted(wrong, key=str)))

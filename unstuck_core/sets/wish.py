@@ -1,0 +1,70 @@
+"""Splitting a wanted set into a legal update and a pending rest, and joining the two again."""
+
+from unstuck_core import annotations, selectors, stored
+from unstuck_core.objects import Json, dig, digest, map_at, uid_of, with_annotation, with_value
+from unstuck_core.sets import managed_fields
+from unstuck_core.sets.differences import Change, Difference
+from unstuck_core.sets.managed_fields import Writer
+from unstuck_core.sets.statefulset import FROZEN, TEMPLATE, TEMPLATE_LABELS
+from unstuck_core.stored import Pending
+
+PENDING_PATH = ("metadata", "annotations", annotations.PENDING)
+_KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
+
+
+def split(old: Json, wanted: Json, differences: list[Difference], manager: str) -> tuple[Json, Pending]:
+    changes = list(dict.fromkeys(difference.change for difference in differences))
+    fields = {difference.spec_field: dig(wanted, "spec", difference.spec_field) for difference in differences}
+    pending = Pending(uid=uid_of(old), fields=fields, changes=list(map(str, changes)), manager=manager)
+    legal = wanted
+    for key in fields:
+        legal = with_value(legal, ("spec", key), dig(old, "spec", key))
+    if Change.ADD_CLAIM in changes or Change.DROP_CLAIM in changes:
+        pending.template = map_at(wanted, *TEMPLATE)
+        legal = with_value(legal, TEMPLATE, dig(old, *TEMPLATE))
+    elif Change.SELECTOR in changes:
+        pending.labels = map_at(wanted, *TEMPLATE_LABELS)
+        for key in selectors.keys_of(map_at(old, "spec", "selector")):
+            legal = with_value(legal, (*TEMPLATE_LABELS, key), dig(old, *TEMPLATE_LABELS, key))
+    pending.base = _base(legal, pending)
+    return legal, pending
+
+
+def record(legal: Json, pending: Pending, writer: Writer) -> Json:
+    admitted = with_annotation(legal, annotations.PENDING, stored.encode(pending))
+    if writer.applies:
+        # Argo CD's server-side diff ignores what the applier does not own, and would call the set synced.
+        # Owning it also makes an apply of the old manifest remove it.
+        entries = managed_fields.give(managed_fields.entries_of(admitted), PENDING_PATH, writer)
+        admitted = with_value(admitted, ("metadata", "managedFields"), entries)
+    return admitted
+
+
+def join(live: Json, pending: Pending) -> Json:
+    """The set as it was asked for."""
+    wanted = with_annotation(live, annotations.PENDING, None)
+    for key in FROZEN:
+        if key in pending.fields:
+            wanted = with_value(wanted, ("spec", key), pending.fields[key])
+    if pending.template is not None:
+        return with_value(wanted, TEMPLATE, pending.template)
+    return wanted if pending.labels is None else with_value(wanted, TEMPLATE_LABELS, pending.labels)
+
+
+def held_path(pending: Pending) -> tuple[str, ...] | None:
+    return TEMPLATE if pending.template is not None else TEMPLATE_LABELS if pending.labels is not None else None
+
+
+def _base(statefulset: Json, pending: Pending) -> str:
+    path = held_path(pending)
+    return digest(map_at(statefulset, *path)) if path else ""
+
+
+def is_overtaken(statefulset: Json, pending: Pending) -> bool:
+    """Whether the part that the wish holds has changed under it, so that making it would undo that change."""
+    return _base(statefulset, pending) != pending.base
+
+
+def for_create(statefulset: Json) -> Json:
+    metadata = {key: value for key, value in map_at(statefulset, "metadata").items() if key in _KEPT_METADATA}
+    return {"metadata": metadata, "spec": statefulset["spec"]}

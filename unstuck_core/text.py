@@ -1,0 +1,48 @@
+"""Putting values, users' text among them, into messages."""
+
+import shlex
+
+_SIZE_UNITS = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+_TIME_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+
+
+def printable(text: str) -> str:
+    """One line, with everything that could steer a terminal or forge a log line escaped."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def excerpt(text: str, limit: int = 300) -> str:
+    return printable(text if len(text) <= limit else text[: limit - 3] + "...")
+
+
+def quoted(text: str) -> str:
+    return f'"{excerpt(text)}"'
+
+
+def command(*words: str) -> str:
+    """A command line that is safe to paste into a shell."""
+    return shlex.join(printable(word) for word in words)
+
+
+def kubectl(namespace: str, *words: str) -> str:
+    return command("kubectl", *(("-n", namespace) if namespace else ()), *words)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def size(number: float) -> str:
+    power = 0
+    while number >= 1024 and power < len(_SIZE_UNITS) - 1:
+        number, power = number / 1024, power + 1
+    return f"{number:.1f}".removesuffix(".0") + _SIZE_UNITS[power]
+
+
+def age(seconds: float) -> str:
+    for unit, length in _TIME_UNITS:
+        if seconds >= 2 * length or seconds == length:
+            return f"{seconds // length:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"

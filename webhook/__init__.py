@@ -1,0 +1,1 @@
+"""The admission server. Internal."""

@@ -1,0 +1,96 @@
+"""/mutate: refuse an update with a remedy, or rewrite it into a legal one."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+from unstuck_core import logs
+from unstuck_core.annotations import Mode
+from unstuck_core.kube import events
+from unstuck_core.kube.client import KubeError
+from unstuck_core.kube.resources import STATEFUL_SET, Ref
+from unstuck_core.objects import Json, namespace_of
+from unstuck_core.sets import differences, messages, statefulset
+from unstuck_core.sets.decide import Decision, Request, Verdict, decide
+from unstuck_core.sets.facts import FactNeeded, Facts
+from unstuck_core.sets.inquiry import Inquiry
+from webhook import metrics, review
+from webhook.review import Review
+
+_FACT_SECONDS = 8  # the API server waits 10
+_REMEMBER_SECONDS = 2
+_REMEMBER_COUNT = 1024
+_IN_MODE_FIX = Facts(namespace_mode=Mode.FIX)
+
+
+@dataclass
+class Mutator:
+    inquiry: Inquiry
+    _unrestricted: dict[str, float] = field(default_factory=dict)  # namespaces lately seen in mode fix, until when
+    _recording: set[asyncio.Task[None]] = field(default_factory=set)
+
+    async def answer(self, asked: Review) -> Json:
+        """Any failure leaves plain Kubernetes."""
+        if not (sets := asked.sets()):
+            return review.allow()
+        old, new = sets
+        request = Request(asked.options.field_manager if asked.options else "")
+        try:
+            decision = self._from_memory(old, new, request) or await self._from_the_cluster(old, new, request)
+        except (KubeError, TimeoutError) as error:
+            return _unchecked(old, new, str(error) or "the API server did not answer in time")
+        except Exception as error:
+            logs.bug("could not decide, and left the update to Kubernetes", error, object=messages.title(old))
+            return review.allow()
+
+        verdict = Verdict.ALLOW if decision.silent else decision.verdict
+        for change in {difference.change for difference in decision.differences} or (metrics.NO_CHANGE,):
+            metrics.ADMISSIONS[change, verdict].inc()
+        if decision.message:
+            user = asked.user_info.username if asked.user_info else ""
+            logs.info(decision.message, verdict=verdict, user=user, dryRun=bool(asked.dry_run))
+        if decision.overtaken and not asked.dry_run:
+            self._record_drop(old)
+        if verdict is Verdict.REFUSE:
+            return review.refuse(old, decision.status, decision.message, decision.causes)
+        return review.rewrite(new, decision.admitted, decision.warnings) if decision.admitted else review.allow()
+
+    def _from_memory(self, old: Json, new: Json, request: Request) -> Decision | None:
+        """A client that retries a refused update in a loop must not cost the API server a read each time.
+
+        What is remembered can only word a refusal: a rewrite always needs further facts, and reads them all afresh.
+        """
+        if self._unrestricted.get(namespace_of(old), 0) < time.monotonic():
+            return None
+        try:
+            decision = decide(old, new, _IN_MODE_FIX, self.inquiry.config, time.time(), request)
+        except FactNeeded:
+            return None
+        return decision if decision.verdict is not Verdict.REWRITE else None
+
+    async def _from_the_cluster(self, old: Json, new: Json, request: Request) -> Decision:
+        async with asyncio.timeout(_FACT_SECONDS):
+            decision, facts = await self.inquiry.decide(old, new, Facts(), request)
+        if len(self._unrestricted) >= _REMEMBER_COUNT:
+            self._unrestricted.clear()
+        if facts.namespace_mode is Mode.FIX:
+            self._unrestricted[namespace_of(old)] = time.monotonic() + _REMEMBER_SECONDS
+        return decision
+
+    def _record_drop(self, old: Json) -> None:
+        about = Ref.to(STATEFUL_SET, old)
+        task = asyncio.create_task(
+            events.record(self.inquiry.kube, about, "ChangeDropped", messages.OVERTAKEN, warning=True)
+        )
+        self._recording.add(task)
+        task.add_done_callback(self._recording.discard)
+
+
+def _unchecked(old: Json, new: Json, cause: str) -> Json:
+    logs.warning("could not read the facts for a change", object=messages.title(old), error=cause)
+    found = [d for d in differences.between(old, new) if d.change is not differences.Change.HISTORY_LIMIT]
+    if found and statefulset.deletes_claims(old):
+        # Kubernetes' own 422 would invite a forcing client to delete the set, and its claims with it.
+        advice = f"kube-unstuck could not check this: {cause}"
+        return review.refuse(old, 403, *messages.refusal(old, list(map(messages.statement, found)), advice))
+    return review.allow([f"kube-unstuck could not check this change, and left it to Kubernetes: {cause}"])

@@ -1,0 +1,133 @@
+"""The AdmissionReview wire format."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from unstuck_core.objects import Json, name_of
+from unstuck_core.sets import shape
+from unstuck_core.sets.messages import Cause
+from unstuck_core.text import excerpt
+
+_REASONS = {403: "Forbidden", 422: "Invalid", 429: "TooManyRequests"}
+_MAX_WARNINGS = 8
+
+
+class BadReview(Exception):
+    pass
+
+
+class User(Struct):
+    username: str = ""
+    uid: str = ""
+    groups: list[str] | None = None
+    extra: dict[str, list[str]] | None = None
+
+
+class Kind(Struct):
+    kind: str = "StatefulSet"
+
+
+class Options(Struct, rename="camel"):
+    field_manager: str = ""
+
+
+class Review(Struct, rename="camel"):
+    uid: Annotated[str, Meta(min_length=1)]
+    operation: str
+    kind: Kind | None = None
+    user_info: User | None = None
+    object: Json | None = None
+    old_object: Json | None = None
+    options: Options | None = None
+    dry_run: bool | None = None
+
+    def sets(self) -> tuple[Json, Json] | None:
+        """The old and the new set, if this is an update of one."""
+        if self.operation == "UPDATE" and self.old_object and self.object and self.is_statefulset:
+            return self.old_object, self.object
+        return None
+
+    @property
+    def is_statefulset(self) -> bool:
+        return self.kind is None or self.kind.kind == "StatefulSet"
+
+
+class _Envelope(Struct, rename="camel"):
+    api_version: Literal["admission.k8s.io/v1"]
+    kind: Literal["AdmissionReview"]
+    request: Review
+
+
+_decoder = msgspec.json.Decoder(_Envelope)
+
+
+def parse(body: bytes) -> Review:
+    try:
+        review = _decoder.decode(body).request
+    except ValueError as error:
+        raise BadReview(excerpt(str(error))) from None
+    except RecursionError:
+        raise BadReview("it is nested too deeply") from None
+    if review.is_statefulset and review.operation in ("CREATE", "UPDATE"):
+        _check("object", review.object)
+        if review.operation == "UPDATE":
+            _check("oldObject", review.old_object)
+    return review
+
+
+def _check(field: str, statefulset: Json | None) -> None:
+    try:
+        shape.check(statefulset)
+    except shape.Malformed as error:
+        raise BadReview(f"request.{field} is no StatefulSet: {error}") from None
+
+
+def encode(review: Review, response: Json) -> bytes:
+    response["uid"] = review.uid
+    return msgspec.json.encode({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+
+
+def allow(warnings: Sequence[str] = ()) -> Json:
+    if len(warnings) > _MAX_WARNINGS:  # the API server drops the last ones past 4 KiB, and those matter most
+        warnings = [*warnings[:4], f"... and {len(warnings) - 7} more differences.", *warnings[-3:]]
+    return {"allowed": True, "warnings": warnings} if warnings else {"allowed": True}
+
+
+def rewrite(incoming: Json, admitted: Json, warnings: Sequence[str]) -> Json:
+    operations = list(_operations(incoming, admitted, ""))
+    patch = {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(operations)).decode()}
+    return allow(warnings) | (patch if operations else {})
+
+
+def refuse(statefulset: Json, status: int, message: str, causes: Sequence[Cause] = ()) -> Json:
+    details: Json = {
+        "group": "apps",
+        "kind": "StatefulSet",
+        "name": name_of(statefulset),
+        "causes": [{"reason": "FieldValueForbidden", "field": cause.field, "message": cause.text} for cause in causes],
+    }
+    if status == 429:
+        details["retryAfterSeconds"] = 1
+    return {
+        "allowed": False,
+        "status": {"code": status, "reason": _REASONS[status], "message": message, "details": details},
+    }
+
+
+def _operations(before: Any, after: Any, pointer: str) -> Iterator[Json]:
+    """Lists are replaced whole, so no operation depends on the ones before it."""
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        yield {"op": "replace", "path": pointer, "value": after}
+        return
+    for key in {**before, **after}:
+        path = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
+        if key not in after:
+            yield {"op": "remove", "path": path}
+        elif key not in before:
+            yield {"op": "add", "path": path, "value": after[key]}
+        elif before[key] != after[key]:
+            yield from _operations(before[key], after[key], path)
