@@ -1,5 +1,6 @@
 PYTHON ?= python3
 IMAGE ?= kube-unstuck:0.1.0
+JOBS ?= 2
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 LOCK := $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
@@ -10,7 +11,7 @@ demo: .venv/.ready
 	@$(BIN)/unstuck demo $(ARGS)
 
 test: .venv/.ready
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

@@ -49,7 +49,10 @@ def run(
         if isinstance(result, Chore):
             chores += [result.patch] if mode is Mode.FIX else []
         elif mode is not Mode.OFF:
-            findings.append(replace(result, check=check.id, namespace=shown, mode=mode, remedy=result.remedy or to_fix))
+            # A single look cannot tell how long such a state has lasted.
+            unclocked = " --after 0s" if result.since is None or result.watched else ""
+            remedy = result.remedy or to_fix + unclocked
+            findings.append(replace(result, check=check.id, namespace=shown, mode=mode, remedy=remedy))
     return findings, chores
 
 

@@ -1,4 +1,6 @@
 from hypothesis import HealthCheck, settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")

@@ -8,11 +8,12 @@ from typing import Any
 from unstuck_core import documents
 from unstuck_core.documents import Document
 from unstuck_core.errors import UnstuckError
-from unstuck_core.objects import Json, dig, name_of, namespace_of, with_value
+from unstuck_core.objects import Json, dig, is_name, name_of, namespace_of, with_value
 from unstuck_core.sets import shape
 from unstuck_core.text import excerpt, quoted
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_OTHER_KINDS_OF_APPS = ("Deployment", "ReplicaSet", "DaemonSet", "ControllerRevision")
 _REQUIRED = (("metadata", "name"), ("spec", "selector"), ("spec", "template"))
 Key = tuple[str, str]
 
@@ -53,10 +54,17 @@ def _objects(document: Document, data: Any, path: shape.Path, kind: str) -> Iter
             # Other API groups, such as OpenKruise, have a kind of this name too.
             if str(data.get("apiVersion") or "apps/v1").startswith("apps/"):
                 yield path, data
-        elif kind.strip().lower() == "statefulset" or (not kind and dig(data, "spec", "volumeClaimTemplates")):
+        elif _is_meant_as_a_set(data, kind):
             raise document.error((*path, "kind"), f"kind must be StatefulSet, not {quoted(kind)}")
     elif data is not None:
         raise document.error(path, "holds plain text where a Kubernetes object should be")
+
+
+def _is_meant_as_a_set(data: Json, kind: str) -> bool:
+    """A misspelt kind must not pass as "no StatefulSet here"."""
+    if "apiVersion" not in data:
+        return bool(dig(data, "spec", "volumeClaimTemplates"))
+    return str(data["apiVersion"]).startswith("apps/") and kind not in _OTHER_KINDS_OF_APPS
 
 
 def _checked(document: Document, path: shape.Path, raw: Json) -> Json:
@@ -65,6 +73,9 @@ def _checked(document: Document, path: shape.Path, raw: Json) -> Json:
         for field in _REQUIRED:
             if not dig(raw, *field):
                 raise shape.Malformed(field, "is missing")
+        for field in ("name", "namespace"):
+            if (name := raw["metadata"].get(field)) and not is_name(name):
+                raise shape.Malformed(("metadata", field), f"{quoted(name)} is not a Kubernetes name")
         _check_json(raw, ())
     except shape.Malformed as error:
         raise document.error(

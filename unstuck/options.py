@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import re
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from unstuck_core.config import Config
 from unstuck_core.daemon import Address
 from unstuck_core.installation import DEFAULT_NAME
 from unstuck_core.kube.client import Kube, connect
+from unstuck_core.objects import is_name
 from unstuck_core.text import quoted
 
 T = TypeVar("T")
@@ -29,6 +29,12 @@ class Target:
     kubeconfig: str | None
     context: str | None
     config: Config
+    config_file: Path | None
+
+    @property
+    def flags(self) -> list[str]:
+        given = {"kubeconfig": self.kubeconfig, "context": self.context, "config": self.config_file}
+        return [f"--{name}={value}" for name, value in given.items() if value]
 
     def run(self, work: Callable[[Kube], Awaitable[T]]) -> T:
         async def connected() -> T:
@@ -52,7 +58,7 @@ def target(command: Command) -> Command:
     @click.option("--config", "config_file", metavar="FILE", type=Path, help="kube-unstuck's config file.")
     @functools.wraps(command)
     def with_target(kubeconfig: str | None, context: str | None, config_file: Path | None, **others: Any) -> Any:
-        return command(Target(kubeconfig, context, config.load(config_file)), **others)
+        return command(Target(kubeconfig, context, config.load(config_file), config_file), **others)
 
     return with_target
 
@@ -68,7 +74,7 @@ def _checked(parse: Callable[[str], T]) -> Callable[[click.Context, click.Parame
 
 
 def _name(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", text):
+    if not is_name(text):
         raise ValueError(f"{quoted(text)} is not a Kubernetes name")
     return text
 

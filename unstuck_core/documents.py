@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,7 +81,7 @@ def parse(text: str, source: str, *, unique_keys: bool = False) -> list[Document
     json_error = None
     if text.lstrip()[:1] in ("{", "["):
         try:
-            return list(_json_documents(text, source))
+            return list(_json_documents(text, source, unique_keys))
         except json.JSONDecodeError as error:
             json_error = error  # YAML's flow style begins the same way
     try:
@@ -89,7 +90,11 @@ def parse(text: str, source: str, *, unique_keys: bool = False) -> list[Document
     except yaml.MarkedYAMLError as error:
         if json_error:
             raise BadFile(source, json_error.lineno, f"is not valid JSON: {json_error.msg}") from None
-        line = error.problem_mark.line + 1 if error.problem_mark else None
+        # A missing colon is noticed only on the next line.
+        mark = error.context_mark if "simple key" in (error.context or "") else error.problem_mark
+        line = mark.line + 1 if mark else 0
+        if "nesting depth" in (error.problem or ""):
+            raise _too_deep(source, line) from None
         cause = ", ".join(part for part in (error.context, error.problem) if part)
         raise BadFile(source, line, f"is not valid YAML: {excerpt(cause)}{_hint(text, line)}") from None
     except yaml.reader.ReaderError as error:
@@ -97,8 +102,8 @@ def parse(text: str, source: str, *, unique_keys: bool = False) -> list[Document
         raise BadFile(source, line, "holds a control character, which YAML does not allow") from None
 
 
-def _hint(text: str, line: int | None) -> str:
-    row = "".join(text.split("\n")[line - 1 : line]) if line else ""
+def _hint(text: str, line: int) -> str:
+    row = "".join(text.split("\n")[line - 1 : line])
     if "{{" in row:
         return " (this looks like a template: render it first)"
     return " (indent with spaces, not tabs)" if row.lstrip(" ").startswith("\t") else ""
@@ -121,8 +126,13 @@ def _too_deep(source: str, line: int) -> BadFile:
     return BadFile(source, line, f"is nested deeper than the limit of {MAX_DEPTH}")
 
 
-def _json_documents(text: str, source: str) -> Iterator[Document]:
-    decoder, line, counted, end = json.JSONDecoder(), 1, 0, 0
+def _json_documents(text: str, source: str, unique_keys: bool) -> Iterator[Document]:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if twice := [key for key, times in Counter(key for key, _ in pairs).items() if times > 1]:
+            raise BadFile(source, None, f"the key {excerpt(twice[0])} is given twice")
+        return dict(pairs)
+
+    decoder, line, counted, end = json.JSONDecoder(object_pairs_hook=unique if unique_keys else None), 1, 0, 0
     while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:

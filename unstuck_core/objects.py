@@ -1,6 +1,7 @@
 """Reading and editing Kubernetes objects as raw JSON."""
 
 import hashlib
+import re
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
@@ -35,6 +36,10 @@ def map_at(value: Any, *path: str) -> Json:
 def maps_at(value: Any, *path: str) -> list[Json]:
     found = dig(value, *path)
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def is_name(text: str) -> bool:
+    return re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", text) is not None
 
 
 def name_of(obj: Json) -> str:

@@ -39,6 +39,8 @@ class Mutator:
             decision = self._from_memory(old, new, request) or await self._from_the_cluster(old, new, request)
         except (KubeError, TimeoutError) as error:
             return _unchecked(old, new, str(error) or "the API server did not answer in time")
+        except RecursionError:
+            raise review.BadReview(review.TOO_DEEP) from None
         except Exception as error:
             logs.bug("could not decide, and left the update to Kubernetes", error, object=messages.title(old))
             return review.allow()

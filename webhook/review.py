@@ -14,6 +14,7 @@ from unstuck_core.text import excerpt
 
 _REASONS = {403: "Forbidden", 422: "Invalid", 429: "TooManyRequests"}
 _MAX_WARNINGS = 8
+TOO_DEEP = "it is nested too deeply"
 
 
 class BadReview(Exception):
@@ -71,7 +72,7 @@ def parse(body: bytes) -> Review:
     except ValueError as error:
         raise BadReview(excerpt(str(error))) from None
     except RecursionError:
-        raise BadReview("it is nested too deeply") from None
+        raise BadReview(TOO_DEEP) from None
     if review.is_statefulset and review.operation in ("CREATE", "UPDATE"):
         _check("object", review.object)
         if review.operation == "UPDATE":

@@ -38,11 +38,11 @@ def handler(routes: Mapping[str, Callable[[review.Review], Awaitable[Json]]]) ->
             if request.method != "POST":
                 raise _Rejected(405, "only POST is served here")
             asked = review.parse(await _body(request))
+            body = review.encode(asked, await answer(asked))
         except review.BadReview as error:
             return _Rejected(400, f"the body is no AdmissionReview: {error}").response
         except _Rejected as rejected:
             return rejected.response
-        body = review.encode(asked, await answer(asked))
         metrics.DURATION.observe(time.perf_counter() - started)
         return web.Response(body=body, headers=_JSON)
 

@@ -42,9 +42,9 @@ def rights_for(live: Json) -> list[Right]:
             return _EVERYTHING
         wanted = wish.join(live, pending)
         shape.check(wanted)
-    except (stored.NewerFormat, shape.Malformed):
+        changes = {difference.change for difference in differences.between(live, wanted)}
+    except (stored.NewerFormat, shape.Malformed, RecursionError):
         return _EVERYTHING
-    changes = {difference.change for difference in differences.between(live, wanted)}
     rights = [*_RECREATE, *(right for change in sorted(changes) for right in _FOR_CHANGE.get(change, ()))]
     if Change.STORAGE_CLASS in changes and {Accept.RESTART_PODS, Accept.LEAVE_DATA} & set(pending.accepted):
         rights += _REMAKE

@@ -94,14 +94,15 @@ async def replace(kube: Kube, live: Json, work: Work) -> None:
         await _delete(kube, pod)
     if lacking:
         await _replace_lowest(kube, live, work, pods, lacking)
-    for pod in misfits:
+    down = _down(live, pods)
+    # One at a time, and with no other pod down: under `Parallel` the controller looks only at the pods above it.
+    ripe = [pod for ordinal, pod in pods.items() if pod in misfits and set(down) <= {ordinal}]
+    if ripe and not outdated:
         # The revision covers only the pod template. With another hash on the pod, the controller rolls it itself.
-        if labels_of(pod).get(_REVISION_LABEL) == current:
-            with unless(404):
-                await kube.patch(
-                    Ref.to(POD, pod, unchanged=False), {"metadata": {"labels": {_REVISION_LABEL: _OUTDATED}}}
-                )
-    if down := _down(live, pods):
+        with unless(404):
+            await kube.patch(Ref.to(POD, ripe[-1]), {"metadata": {"labels": {_REVISION_LABEL: _OUTDATED}}})
+        raise Waiting(f"the pod {name_of(ripe[-1])} is being replaced")
+    if down:
         raise _not_available(live, pods, down[0])
     if outdated or misfits:
         raise Waiting("the controller is rolling the pods")

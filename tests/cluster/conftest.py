@@ -8,16 +8,18 @@ from tests.support.plant import Plant
 from tests.support.space import Space
 from unstuck.cluster import control_plane
 from unstuck.demo.incidents import FILES
-from unstuck_core.kube.client import unless
-from unstuck_core.kube.resources import NAMESPACE
 
 _numbers = itertools.count(1)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def cluster():
     upstream = os.environ.get("UNSTUCK_UPSTREAM_CRDS")
-    crds = sorted(Path(upstream).glob("*.yaml")) if upstream else [FILES / "crds.yaml", Path(__file__).with_name("cluster-api-crd.yaml")]
+    crds = (
+        sorted(Path(upstream).glob("*.yaml"))
+        if upstream
+        else [FILES / "crds.yaml", Path(__file__).with_name("cluster-api-crd.yaml")]
+    )
     with control_plane.running() as running:
         for path in crds:
             running.run("kubectl", "create", "-f", path)
@@ -26,7 +28,7 @@ def cluster():
         yield running
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def _plant(cluster):
     plant = Plant(cluster)
     with plant.relay:
@@ -40,7 +42,7 @@ def plant(_plant):
     _plant.relay.before = _plant.relay.after = lambda _: None
     written = "".join(path.read_bytes()[logs.get(path, 0) :].decode() for path in _daemon_logs(_plant))
     print(written[-6000:])
-    assert '"level": "error"' not in written and "Traceback" not in written
+    assert not [line for line in written.splitlines() if '"level": "error"' in line or "Traceback" in line][:3]
 
 
 def _daemon_logs(plant):
@@ -55,6 +57,6 @@ def running(plant):
 @pytest.fixture
 def space(cluster, tmp_path):
     name = cluster.api.namespace(f"test-{next(_numbers)}")
-    yield Space(cluster, name, tmp_path)
-    with unless(404, 409):
-        cluster.api.delete(NAMESPACE, "", name)
+    space = Space(cluster, name, tmp_path)
+    yield space
+    space.clear()

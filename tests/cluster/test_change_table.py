@@ -28,32 +28,109 @@ def asks(size):
 ADMITTED = {
     # before, after, accept, change, whether pods are kept, what the claims hold
     "grow": (db(), sized("5Gi"), "", "grow", True, has("5Gi")),
-    "grow-with-claims-deleted-with-the-set": (db(**BOTH_DELETE), sized("2Gi", **BOTH_DELETE), "", "grow", True, has("2Gi")),
+    "grow-with-claims-deleted-with-the-set": (
+        db(**BOTH_DELETE),
+        sized("2Gi", **BOTH_DELETE),
+        "",
+        "grow",
+        True,
+        has("2Gi"),
+    ),
     "grow-for-new-claims-only": (
-        db(claim(storageClassName="fixed")), db(claim(size="2Gi", storageClassName="fixed")), "new-claims-only", "grow", True, asks("1Gi")),
+        db(claim(storageClassName="fixed")),
+        db(claim(size="2Gi", storageClassName="fixed")),
+        "new-claims-only",
+        "grow",
+        True,
+        asks("1Gi"),
+    ),
     "shrink-accepted": (db(), sized("512Mi"), "new-claims-only", "shrink", True, asks("1Gi")),
     "migrated-controller-id": (
-        db(claim(annotations={JUJU: "aaaa-1111"})), db(claim(annotations={JUJU: "bbbb-2222"})), "", "claim-metadata", True,
-        {"metadata": {"annotations": {JUJU: "bbbb-2222"}}}),
-    "label-removed-from-the-template": (db(claim(labels={"a": "b"})), db(), "", "claim-metadata", True, {"metadata": {"labels": {"a": "b"}}}),
+        db(claim(annotations={JUJU: "aaaa-1111"})),
+        db(claim(annotations={JUJU: "bbbb-2222"})),
+        "",
+        "claim-metadata",
+        True,
+        {"metadata": {"annotations": {JUJU: "bbbb-2222"}}},
+    ),
+    "label-removed-from-the-template": (
+        db(claim(labels={"a": "b"})),
+        db(),
+        "",
+        "claim-metadata",
+        True,
+        {"metadata": {"labels": {"a": "b"}}},
+    ),
     "chart-version-in-claim-labels-with-a-new-image": (
-        db(claim(labels={CHART: "db-1.0.0"})), db(claim(labels={CHART: "db-1.1.0"}), image="db:2"), "", "claim-metadata", False,
-        {"metadata": {"labels": {CHART: "db-1.1.0"}}}),
-    "claims-reordered": (db(claim(), claim("wal"), mounts={}), db(claim("wal"), claim(), mounts={}), "", "claim-order", True, {}),
+        db(claim(labels={CHART: "db-1.0.0"})),
+        db(claim(labels={CHART: "db-1.1.0"}), image="db:2"),
+        "",
+        "claim-metadata",
+        False,
+        {"metadata": {"labels": {CHART: "db-1.1.0"}}},
+    ),
+    "claims-reordered": (
+        db(claim(), claim("wal"), mounts={}),
+        db(claim("wal"), claim(), mounts={}),
+        "",
+        "claim-order",
+        True,
+        {},
+    ),
     "default-class-now-spelled-out": (db(), db(claim(storageClassName="standard")), "", "storage-class", True, {}),
     "default-class-now-left-out": (db(claim(storageClassName="standard")), db(), "", "storage-class", True, {}),
     "another-class-accepted": (
-        db(), db(claim(storageClassName="fixed")), "new-claims-only", "storage-class", True, {"spec": {"storageClassName": "standard"}}),
+        db(),
+        db(claim(storageClassName="fixed")),
+        "new-claims-only",
+        "storage-class",
+        True,
+        {"spec": {"storageClassName": "standard"}},
+    ),
     "access-mode-accepted": (
-        db(), db(claim(accessModes=["ReadWriteOncePod"])), "new-claims-only", "claim-spec", True, {"spec": {"accessModes": ["ReadWriteOnce"]}}),
+        db(),
+        db(claim(accessModes=["ReadWriteOncePod"])),
+        "new-claims-only",
+        "claim-spec",
+        True,
+        {"spec": {"accessModes": ["ReadWriteOnce"]}},
+    ),
     "parallel-pod-management": (db(), db(podManagementPolicy="Parallel"), "", "pod-management", True, {}),
-    "headless-service-renamed-accepted": (db(), db(serviceName="db-headless"), "restart-pods", "service-name", False, {}),
-    "selector-moves-to-recommended-labels": (db(), db(labels={"app.kubernetes.io/name": "db"}), "restart-pods", "selector", False, {}),
+    "headless-service-renamed-accepted": (
+        db(),
+        db(serviceName="db-headless"),
+        "restart-pods",
+        "service-name",
+        False,
+        {},
+    ),
+    "selector-moves-to-recommended-labels": (
+        db(),
+        db(labels={"app.kubernetes.io/name": "db"}),
+        "restart-pods",
+        "selector",
+        False,
+        {},
+    ),
     "selector-value-changes": (db(), db(labels={"app": "other"}), "restart-pods", "selector", False, {}),
     "persistence-switched-on": (db(None, **SCRATCH), db(), "restart-pods", "add-claim", False, {}),
     "persistence-switched-off-accepted": (db(), db(None, **SCRATCH), "leave-data", "drop-claim", False, {}),
-    "unmounted-claim-dropped": (db(claim(), claim("wal"), mounts={}), db(mounts={}), "leave-data", "drop-claim", False, {}),
-    "claim-renamed-accepted": (db(), db(claim("data-9f3c"), mounts={"data-9f3c": "/data"}), "leave-data", "drop-claim", False, {}),
+    "unmounted-claim-dropped": (
+        db(claim(), claim("wal"), mounts={}),
+        db(mounts={}),
+        "leave-data",
+        "drop-claim",
+        False,
+        {},
+    ),
+    "claim-renamed-accepted": (
+        db(),
+        db(claim("data-9f3c"), mounts={"data-9f3c": "/data"}),
+        "leave-data",
+        "drop-claim",
+        False,
+        {},
+    ),
 }
 
 
@@ -86,13 +163,27 @@ def test_an_admitted_change_ends_as_asked(space, running, case):
 
 REFUSED = {
     "grow-in-a-class-that-cannot": (
-        db(claim(storageClassName="fixed")), db(claim(size="2Gi", storageClassName="fixed")), "grow", ["data", "fixed", "new-claims-only"]),
+        db(claim(storageClassName="fixed")),
+        db(claim(size="2Gi", storageClassName="fixed")),
+        "grow",
+        ["data", "fixed", "new-claims-only"],
+    ),
     "shrink": (db(), sized("512Mi"), "shrink", ["data", "1Gi", "512Mi", "new-claims-only"]),
     "another-class": (db(), db(claim(storageClassName="fixed")), "storage-class", ["data", "standard", "fixed"]),
     "headless-service-renamed": (db(), db(serviceName="db-headless"), "service-name", ["db-headless", "restart-pods"]),
     "persistence-switched-off": (db(), db(None, **SCRATCH), "drop-claim", ["data", "leave-data"]),
-    "claim-renamed-at-the-same-mount": (db(), db(claim("data-9f3c"), mounts={"data-9f3c": "/data"}), "drop-claim", ["data-9f3c", "leave-data"]),
-    "one-good-change-and-one-bad": (db(), sized("512Mi", podManagementPolicy="Parallel"), "shrink", ["512Mi", "Parallel"]),
+    "claim-renamed-at-the-same-mount": (
+        db(),
+        db(claim("data-9f3c"), mounts={"data-9f3c": "/data"}),
+        "drop-claim",
+        ["data-9f3c", "leave-data"],
+    ),
+    "one-good-change-and-one-bad": (
+        db(),
+        sized("512Mi", podManagementPolicy="Parallel"),
+        "shrink",
+        ["512Mi", "Parallel"],
+    ),
 }
 
 
@@ -100,7 +191,9 @@ REFUSED = {
 def test_a_refusal_names_the_values_and_its_command_works(space, case):
     before, after, change, says = REFUSED[case]
     uid = uid_of(space.start(before))
-    planned = json.loads(space.unstuck("plan", "-f", "-", "-n", space.name, "-o", "json", stdin=json.dumps(after)).stdout)["statefulsets"][0]
+    planned = json.loads(
+        space.unstuck("plan", "-f", "-", "-n", space.name, "-o", "json", stdin=json.dumps(after)).stdout
+    )["statefulsets"][0]
     refusal = space.apply(after, check=False)
 
     assert refusal.returncode and "immutable" not in refusal.stderr
@@ -130,12 +223,20 @@ def test_the_history_limit_changes_on_every_version(space):
 def test_claims_of_a_mistyped_class_are_made_anew(space, policy):
     space.apply(db(claim(storageClassName="standrad"), podManagementPolicy=policy))
     wait_for(lambda: len(space.pods()) == (2 if policy == "Parallel" else 1), "the pods that cannot start")
-    pods, claims, after = space.pods(), space.claims(), db(claim(size="2Gi", storageClassName="standard"), podManagementPolicy=policy)
+    pods, claims, after = (
+        space.pods(),
+        space.claims(),
+        db(claim(size="2Gi", storageClassName="standard"), podManagementPolicy=policy),
+    )
     assert "restart-pods" in space.apply(after, check=False).stderr
     space.accept("restart-pods")
     space.apply(after)
     space.settle()
-    assert len(space.claims()) == 2 and not claims.items() & space.claims().items() and not pods.items() & space.pods().items()
+    assert (
+        len(space.claims()) == 2
+        and not claims.items() & space.claims().items()
+        and not pods.items() & space.pods().items()
+    )
 
 
 def test_force_cannot_turn_a_refusal_into_lost_claims(space):
@@ -168,7 +269,11 @@ def test_what_could_not_be_kept_is_not_promised(space, spec, metadata, after, sa
 def test_a_mode_annotation_lowers_what_the_webhook_does(space):
     space.start(db())
     for resource, name in ((STATEFUL_SET, "db"), (NAMESPACE, space.name)):
-        for mode, says in (("report", "mode report"), ("off", "updates to statefulset spec for fields other than"), (None, "")):
+        for mode, says in (
+            ("report", "mode report"),
+            ("off", "updates to statefulset spec for fields other than"),
+            (None, ""),
+        ):
             space.api.patch(resource, space.name, name, {"metadata": {"annotations": {annotations.MODE: mode}}})
             answer = space.apply(sized("2Gi"), "--dry-run=server", check=False)
             assert says in answer.stderr and bool(answer.returncode) == bool(mode)

@@ -14,7 +14,7 @@ CHANGES = {
     "added-claim": lambda **more: db(claim(), claim("wal"), env={"NEW": "1"}, **DELETING, **more),
 }
 every_client = pytest.mark.parametrize("client", CLIENTS)
-every_change = pytest.mark.parametrize("change", [pytest.param("growth", marks=pytest.mark.oldest), "selector", "added-claim"])
+every_change = pytest.mark.parametrize("change", CHANGES)
 
 
 def begin(space, client, change):
@@ -50,7 +50,11 @@ def test_a_change_converges_and_can_be_rolled_back_after_the_recreate(space, run
 
     tool.deploy(after)
     again = space.live()
-    assert (uid_of(again), again["spec"], again["metadata"]["annotations"]) == (uid_of(live), live["spec"], live["metadata"]["annotations"])
+    assert (uid_of(again), again["spec"], again["metadata"]["annotations"]) == (
+        uid_of(live),
+        live["spec"],
+        live["metadata"]["annotations"],
+    )
 
     # The next upgrade touches the very field that the auditor wrote.
     following = CHANGES[change](image="db:2")
@@ -106,7 +110,7 @@ def test_a_failed_atomic_upgrade_ends_rolled_back(space, running, program, flag,
 def test_the_auditor_notices_a_helm_3_rollback_that_sends_no_request(space, plant):
     plant.run(auditor=False).pause()
     helm = Helm(space, "helm3")
-    helm.deploy(db(None))
+    helm.deploy(db(None, podManagementPolicy="OrderedReady"))
     uid = uid_of(space.live())
     helm.deploy(db(None, podManagementPolicy="Parallel"))
     helm.roll_back(1)

@@ -41,7 +41,9 @@ class Helm:
 
     def diff(self):
         manifest = self.run("get", "manifest", "db").stdout
-        return self.space.cluster.run("kubectl", "-n", self.space.name, "diff", "-f", "-", stdin=manifest, check=False).stdout
+        return self.space.cluster.run(
+            "kubectl", "-n", self.space.name, "diff", "-f", "-", stdin=manifest, check=False
+        ).stdout
 
 
 CLIENTS = {

@@ -29,7 +29,14 @@ def pod_spec(claim=None, restart="Never", **more):
 
 def pod(name, claim=None, phase=None, **meta):
     """On a node that the stand-in does not serve, so that it stays as it is made."""
-    return obj("v1", "Pod", name, spec=pod_spec(claim, nodeName="node-b"), **meta, **({"status": {"phase": phase}} if phase else {}))
+    return obj(
+        "v1",
+        "Pod",
+        name,
+        spec=pod_spec(claim, nodeName="node-b"),
+        **meta,
+        **({"status": {"phase": phase}} if phase else {}),
+    )
 
 
 def pvc(name="data-db-3", spec=None, **meta):
@@ -41,7 +48,13 @@ def workload(kind, name, claim=None, spec=None, **meta):
     """One that makes no pod."""
     template = {"metadata": {"labels": {"app": name}}, "spec": pod_spec(claim, "Always", nodeSelector={"none": "here"})}
     idle = {} if kind == "DaemonSet" else {"replicas": 0}
-    return obj("apps/v1", kind, name, spec={"selector": {"matchLabels": {"app": name}}, "template": template, **idle, **(spec or {})}, **meta)
+    return obj(
+        "apps/v1",
+        kind,
+        name,
+        spec={"selector": {"matchLabels": {"app": name}}, "template": template, **idle, **(spec or {})},
+        **meta,
+    )
 
 
 def job(name, claim=None, spec=None, **meta):
@@ -82,13 +95,22 @@ def kured(lock, name="kured"):
 
 def state_lock(who, holder="1234", name="lock-tfstate-default-app", created=LONG_AGO):
     info = who if who.startswith("!") else json.dumps({"ID": holder, "Who": who, "Created": created})
-    return obj("coordination.k8s.io/v1", "Lease", name, {"tfstate": "true"}, {LOCK_INFO: info}, spec={"holderIdentity": holder})
+    return obj(
+        "coordination.k8s.io/v1", "Lease", name, {"tfstate": "true"}, {LOCK_INFO: info}, spec={"holderIdentity": holder}
+    )
 
 
 def machine(name="worker-a", spec=None, status=None, **meta):
     """By default, stuck on a malformed image id."""
     status = {"phase": "Provisioning", "errorMessage": BAD_AMI} | (status or {})
-    return obj("machine.openshift.io/v1beta1", "Machine", name, spec={"providerSpec": {}, **(spec or {})}, status=status, **meta)
+    return obj(
+        "machine.openshift.io/v1beta1",
+        "Machine",
+        name,
+        spec={"providerSpec": {}, **(spec or {})},
+        status=status,
+        **meta,
+    )
 
 
 def capi_condition(kind, status, message=""):
@@ -101,5 +123,7 @@ def capi_machine(status=None, **meta):
         "bootstrap": {"dataSecretName": "boot"},
         "infrastructureRef": {"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "AWSMachine", "name": "worker-a"},
     }
-    status = {"phase": "Provisioning", "conditions": [capi_condition("InfrastructureReady", "False", BAD_AMI)]} | (status or {})
+    status = {"phase": "Provisioning", "conditions": [capi_condition("InfrastructureReady", "False", BAD_AMI)]} | (
+        status or {}
+    )
     return obj("cluster.x-k8s.io/v1beta2", "Machine", "worker-a", spec=spec, status=status, **meta)

@@ -62,7 +62,11 @@ class Plant:
         self.set_lease("a-slow-auditor")
 
     def set_lease(self, holder):
-        spec = {"holderIdentity": holder, "leaseDurationSeconds": 3600, "renewTime": format_time(time.time(), "microseconds")}
+        spec = {
+            "holderIdentity": holder,
+            "leaseDurationSeconds": 3600,
+            "renewTime": format_time(time.time(), "microseconds"),
+        }
         if self.cluster.api.get(LEASE, DEFAULT_NAME, DEFAULT_NAME):
             self.cluster.api.patch(LEASE, DEFAULT_NAME, DEFAULT_NAME, {"spec": spec})
         elif holder:

@@ -2,8 +2,13 @@
 
 
 def claim(name="data", size="1Gi", labels=None, annotations=None, **spec):
-    metadata = {"name": name} | ({"labels": labels} if labels else {}) | ({"annotations": annotations} if annotations else {})
-    return {"metadata": metadata, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}, **spec}}
+    metadata = (
+        {"name": name} | ({"labels": labels} if labels else {}) | ({"annotations": annotations} if annotations else {})
+    )
+    return {
+        "metadata": metadata,
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}, **spec},
+    }
 
 
 def db(*claims, name="db", labels=None, image="db:1", mounts=None, volumes=None, env=None, annotations=None, **spec):

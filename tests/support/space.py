@@ -10,22 +10,49 @@ from tests.support.objects import obj
 from unstuck.cluster.api import resource_of
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
-from unstuck_core.kube.client import Query
+from unstuck_core.kube import resources
+from unstuck_core.kube.client import Query, unless
 from unstuck_core.kube.resources import CLAIM, EVENT, POD, STATEFUL_SET, VOLUME, Ref
 from unstuck_core.objects import annotations_of, condition_of, dig, is_deleting, name_of, uid_of, with_value
 from unstuck_core.sets.statefulset import is_rolled_out
+
+_LEFT_BY_TESTS = (
+    *(
+        STATEFUL_SET,
+        resources.DAEMON_SET,
+        resources.JOB,
+        POD,
+        CLAIM,
+        resources.SECRET,
+        resources.CONFIG_MAP,
+        resources.LEASE,
+    ),
+    *(resources.APPLICATION, resources.OPENSHIFT_MACHINE, resources.CLUSTER_API_MACHINE),
+)
 
 
 class Space:
     def __init__(self, cluster, name, folder):
         self.cluster, self.api, self.name, self.folder = cluster, cluster.api, name, folder
 
+    def clear(self):
+        """Much cheaper for the control plane than deleting the namespace."""
+        for kind in _LEFT_BY_TESTS:
+            with unless(404):
+                self.api.call(self.api.kube.request("DELETE", kind.path(self.name), {"gracePeriodSeconds": 0}))
+        for volume in self.api.select(VOLUME):
+            if dig(volume, "spec", "claimRef", "namespace") == self.name:
+                with unless(404):
+                    self.api.delete(VOLUME, "", name_of(volume))
+
     def create(self, *objects):
         return [self.api.create(one, self.name) for one in objects][-1]
 
     def get(self, like):
         """The live version of an object."""
-        return self.api.get(resource_of(with_value(like, ("metadata", "namespace"), self.name)), self.name, name_of(like))
+        return self.api.get(
+            resource_of(with_value(like, ("metadata", "namespace"), self.name)), self.name, name_of(like)
+        )
 
     def kubectl(self, *arguments, manifest=None, **more):
         piped = ("-f", "-") if manifest else ()
@@ -47,7 +74,13 @@ class Space:
         self.create(obj("v1", "ServiceAccount", name))
         for one in (
             obj(f"{rbac}/v1", kind, role, rules=rules),
-            obj(f"{rbac}/v1", f"{kind}Binding", role, roleRef={"apiGroup": rbac, "kind": kind, "name": role}, subjects=subjects),
+            obj(
+                f"{rbac}/v1",
+                f"{kind}Binding",
+                role,
+                roleRef={"apiGroup": rbac, "kind": kind, "name": role},
+                subjects=subjects,
+            ),
         ):
             self.api.create(one, "" if cluster_wide else self.name)
         return self.cluster.kubeconfig_for(role, self.api.token(self.name, name))
@@ -86,7 +119,10 @@ class Space:
     def settle(self, name="db"):
         """Wait until no change is under way, and every pod is current and ready."""
         self.finished(name)
-        wait_for(lambda: is_rolled_out(live := self.live(name)) and live["status"]["replicas"] == live["spec"]["replicas"], f"the rollout of {name}")
+        wait_for(
+            lambda: is_rolled_out(live := self.live(name)) and live["status"]["replicas"] == live["spec"]["replicas"],
+            f"the rollout of {name}",
+        )
         return self.live(name)
 
     def pods(self):
@@ -98,21 +134,31 @@ class Space:
 
     def bound(self, claim):
         self.create(claim)
-        return wait_for(lambda: dig(live := self.get(claim), "status", "phase") == "Bound" and live, "the claim to bind")
+        return wait_for(
+            lambda: dig(live := self.get(claim), "status", "phase") == "Bound" and live, "the claim to bind"
+        )
 
     def volume(self, claim):
         return self.api.get(VOLUME, "", claim["spec"]["volumeName"])
 
     def set_ready(self, pod, ready):
-        self.api.patch(POD, self.name, pod, {"metadata": {"annotations": {"stand-in/unready": None if ready else "yes"}}})
-        wait_for(lambda: condition_of(self.api.get(POD, self.name, pod), "Ready")["status"] == str(ready), f"{pod}'s readiness")
+        self.api.patch(
+            POD, self.name, pod, {"metadata": {"annotations": {"stand-in/unready": None if ready else "yes"}}}
+        )
+        wait_for(
+            lambda: condition_of(self.api.get(POD, self.name, pod), "Ready")["status"] == str(ready),
+            f"{pod}'s readiness",
+        )
 
     def events(self):
         found = self.api.call(self.api.kube.select(Query(EVENT, self.name, fields="source=kube-unstuck")))
         return [f"{event['reason']}: {event['message']}" for event in found]
 
     def event(self, *words):
-        return wait_for(lambda: next((one for one in self.events() if all(word in one for word in words)), None), f"an Event with {words}")
+        return wait_for(
+            lambda: next((one for one in self.events() if all(word in one for word in words)), None),
+            f"an Event with {words}",
+        )
 
     @contextmanager
     def counting_down_pods(self):

@@ -66,6 +66,10 @@ class Cluster:
         self._stack.callback(process.kill)
         return process
 
+    @staticmethod
+    def command(program: str) -> Arguments:
+        return [sys.executable, "-m", "unstuck"] if program == "unstuck" else [binaries.find(program)]
+
     def run(
         self,
         program: str,
@@ -76,9 +80,8 @@ class Cluster:
         **env: str,
     ) -> "subprocess.CompletedProcess[str]":
         """One of the real tools, or `unstuck`, against this cluster."""
-        start: Arguments = [sys.executable, "-m", "unstuck"] if program == "unstuck" else [binaries.find(program)]
         done = subprocess.run(
-            [*start, *arguments],
+            [*self.command(program), *arguments],
             input=stdin,
             capture_output=True,
             text=True,

@@ -3,8 +3,8 @@
 import base64
 import itertools
 import json
+import random
 import re
-import sys
 import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,9 +69,10 @@ class Release:
     def cluster_ip(self) -> str:
         return str(self.cluster.api.get(SERVICE, DEFAULT_NAME, DEFAULT_NAME)["spec"]["clusterIP"])
 
-    def spare_address(self) -> str:
-        number = next(_numbers)
-        return f"127.{100 + number // 250}.{self.cluster_ip.rpartition('.')[2]}.{1 + number % 250}"
+    @staticmethod
+    def spare_address() -> str:
+        """A loopback address outside the Services' range, as a pod would have one of its own."""
+        return f"127.{random.randint(100, 250)}.{random.randint(0, 255)}.{random.randint(1, 254)}"
 
     def start(self, name: str, *, host: str = "", server: str = "", wait: bool = True) -> Container:
         """With the installed Deployment's command, arguments, files and ServiceAccount.
@@ -88,7 +89,7 @@ class Release:
         mounted = re.compile(f"(?<==)({'|'.join(map(re.escape, folders))})")
         arguments = [mounted.sub(lambda found: str(folders[found[0]]), argument) for argument in arguments]
         kubeconfig = self.cluster.kubeconfig_for(label, api.token(DEFAULT_NAME, pod["serviceAccountName"]), server)
-        command = [sys.executable, "-m", *container["command"], *arguments]
+        command = [*self.cluster.command(*container["command"]), *arguments]
         process = self.cluster.spawn(label, command, KUBECONFIG=str(kubeconfig), POD_NAME=label)
         probe = container["readinessProbe"]["httpGet"]
         started = Container(

@@ -2,6 +2,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -19,7 +20,7 @@ from unstuck_core import text
 from unstuck_core.annotations import Mode
 from unstuck_core.config import Config
 from unstuck_core.errors import UnstuckError
-from unstuck_core.installation import Installation
+from unstuck_core.installation import DEFAULT_NAME, Installation
 from unstuck_core.kube.client import Kube, unless
 from unstuck_core.kube.resources import NAMESPACE, Ref
 
@@ -76,11 +77,13 @@ def command(
 
     with render.progress("Reading the cluster") as show:
         report = target.run(lambda kube: audit(kube, show))
+    flags = [*target.flags, *([f"--install-namespace={install_namespace}"] * (install_namespace != DEFAULT_NAME))]
+    report.results = [(replace(one, remedy=_remedy(one, after, flags)), result) for one, result in report.results]
     if output == "json":
         skipped = [{"check": check, "why": why} for check, why in report.skipped]
-        render.as_json({"findings": [_as_json(*pair, after) for pair in report.results], "skipped": skipped})
+        render.as_json({"findings": [_as_json(*pair) for pair in report.results], "skipped": skipped})
     else:
-        _print(report, after, f"namespace {namespace}" if namespace else "any namespace")
+        _print(report, f"namespace {namespace}" if namespace else "any namespace")
     if report.skipped:
         raise UnstuckError(f"could not run: {', '.join(dict.fromkeys(check for check, _ in report.skipped))}")
     sys.exit(any(result.outcome not in _SETTLED for _, result in report.results))
@@ -95,15 +98,15 @@ def _with_flags(config: Config, named: tuple[str, ...], after: float | None) -> 
     return config
 
 
-def _remedy(finding: Finding, after: float | None) -> str:
-    """A command that does fix it: with the `--after` that found it, or with none if no clock can be read."""
-    if not finding.remedy.endswith(" --fix") or finding.at_once:
+def _remedy(finding: Finding, after: float | None, flags: list[str]) -> str:
+    """One of our own commands must go to the same cluster, under the same config, as the audit that printed it."""
+    if not finding.remedy.startswith("unstuck "):
         return finding.remedy
-    wait = 0 if finding.since is None or finding.watched else after
-    return finding.remedy if wait is None else f"{finding.remedy} --after {wait:.0f}s"
+    found_early = after is not None and finding.remedy.endswith(" --fix") and not finding.at_once
+    return " ".join((finding.remedy, *(("--after", f"{after:.0f}s") if found_early else ()), *map(text.command, flags)))
 
 
-def _as_json(finding: Finding, result: Result, after: float | None) -> dict[str, Any]:
+def _as_json(finding: Finding, result: Result) -> dict[str, Any]:
     return {
         "check": finding.check,
         "kind": finding.target.resource.kind,
@@ -111,14 +114,14 @@ def _as_json(finding: Finding, result: Result, after: float | None) -> dict[str,
         "name": finding.target.name,
         "reason": finding.reason,
         "evidence": finding.evidence,
-        "remedy": _remedy(finding, after),
+        "remedy": finding.remedy,
         "outcome": result.outcome,
         "note": result.note,
         "ageSeconds": None if finding.since is None else max(0, int(time.time() - finding.since)),
     }
 
 
-def _print(report: Report, after: float | None, where: str) -> None:
+def _print(report: Report, where: str) -> None:
     for check, grouped in groupby(report.results, key=lambda pair: pair[0].check):
         results = list(grouped)
         orphaned = sum(finding.size for finding, _ in results)
@@ -136,7 +139,7 @@ def _print(report: Report, after: float | None, where: str) -> None:
             if result.note:
                 render.line(f"    {result.outcome}: {result.note}")
             if result.outcome not in _SETTLED:
-                render.line(f"    fix: {_remedy(finding, after)}")
+                render.line(f"    fix: {finding.remedy}")
         render.line()
     for check, why in report.skipped:
         render.line(f"{check}: skipped. {why}", "red")

@@ -211,7 +211,7 @@ class Kube:
 
 async def _fence_again(_session: Any, context: Any, _params: Any) -> None:
     """Connecting can take long enough for the right to write to run out."""
-    if fence := context.trace_request_ctx["fence"]:
+    if fence := dig(context.trace_request_ctx, "fence"):
         fence()
 
 

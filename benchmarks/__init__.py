@@ -1,0 +1,1 @@
+"""What kube-unstuck costs, each figure beside its baseline from the same run."""

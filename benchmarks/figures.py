@@ -1,0 +1,32 @@
+"""Taking and printing figures."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from unstuck.cluster.processes import Process
+
+MISSED: list[str] = []
+
+
+def show(what: str, figure: str, target: str = "", holds: bool = True) -> None:
+    print(f"  {what:<48} {figure}" + (f"   [{target}: {'holds' if holds else 'MISSED'}]" if target else ""), flush=True)
+    if not holds:
+        MISSED.append(what)
+
+
+def timed(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def mebibytes(process: Process, *, peak: bool = False) -> float:
+    lines = Path(f"/proc/{process.child.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM" if peak else "VmRSS")) / 1024
+
+
+def cpu_seconds(process: Process) -> float:
+    fields = Path(f"/proc/{process.child.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -1,0 +1,57 @@
+"""Objects of the size that charts really make."""
+
+from unstuck_core.objects import Json
+
+LABELS = {"app.kubernetes.io/name": "db", "app.kubernetes.io/component": "primary", "app.kubernetes.io/part-of": "shop"}
+
+
+def pod_spec(variables: int) -> Json:
+    probe = {"exec": {"command": ["/bin/sh", "-c", "exec pg_isready -U postgres -h 127.0.0.1 -p 5432"]}}
+    container = {
+        "name": "db",
+        "image": "postgres:16.4",
+        "env": [
+            {"name": f"DATABASE_SETTING_{index}", "value": f"value-of-setting-{index}"} for index in range(variables)
+        ],
+        "ports": [{"name": "sql", "containerPort": 5432}],
+        "resources": {"requests": {"cpu": "250m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
+        "livenessProbe": probe,
+        "readinessProbe": probe,
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+    }
+    return {"containers": [container]}
+
+
+def claim(name: str, size: str = "1Gi") -> Json:
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
+    return {"metadata": {"name": name, "labels": LABELS}, "spec": spec}
+
+
+def statefulset(name: str, size: str, replicas: int) -> Json:
+    labels = {**LABELS, "app.kubernetes.io/instance": name}
+    spec = {
+        "replicas": replicas,
+        "serviceName": name,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod_spec(28)},
+        "volumeClaimTemplates": [claim("data", size)],
+        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"},
+    }
+    return {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name, "labels": labels}, "spec": spec}
+
+
+def pod(name: str, claim_name: str | None) -> Json:
+    volume = {"persistentVolumeClaim": {"claimName": claim_name}} if claim_name else {"emptyDir": {}}
+    spec = {**pod_spec(4), "nodeName": "node-a", "volumes": [{"name": "data", **volume}]}
+    return {"metadata": {"name": name, "labels": LABELS}, "spec": spec}
+
+
+def volume(namespace: str, claim_name: str) -> Json:
+    name = f"{namespace}-{claim_name}"
+    spec = {
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": "1Gi"},
+        "csi": {"driver": "disks.example.com", "volumeHandle": name},
+        "claimRef": {"namespace": namespace, "name": claim_name},
+    }
+    return {"metadata": {"name": name}, "spec": spec}

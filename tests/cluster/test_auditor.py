@@ -1,0 +1,187 @@
+"""The audit loop: clocks, metrics, and converging after every kind of trouble with its watches."""
+
+import json
+import signal
+
+import pytest
+
+from tests.support.objects import KURED, LONG_AGO, application, kured, machine, pod, pvc, ztp_lock
+from unstuck.cluster.processes import wait_for
+from unstuck_core import annotations
+from unstuck_core.installation import DEFAULT_NAME
+from unstuck_core.kube.resources import CLAIM, LEASE, POD, VOLUME
+from unstuck_core.objects import annotations_of, dig, parse_time
+
+QUICK = {
+    "budget": {"fixes": 100},
+    "checks": {
+        "kured-lock": {"after": "0s"},
+        "openshift-machine": {"after": "0s"},
+        "ztp-lock": {"after": "3s"},
+        "unused-claim": {"after": "0s"},
+        "orphaned-claim": {"mode": "fix", "after": "4s"},
+    },
+}
+STALE = {"nodeID": "node-gone", "created": LONG_AGO}
+
+
+@pytest.fixture
+def quick(plant):
+    plant.run(QUICK, relayed=True).wait_for_watches()
+    return plant
+
+
+def fixes_a_lock(space, name):
+    lock = space.create(kured(STALE, name))
+    wait_for(lambda: KURED not in annotations_of(space.get(lock)), f"the lock {name} to be released")
+    return True
+
+
+def findings(plant, space, **labels):
+    return plant.auditor.metric("unstuck_findings", namespace=space.name, **labels)
+
+
+def test_a_finding_is_exported_with_an_event_and_falls_with_its_cause(space, quick):
+    space.bound(pvc("uploads"))
+    wait_for(lambda: findings(quick, space, check="unused-claim", reason="not-in-use") == 1, "the finding")
+    assert quick.auditor.metric("unstuck_oldest_finding_age_seconds", check="unused-claim") > 0
+    space.event("Stuck", "unused-claim")
+    space.create(pod("user", "uploads"))
+    wait_for(lambda: findings(quick, space) == 0, "the gauge to fall")
+    assert "uploads" not in quick.auditor.fetch("/metrics")
+
+
+def test_a_fix_comes_when_its_clock_runs_out_with_no_further_event(space, quick):
+    created = space.create(application(space.name, "Failed"), ztp_lock())["metadata"]["creationTimestamp"]
+    space.event("Fixed", "ztp-lock")
+    (event,) = json.loads(space.kubectl("get", "events", "--field-selector=reason=Fixed", "-o=json").stdout)["items"]
+    assert parse_time(event["firstTimestamp"]) >= parse_time(created) + 3 and not space.get(ztp_lock())
+
+
+def test_a_claims_clock_is_recorded_removed_and_run_out(space, quick):
+    claim = space.bound(pvc())
+
+    def stamp():
+        return annotations_of(space.get(claim)).get(annotations.UNUSED_SINCE)
+
+    wait_for(stamp, "the clock to start")
+    space.create(pod("user", "data-db-3"))
+    wait_for(lambda: not stamp(), "the clock to be removed")
+    space.api.delete(POD, space.name, "user", gracePeriodSeconds=0)
+    began = parse_time(wait_for(stamp, "the clock to start again"))
+    wait_for(lambda: not space.get(claim), "the claim to be set aside")
+    assert parse_time(json.loads(annotations_of(space.volume(claim))[annotations.SET_ASIDE])["at"]) >= began + 4
+    wait_for(lambda: quick.auditor.metric("unstuck_set_aside_bytes") >= 1 << 30, "the volume to be counted")
+
+    space.create(pod("user", "data-db-3"), pvc())
+    wait_for(lambda: findings(quick, space, reason="name-reused"), "the reused name")
+    wait_for(lambda: '"nameReused":true' in annotations_of(space.volume(claim))[annotations.SET_ASIDE], "the mark")
+    space.api.delete(VOLUME, "", claim["spec"]["volumeName"])
+
+
+@pytest.mark.parametrize(("resource", "status"), [("pods", 403), ("statefulsets", 404)])
+def test_while_a_watch_fails_no_claim_is_called_orphaned(space, quick, resource, status):
+    quick.relay.before = lambda call: status if call.path.endswith(f"/{resource}") else None
+    quick.relay.drop_watches()
+    name = resource if resource == "pods" else f"{resource}.apps"
+    wait_for(lambda: not quick.auditor.metric("unstuck_watch_up", resource=name), "the watch to be down")
+    claim = space.bound(pvc())
+    space.bound(pvc("uploads"))
+    assert fixes_a_lock(space, "meanwhile")
+    assert findings(quick, space, check="unused-claim") == 0 and annotations.UNUSED_SINCE not in annotations_of(
+        space.get(claim)
+    )
+    quick.relay.before = lambda _: None
+    wait_for(lambda: findings(quick, space, check="unused-claim"), "the claims to be judged")
+    space.api.delete(CLAIM, space.name, "data-db-3")
+
+
+def test_it_converges_after_a_dropped_watch_a_410_and_a_run_of_429s(space, quick):
+    calls = []
+    quick.relay.after = calls.append
+
+    def lists():
+        return [call for call in calls if call.path == "/apis/apps/v1/daemonsets"]
+
+    quick.relay.drop_watches()
+    assert fixes_a_lock(space, "dropped") and not lists()
+    for status, times in ((410, 2), (429, 12)):
+        answers = [status] * times
+        quick.relay.before = lambda call, answers=answers: (
+            answers.pop() if answers and call.path.endswith("/daemonsets") else None
+        )
+        quick.relay.drop_watches()
+        assert fixes_a_lock(space, f"after-{status}") and not answers
+    assert lists() and quick.auditor.process.child.poll() is None
+
+
+def test_it_notices_a_silent_watch_and_meanwhile_lists_nothing(space, quick):
+    calls = []
+    quick.relay.after = calls.append
+    quick.relay.silence_watches()
+    assert fixes_a_lock(space, "silent")
+    assert not [call for call in calls if call.path.endswith(("/pods", "/statefulsets", "/secrets"))]
+
+
+def test_a_crd_that_is_installed_later_is_picked_up(space, quick):
+    crd = space.cluster.run("kubectl", "get", "crd", "machines.machine.openshift.io", "-o=json").stdout
+    space.cluster.run("kubectl", "delete", "crd", "machines.machine.openshift.io")
+    try:
+        assert space.audit()["skipped"] == []
+        quick.stop_auditor()
+        quick.start_auditor()
+        quick.wait_for_watches()
+    finally:
+        space.cluster.run("kubectl", "create", "-f", "-", stdin=crd)
+        space.cluster.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+    stuck = space.create(machine())
+    wait_for(lambda: space.get(stuck)["status"]["phase"] == "Failed", "the Machine to be fixed")
+
+
+def holder(space):
+    return dig(space.api.get(LEASE, DEFAULT_NAME, DEFAULT_NAME), "spec", "holderIdentity") or ""
+
+
+def test_a_frozen_leader_is_replaced_and_writes_nothing_when_it_wakes(space, quick):
+    frozen, calls = quick.auditor, []
+    follower = quick.release.start("auditor")
+    assert not follower.metric("unstuck_leader") and "unstuck_findings" not in follower.fetch("/metrics")
+
+    def freeze(call):
+        """With a fix proved, and nothing left to do but write it."""
+        if call.path == f"/apis/apps/v1/namespaces/{space.name}/daemonsets":
+            frozen.process.child.send_signal(signal.SIGSTOP)
+            quick.relay.after = lambda _: None
+
+    quick.relay.after = freeze
+    try:
+        assert fixes_a_lock(space, "contested") and follower.metric("unstuck_leader")
+        quick.relay.before = calls.append
+    finally:
+        frozen.process.child.send_signal(signal.SIGCONT)
+    wait_for(
+        lambda: len([call for call in calls if call.path.endswith("/leases/kube-unstuck")]) >= 2, "it to stand again"
+    )
+    assert not [call for call in calls if call.is_write] and not frozen.metric("unstuck_leader")
+
+    assert follower.process.stop() == 0
+    wait_for(lambda: holder(space).startswith(frozen.process.name), "the Lease to be handed back", 10)
+
+
+def test_a_killed_leader_is_replaced(space, quick):
+    leader, quick.auditor = quick.auditor, quick.release.start("auditor", server=quick.relay.url)
+    leader.process.kill()
+    wait_for(lambda: holder(space).startswith(quick.auditor.process.name), "the handover")
+    assert fixes_a_lock(space, "afterwards")
+
+
+def test_it_converges_after_an_api_server_restart(space, plant):
+    plant.run(QUICK).wait_for_watches()
+    space.cluster.controllers.child.send_signal(signal.SIGSTOP)  # or they back off, and slow the tests that follow
+    space.cluster.api_server.kill()
+    wait_for(lambda: not plant.auditor.metric("unstuck_watch_up", resource="pods"), "the outage to show")
+    space.cluster.start_api_server()
+    space.cluster.controllers.child.send_signal(signal.SIGCONT)
+    assert fixes_a_lock(space, "restarted")
+    plant.wait_for_watches()
+    assert plant.auditor.process.child.poll() is None and plant.webhook.fetch("/readyz") == "ok\n"

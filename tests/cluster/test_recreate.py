@@ -1,0 +1,247 @@
+"""Nothing is lost: not in a crash, not in a hurry, and not to another writer."""
+
+import json
+import signal
+import threading
+
+import pytest
+
+from tests.support import objects
+from tests.support.sets import DELETING, claim, db, sized
+from tests.support.space import repeatedly
+from unstuck.cluster.processes import wait_for
+from unstuck_core import annotations
+from unstuck_core.kube.client import unless
+from unstuck_core.kube.resources import CLAIM, STATEFUL_SET
+from unstuck_core.objects import annotations_of, is_deleting, owners_of, uid_of
+from unstuck_core.sets import differences
+from unstuck_core.sets.statefulset import deletes_claims
+
+
+def is_on_set(call, method):
+    return (
+        call.method == method and call.is_write and "/statefulsets" in call.path and not call.path.endswith("/status")
+    )
+
+
+def once(condition, action):
+    """A relay hook that acts on the first matching call."""
+    done = threading.Event()
+
+    def hook(call):
+        if not done.is_set() and condition(call):
+            done.set()
+            action()
+
+    hook.done = done
+    return hook
+
+
+def assert_whole(space, manifest, claims):
+    live = space.finished()
+    assert not differences.between(live, manifest) and deletes_claims(live)
+    assert claims.items() <= space.claims().items()
+    for name in claims:
+        assert [owner["uid"] for owner in owners_of(space.api.get(CLAIM, space.name, name))] == [uid_of(live)]
+
+
+@pytest.mark.timeout(600)
+def test_killed_after_each_write_in_turn_another_auditor_finishes(space, plant):
+    plant.run(relayed=True)
+    space.start(db(replicas=3, **DELETING), "--server-side")
+    space.start(db(**DELETING), "--server-side")  # a scaled-down claim, which the controller does not untie
+    pods, claims = space.pods(), space.claims()
+    for fatal in range(1, 60):
+        writes, victim = [], plant.auditor.process
+
+        def count(call, writes=writes, victim=victim, fatal=fatal):
+            if call.is_write and "/leases" not in call.path:
+                writes.append(call)
+                if len(writes) == fatal:
+                    victim.kill()
+
+        plant.relay.after = count
+        manifest = sized(f"{fatal + 1}Gi", **DELETING)
+        space.apply(manifest, "--server-side")
+        wait_for(
+            lambda victim=victim: victim.child.poll() or not (space.pending() or space.journal()), "a crash or the end"
+        )
+        plant.relay.after = lambda _: None
+        if len(writes) >= fatal:
+            victim.child.wait()
+            plant.start_auditor()
+        assert_whole(space, manifest, claims)
+        assert space.pods() == pods
+        assert {entry["manager"] for entry in space.live()["metadata"]["managedFields"]} == {
+            "kubectl",
+            "kube-controller-manager",
+        }
+        if len(writes) < fatal:
+            break
+    assert 15 < fatal < 59
+
+
+@pytest.mark.oldest
+def test_25_changes_in_quick_succession_lose_nothing(space, running):
+    space.start(db(replicas=5, **DELETING))
+    space.start(db(replicas=3, **DELETING))
+    space.set_ready("db-1", False)
+    pods, claims = space.pods(), space.claims()
+    scaled = [3]
+
+    def scale():
+        with unless(404):
+            space.api.patch(STATEFUL_SET, space.name, "db", {"spec": {"replicas": 7 - scaled[-1]}}, "scale")
+            scaled.append(7 - scaled[-1])
+        space.kubectl("get", "statefulset")
+
+    with repeatedly(scale):
+        for size in range(2, 27):
+            manifest = sized(f"{size}Gi", **DELETING)
+            space.api.patch(
+                STATEFUL_SET,
+                space.name,
+                "db",
+                {"spec": {"volumeClaimTemplates": manifest["spec"]["volumeClaimTemplates"]}},
+            )
+            space.finished()
+    assert_whole(space, manifest, claims)
+    assert space.pods() == pods and len(scaled) > 25 and space.live()["spec"]["replicas"] == scaled[-1]
+
+
+def test_25_applies_that_do_not_wait_end_at_the_last(space, running):
+    space.start(db(replicas=3, **DELETING))
+    pods, claims = space.pods(), space.claims()
+    for size in range(2, 27):
+        manifest = sized(f"{size}Gi", replicas=3, **DELETING)
+        # kubectl gives up if the set vanishes between its read and its write.
+        wait_for(lambda manifest=manifest: not space.apply(manifest, check=False).returncode, "the apply to succeed")
+    assert not differences.between(space.finished(), manifest) and deletes_claims(space.live())
+    assert (space.pods(), space.claims()) == (pods, claims)
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize("crash", [False, True])
+def test_a_scale_that_lands_on_the_terminating_set_is_kept(space, plant, crash):
+    plant.run(relayed=True)
+    space.start(db(**DELETING))
+    claims, collector = space.claims(), space.cluster.controllers.child
+    plant.relay.before = once(lambda call: is_on_set(call, "DELETE"), lambda: collector.send_signal(signal.SIGSTOP))
+    try:
+        space.apply(sized("2Gi", **DELETING))
+        wait_for(lambda: is_deleting(space.live()), "the set to be terminating")
+        if crash:
+            plant.auditor.process.kill()
+        space.kubectl("scale", "statefulset", "db", "--replicas=3")
+    finally:
+        collector.send_signal(signal.SIGCONT)
+    if crash:
+        wait_for(lambda: not space.live(), "the set to go")
+        plant.start_auditor()
+    assert_whole(space, sized("2Gi"), claims)
+    assert space.settle()["spec"]["replicas"] == 3
+
+
+def test_a_set_that_someone_else_created_meanwhile_stands(space, plant):
+    plant.run(relayed=True)
+    space.start(db(**DELETING))
+    pods, claims, theirs = space.pods(), space.claims(), []
+    plant.relay.before = once(lambda call: is_on_set(call, "POST"), lambda: theirs.append(space.create(sized("3Gi"))))
+    space.apply(sized("2Gi", **DELETING))
+    space.event("ChangeDropped", "theirs stands")
+    live = space.settle()
+    assert (uid_of(live), live["spec"], annotations_of(live)) == (uid_of(theirs[0]), theirs[0]["spec"], {})
+    assert (space.pods(), space.claims()) == (pods, claims)
+
+
+def test_if_the_new_set_is_refused_the_old_one_and_its_labels_are_put_back(space, plant):
+    plant.run(relayed=True)
+    space.start(db(**DELETING))
+    pods, claims = space.pods(), space.claims()
+    space.accept("restart-pods")
+    refusals = [403]
+    plant.relay.before = lambda call: refusals.pop() if refusals and is_on_set(call, "POST") else None
+    space.apply(db(labels={"app": "other"}, **DELETING))
+    space.event("ChangeFailed", "put back", "answered by the relay")
+    space.settle()
+    assert_whole(space, db(), claims)
+    assert space.pods() == pods
+
+
+def test_a_set_that_the_user_deletes_during_the_change_stays_deleted(space, plant):
+    plant.run(relayed=True)
+    space.start(db())
+    plant.relay.before = once(
+        lambda call: is_on_set(call, "DELETE"), lambda: space.api.delete(STATEFUL_SET, space.name, "db")
+    )
+    space.apply(sized("2Gi"))
+    space.event("ChangeDropped", "deleted the set")
+    wait_for(lambda: not space.journal(), "the journal to go")
+    assert not space.live()
+
+
+@pytest.mark.parametrize("policy", ["Delete", "Retain"])
+def test_a_rollback_after_the_journal_ends_with_the_policy_that_it_asks_for(space, plant, policy):
+    plant.run(relayed=True)
+    uid, claims = uid_of(space.start(db(**DELETING))), space.claims()
+    back = db(persistentVolumeClaimRetentionPolicy={"whenDeleted": policy, "whenScaled": "Retain"})
+    plant.relay.before = once(lambda call: is_on_set(call, "DELETE"), lambda: space.apply(back))
+    space.apply(sized("2Gi", **DELETING))
+    space.event("ChangeDropped", "cancelled")
+    assert uid_of(space.finished()) == uid and space.claims() == claims
+    assert space.kubectl("diff", manifest=back).stdout == ""
+
+
+def test_a_stale_status_on_the_new_set_is_reset(space, plant):
+    plant.run(relayed=True)
+    space.start(db(**DELETING))
+    claims, stale = space.claims(), {"status": {"observedGeneration": 40}}
+    plant.relay.after = once(
+        lambda call: is_on_set(call, "POST"), lambda: space.api.patch(STATEFUL_SET, space.name, "db", stale, "status")
+    )
+    space.apply(sized("2Gi", **DELETING))
+    assert_whole(space, sized("2Gi"), claims)
+    assert plant.relay.after.done.is_set() and space.settle()["status"]["observedGeneration"] < 40
+
+
+def test_resume_finishes_a_journal_that_the_auditor_has_lost_the_rights_for(space, plant):
+    plant.run(relayed=True)
+    space.start(db(**DELETING))
+    pods, claims = space.pods(), space.claims()
+    plant.relay.after = once(lambda call: is_on_set(call, "DELETE"), plant.auditor.process.kill)
+    space.apply(sized("2Gi", **DELETING))
+    wait_for(lambda: not space.live(), "the set to go")
+
+    plant.run({"mode": "report"})
+    space.event("ChangeBlocked", "unstuck resume")
+    assert plant.auditor.metric("unstuck_oldest_pending_change_age_seconds") > 0
+    assert space.audit("--after=0s")["findings"] == []  # the journal keeps the claims in use
+
+    resumed = space.unstuck("resume")
+    assert resumed.exit_code == 0 and f"{space.name}/db: applied" in resumed.stdout
+    assert_whole(space, sized("2Gi"), claims)
+    assert space.pods() == pods and "No journal is open" in space.unstuck("resume").stdout
+
+
+def test_a_journal_of_a_newer_release_is_reported_and_left(space, plant):
+    plant.run(auditor=False)
+    notes = {annotations.PREFIX + "statefulset": f"{space.name}/db"}
+    secret = objects.obj(
+        "v1",
+        "Secret",
+        "newer",
+        {annotations.PREFIX + "journal": "true"},
+        notes,
+        stringData={"journal": json.dumps({"version": 2})},
+    )
+    space.api.create(secret, space.name)
+    resumed = space.unstuck("resume", "--install-namespace", space.name)
+    assert resumed.exit_code == 2 and "format version 2" in resumed.stderr and space.get(secret)
+
+
+def test_an_added_claim_with_more_replicas_is_no_dead_end(space, running):
+    space.start(db())
+    space.accept("restart-pods")
+    space.apply(db(claim(), claim("wal"), replicas=4))
+    space.settle()
+    assert len(space.claims()) == 8

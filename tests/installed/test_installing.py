@@ -1,0 +1,121 @@
+"""The project as a user gets it: outside the checkout, from a wheel, from git, and by the Dockerfile's steps."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from unstuck.cluster import control_plane
+from unstuck.cluster.processes import wait_for
+
+ROOT = Path(__file__).parents[2]
+UV = shutil.which("uv") or ROOT / ".tools" / "bin" / "uv"
+
+
+def run(*command, **more):
+    done = subprocess.run(command, capture_output=True, text=True, **more)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """What the Dockerfile gets to see."""
+    folder = tmp_path_factory.mktemp("source")
+    for name in (line[1:] for line in (ROOT / ".dockerignore").read_text().split() if line.startswith("!")):
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
+    return folder
+
+
+def install(folder, requirement):
+    run(UV, "venv", "--python", sys.executable, folder)
+    run(
+        UV,
+        "pip",
+        "install",
+        "--python",
+        folder / "bin" / "python",
+        "--compile-bytecode",
+        "-c",
+        ROOT / "requirements.lock",
+        requirement,
+    )
+    return folder / "bin"
+
+
+@pytest.fixture(scope="module")
+def from_wheel(source, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(UV, "build", "--wheel", "--out-dir", folder, source)
+    return install(folder / "venv", f"kube-unstuck[demo] @ {next(folder.glob('*.whl')).as_uri()}")
+
+
+def processes_in(folder):
+    """Those that were started with this folder as their TMPDIR."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        try:
+            found += [path] * (f"TMPDIR={folder}\0".encode() in path.read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+def test_the_demo_cures_everything_and_leaves_nothing_behind_after_ctrl_c(from_wheel, tmp_path):
+    scratch, kubeconfig, output = tmp_path / "scratch", tmp_path / "kubeconfig", tmp_path / "output"
+    scratch.mkdir()
+    kubeconfig.write_text("the user's own")
+    env = os.environ | {"TMPDIR": str(scratch), "KUBECONFIG": str(kubeconfig)}
+    with output.open("w") as file:
+        command = [from_wheel / "unstuck", "demo", "--keep"]
+        # A shell's background job would pass on an ignored SIGINT.
+        demo = subprocess.Popen(
+            command,
+            cwd=tmp_path,
+            env=env,
+            stdout=file,
+            stderr=file,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+    try:
+        wait_for(lambda: demo.poll() is not None or "Ctrl-C" in output.read_text(), "the demo", 240)
+        text = output.read_text()
+        assert text.count(": stuck\n") == text.count(": cured\n") == 6 and "All five incidents are cured." in text, text
+        assert 'outcome="gone"} 1' in text and len(processes_in(scratch)) >= 7
+        demo.send_signal(signal.SIGINT)
+        assert demo.wait(30) == 130
+    finally:
+        demo.kill()
+    assert not processes_in(scratch) and not list(scratch.iterdir()) and kubeconfig.read_text() == "the user's own"
+    assert "Traceback" not in output.read_text()
+
+
+def test_audit_works_from_a_wheel_from_git_and_from_the_dockerfiles_steps(source, from_wheel, tmp_path):
+    git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com")
+    for words in (("init",), ("add", "."), ("commit", "-m", "test")):
+        run(*git, *words)
+    from_git = install(tmp_path / "git", f"git+{source.as_uri()}")
+    steps = [
+        line.removeprefix("RUN ") for line in (ROOT / "Dockerfile").read_text().splitlines() if line.startswith("RUN ")
+    ]
+    for step in steps:
+        run(
+            "sh",
+            "-c",
+            step.replace("/opt/unstuck", str(tmp_path / "image")).replace("python -m", f"{sys.executable} -m"),
+            cwd=source,
+        )
+
+    with control_plane.running(stand_in=False) as cluster:
+        for command in (from_wheel / "unstuck", from_git / "kubectl-unstuck", tmp_path / "image" / "bin" / "unstuck"):
+            assert run(command, "audit", cwd=tmp_path, env=cluster.env).startswith("All is well: 10 checks")
+    for daemon in ("webhook", "auditor"):
+        assert "--metrics-listen" in run(tmp_path / "image" / "bin" / "unstuck", daemon, "--help", cwd=tmp_path)
+    bare = subprocess.run(
+        [from_git / "unstuck", "demo"], env={"XDG_CACHE_HOME": str(tmp_path)}, capture_output=True, text=True
+    )
+    assert bare.returncode == 2 and "kube-unstuck[demo]" in bare.stderr and "UNSTUCK_BIN_DIR" in bare.stderr

@@ -1,0 +1,98 @@
+"""A promtool unit test for each alert: when it fires, and when it must stay quiet."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.chart import MONITORING, needs_prometheus, rendered
+
+FINDING = 'unstuck_findings{{check="{}", namespace="shop", reason="{}"}}'.format
+FIXES = 'unstuck_fixes_total{{check="{}", outcome="{}"}}'.format
+EXPIRY = "unstuck_certificate_expiry_timestamp_seconds"
+CASES = {
+    # the series, a value a minute; a minute at which it is quiet, and one at which it fires; the alert's labels
+    "UnstuckStaleLock": (
+        {FINDING("helm-pending", "pending-upgrade"): "1x20", FINDING("unused-claim", "x"): "1x20"},
+        4,
+        6,
+        {"check": "helm-pending", "namespace": "shop"},
+    ),
+    "UnstuckOrphanedClaims": (
+        {FINDING("orphaned-claim", "creator-gone"): "_x30 2x90", FINDING("orphaned-claim", "expired"): "1x120"},
+        80,
+        95,
+        {"namespace": "shop"},
+    ),
+    "UnstuckClaimNameReused": ({FINDING("orphaned-claim", "name-reused"): "1 1 stale"}, 3, 1, {"namespace": "shop"}),
+    "UnstuckMachineStuck": (
+        {FINDING("openshift-machine", "no-node"): "1x20"},
+        4,
+        6,
+        {"check": "openshift-machine", "namespace": "shop"},
+    ),
+    "UnstuckChangeNotApplied": ({"unstuck_oldest_pending_change_age_seconds": "0+60x40"}, 29, 32, {}),
+    "UnstuckFixesFailing": (
+        {FIXES("ztp-lock", "failed"): "0x30 1x10 2+1x10", FIXES("ztp-lock", "gone"): "0+1x60"},
+        38,
+        46,
+        {"check": "ztp-lock"},
+    ),
+    "UnstuckChangeRefused": ({FIXES("statefulset-change", "failed"): "0 0 1x60"}, 40, 3, {}),
+    "UnstuckBudgetUsedUp": ({FIXES("orphaned-claim", "postponed"): "0 0 4x40"}, 25, 3, {"check": "orphaned-claim"}),
+    "UnstuckWatchDown": (
+        {'unstuck_watch_up{resource="pods"}': "1 0x20", 'unstuck_watch_up{resource="nodes"}': "1x20"},
+        9,
+        12,
+        {"resource": "pods"},
+    ),
+    "UnstuckNoLeader": ({'unstuck_leader{pod="a"}': "1x10 stale", 'unstuck_leader{pod="b"}': "0x30"}, 14, 18, {}),
+    "UnstuckWebhookDown": ({EXPIRY + '{pod="a"}': "9e9x10 stale", EXPIRY + '{pod="b"}': "0x30"}, 14, 18, {}),
+    "UnstuckCertificateExpiring": (
+        {EXPIRY + '{pod="a"}': f"{7 * 86400 + 600}x40", EXPIRY + '{pod="b"}': "0x40"},
+        20,
+        30,
+        {},
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def rules():
+    return rendered("PrometheusRule", MONITORING)["spec"]
+
+
+def alerts_of(rules):
+    return {rule["alert"]: rule for group in rules["groups"] for rule in group["rules"]}
+
+
+def test_every_alert_has_a_test_a_severity_and_a_runbook(rules):
+    assert alerts_of(rules).keys() == CASES.keys()
+    for name, rule in alerts_of(rules).items():
+        page, _, anchor = rule["annotations"]["runbook_url"].partition("#")
+        assert anchor == name.lower() and f"\n### {name}\n" in (Path(__file__).parents[2] / page).read_text()
+        assert rule["labels"]["severity"] in ("info", "warning", "critical")
+
+
+@needs_prometheus
+@pytest.mark.parametrize("alert", CASES)
+def test_it_fires_and_stays_quiet(rules, tmp_path, alert):
+    series, quiet, firing, labels = CASES[alert]
+    rule = alerts_of(rules)[alert]
+    summary = rule["annotations"]["summary"]
+    for key, value in labels.items():
+        summary = summary.replace("{{ $labels." + key + " }}", value)
+    expected = {"exp_labels": rule["labels"] | labels, "exp_annotations": rule["annotations"] | {"summary": summary}}
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
+        "alert_rule_test": [
+            {"eval_time": f"{quiet}m", "alertname": alert, "exp_alerts": []},
+            {"eval_time": f"{firing}m", "alertname": alert, "exp_alerts": [expected]},
+        ],
+    }
+    (tmp_path / "rules.json").write_text(json.dumps(rules))
+    (tmp_path / "test.json").write_text(json.dumps({"rule_files": ["rules.json"], "tests": [test]}))
+    done = subprocess.run(["promtool", "test", "rules", "test.json"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,116 @@
+"""The chart, rendered."""
+
+import json
+
+import pytest
+import yaml
+
+from auditor.checks import CHECKS
+from auditor.survey import inputs_of
+from tests.support.chart import MONITORING, helm, render, rendered
+from unstuck.cluster.release import CHART
+from unstuck.values_schema import config_schema
+from unstuck_core.config import Checks, Config
+from webhook.validate import VERSION_LABELS
+
+EVERYTHING = MONITORING | {"certManager": {"enabled": True}, "networkPolicy": {"enabled": True}}
+ALWAYS = {"events", "subjectaccessreviews", "mutatingwebhookconfigurations", "validatingwebhookconfigurations"}
+ALL_OFF = {"statefulsets": {"mode": False}, "checks": {check.id: {"mode": "off"} for check in CHECKS}}
+READS = {"get", "list", "watch"}
+
+
+def rights(config):
+    rules = rendered("ClusterRole", {"config": config})["rules"]
+    return {
+        (resource, verb)
+        for rule in rules
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+        if resource not in ALWAYS
+    }
+
+
+@pytest.mark.parametrize("program", ["helm3", "helm"])
+@pytest.mark.parametrize("values", [{}, EVERYTHING])
+def test_it_lints_and_renders_the_same_every_time(program, values):
+    assert helm("lint", "--strict", values=values, program=program).returncode == 0
+    first, second = (helm("template", "kube-unstuck", values=values, program=program).stdout for _ in range(2))
+    assert first == second and "kind: Deployment" in first and "caBundle:" not in first
+
+
+def test_the_schema_is_the_models_and_catches_a_typo():
+    assert json.loads((CHART / "values.schema.json").read_text())["properties"]["config"] == config_schema(), (
+        "run: make schema"
+    )
+    for values in (
+        {"config": {"checks": {"ztp-locks": {}}}},
+        {"config": {"mode": "on"}},
+        {"replica": 1},
+        {"config": {"budget": {"per": "10"}}},
+    ):
+        assert "schema" in helm("template", "x", values=values).stderr
+
+
+def test_the_rights_table_covers_every_check_with_its_default_mode():
+    table, config = yaml.safe_load((CHART / "files" / "rights.yaml").read_text()), Config()
+    assert [check.id for check in CHECKS] == [field.alias for field in Checks.model_fields.values()]
+    defaults = {check.id: config.check_mode(check.id) for check in CHECKS} | {"statefulsets": config.statefulsets.mode}
+    assert {part: row["default"] for part, row in table.items()} == defaults
+
+
+@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.id)
+def test_a_reporting_check_may_read_exactly_its_inputs(check):
+    granted = rights(ALL_OFF | {"checks": ALL_OFF["checks"] | {check.id: {"mode": "report"}}})
+    inputs = {source.resource.plural for source in inputs_of(check, Config()) if "journal" not in source.labels}
+    assert {resource for resource, _ in granted} == inputs and {verb for _, verb in granted} <= READS
+
+
+def test_rights_follow_the_config():
+    assert rights(ALL_OFF) == set()
+    assert {
+        verb for _, verb in rights({"mode": "report", "checks": {check.id: {"mode": "fix"} for check in CHECKS}})
+    } == READS
+    assert ("secrets", "patch") in rights({"checks": {"helm-pending": {"mode": "fix"}}}) - rights({})
+    for names in (["mine"], []):
+        rules = rendered(
+            "ClusterRole", {"config": {"checks": {"ztp-lock": {"names": names}, "helm-pending": {"mode": "off"}}}}
+        )["rules"]
+        assert [rule["resourceNames"] for rule in rules if "configmaps" in rule["resources"]] == [names] * 2 * len(
+            names
+        )
+
+
+def test_a_config_change_restarts_the_pods():
+    one, other = (
+        rendered("Deployment", {"config": {"mode": mode}})["spec"]["template"]["metadata"] for mode in ("fix", "report")
+    )
+    assert one != other
+
+
+def test_cert_manager_issues_what_the_webhook_mounts():
+    objects = render({"certManager": {"enabled": True, "issuerRef": {"name": "ours"}}})
+    kinds = {one["kind"]: one for one in objects}
+    pod = kinds["Deployment"]["spec"]["template"]["spec"]
+    assert (
+        "Issuer" not in kinds
+        and pod["volumes"][-1]["secret"]["secretName"] == kinds["Certificate"]["spec"]["secretName"]
+    )
+    assert f"--tls-dir={pod['containers'][0]['volumeMounts'][-1]['mountPath']}" in pod["containers"][0]["args"]
+    assert kinds["MutatingWebhookConfiguration"]["metadata"]["annotations"] == {
+        "cert-manager.io/inject-ca-from": "kube-unstuck/kube-unstuck"
+    }
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"), [("serviceMonitor", "ServiceMonitor"), ("prometheusRule", "PrometheusRule")]
+)
+def test_extra_labels_for_kube_prometheus_stack(value, kind):
+    labels = rendered(kind, {value: {"enabled": True, "labels": {"release": "kps"}}})["metadata"]["labels"]
+    assert labels["release"] == "kps" and labels["app.kubernetes.io/name"] == "kube-unstuck"
+
+
+def test_the_warning_is_called_for_the_labels_that_it_knows():
+    assert (
+        str(list(VERSION_LABELS))
+        in rendered("ValidatingWebhookConfiguration")["webhooks"][1]["matchConditions"][0]["expression"]
+    )

@@ -1,0 +1,138 @@
+"""`unstuck plan --from`, on the files that people really have."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.support.cli import unstuck
+from tests.support.sets import claim, db, sized
+
+NEW = yaml.safe_dump(sized("5Gi"))
+SERVICE = "apiVersion: v1\nkind: Service\nmetadata: {name: db}\n"
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def run(content, *flags, old=None):
+        (tmp_path / "old.yaml").write_text(yaml.safe_dump(old or db()))
+        (tmp_path / "new.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
+        return unstuck("plan", "-f", tmp_path / "new.yaml", "--from", tmp_path / "old.yaml", *flags)
+
+    return run
+
+
+def changes(done):
+    return [
+        (one["verdict"], change["old"], change["new"])
+        for one in json.loads(done.stdout)["statefulsets"]
+        for change in one["changes"]
+    ]
+
+
+FORMS = {
+    "mixed-with-comments-and-empty-documents": f"# Source: db\n---\n---\n{SERVICE}---\n# nothing\n---\n{NEW}...\n",
+    "list": yaml.safe_dump({"kind": "List", "items": [yaml.safe_load(SERVICE), sized("5Gi")]}),
+    "typed-list": json.dumps(
+        {"kind": "StatefulSetList", "items": [{key: sized("5Gi")[key] for key in ("metadata", "spec")}]}
+    ),
+    "json-with-tabs": json.dumps(sized("5Gi"), indent="\t"),
+    "json-stream": json.dumps(yaml.safe_load(SERVICE)) + "\n" + json.dumps(sized("5Gi")),
+    "flow-style": yaml.safe_dump(sized("5Gi"), default_flow_style=True),
+    "crlf-and-bom": "\ufeff" + NEW.replace("\n", "\r\n"),
+    "joined-files-with-boms": f"\ufeff{SERVICE}\ufeff---\n{NEW}",
+    "utf-16-from-powershell": NEW.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-with-no-bom": NEW.encode("utf-16-le"),
+    "dates-and-equals-signs": NEW.replace(
+        "  name: db\nspec", "  name: db\n  annotations: {day: 2024-02-31, op: =}\nspec"
+    ),
+    "the-same-set-twice": f"{NEW}---\n{NEW}",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_alike(plan, form):
+    done = plan(FORMS[form], "-o", "json")
+    assert done.exit_code == 0 and changes(done) == [("rewrite", "1Gi", "5Gi")]
+
+
+BAD = {
+    "syntax": ("a: 1\nb: [\n", "line 3: is not valid YAML"),
+    "tabs": ("a:\n\tb: 1\n", "not tabs"),
+    "template": ("a: 1\n{{- if .Values.x }}\n", "render it first"),
+    "json": ('{\n"a": 1\n"b": 2}', "line 3: is not valid JSON"),
+    "latin-1": (b"a: 1\n# caf\xe9\n", "line 2: is not valid UTF-8"),
+    "control-character": ("a: 1\nb: \x07\n", "line 2: holds a control character"),
+    "prose": ("Error: chart not found\n---\njust words\n", "line 3: holds plain text"),
+    "quantity": (
+        NEW.replace("5Gi", "5GB"),
+        f"line {NEW.splitlines().index('          storage: 5Gi') + 1}: StatefulSet db: "
+        'spec.volumeClaimTemplates[0].spec.resources.requests.storage must be a quantity such as 10Gi, not "5GB"',
+    ),
+    "type": (NEW.replace("serviceName: db", "serviceName: [db]"), "spec.serviceName must be text, not a list"),
+    "no-name": (NEW.replace("  name: db\nspec", "  labels: {}\nspec"), "metadata.name is missing"),
+    "kind": (NEW.replace("StatefulSet", "Statefulset"), "line 2: kind must be StatefulSet"),
+    "name": (NEW.replace("  name: db\nspec", "  name: My DB\nspec"), '"My DB" is not a Kubernetes name'),
+    "twice": (NEW + "---\n" + NEW.replace("5Gi", "6Gi"), "given twice"),
+    "python-object": ("a: !!python/object/apply:os.getcwd []\n", "line 1: is not valid YAML"),
+    "alias-bomb": (BOMB, "64 MiB with its aliases expanded"),
+    "alias-loop": ("a: &a [*a]\n", "no finished anchor"),
+    "deep-yaml": ("a: " + "[" * 100_000, "deeper than the limit of 100"),
+    "deep-through-aliases": (
+        "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(120)),
+        "deeper than the limit",
+    ),
+    "deep-json": ("[" * 101 + "]" * 101, "deeper than the limit of 100"),
+    "very-deep-json": ("[" * 100_000, "deeper than the limit of 100"),
+}
+
+
+@pytest.mark.parametrize("case", BAD)
+def test_a_bad_file_names_the_file_the_line_and_the_cause(plan, case):
+    content, says = BAD[case]
+    done = plan(content)
+    assert (
+        done.exit_code == 2
+        and "new.yaml, line " in done.stderr
+        and says in done.stderr
+        and done.stderr.count("\n") == 1
+    )
+
+
+def test_the_limits_are_exact(plan):
+    assert plan("[" * 100 + "]" * 100).exit_code == 0
+    assert "larger than the limit of 64 MiB" in plan(b"#" * ((64 << 20) + 1)).stderr
+
+
+def test_a_folder_and_standard_input(tmp_path):
+    (tmp_path / "base").mkdir()
+    (tmp_path / "base" / "db.YML").write_text(yaml.safe_dump(db() | {"metadata": {"name": "db", "namespace": "shop"}}))
+    (tmp_path / "values.yaml").write_text("size: 1Gi\n")
+    (tmp_path / "README.md").write_text("{ not a manifest")
+    done = unstuck("plan", "-f", "-", "--from", tmp_path, "-o", "json", stdin=NEW)
+    assert (
+        changes(done) == [("rewrite", "1Gi", "5Gi")]
+        and json.loads(done.stdout)["statefulsets"][0]["namespace"] == "shop"
+    )
+    assert "cannot be read" in unstuck("plan", "-f", tmp_path / "missing", "--from", tmp_path).stderr
+
+
+def test_it_shows_values_restarts_acceptances_and_assumptions(plan):
+    done = plan(yaml.safe_dump(sized("5Gi", serviceName="headless")))
+    assert done.exit_code == 1
+    assert all(
+        text in done.stdout
+        for text in ("1Gi -> 5Gi", "db -> headless", "needs restart-pods", "Pods restart.", "Assumed: every claim")
+    )
+
+
+def test_defaults_that_an_export_spells_out_are_no_change(plan):
+    exported = db(
+        claim(volumeMode="Filesystem") | {"kind": "PersistentVolumeClaim", "status": {"phase": "Pending"}},
+        podManagementPolicy="OrderedReady",
+    )
+    assert (
+        json.loads(plan(yaml.safe_dump(db()), "-o", "json", old=exported).stdout)["statefulsets"][0]["verdict"]
+        == "allow"
+    )

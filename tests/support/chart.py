@@ -1,0 +1,34 @@
+"""Rendering the chart with real Helm and no cluster."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from unstuck.cluster import binaries
+from unstuck.cluster.release import CHART
+
+MONITORING = {key: {"enabled": True} for key in ("serviceMonitor", "prometheusRule", "dashboard")}
+needs_prometheus = pytest.mark.skipif(
+    not (shutil.which("prometheus") and shutil.which("promtool")),
+    reason="prometheus and promtool are missing: install Debian's prometheus",
+)
+
+
+def helm(*arguments, values=None, program="helm"):
+    command = [binaries.find(program), *arguments, CHART, "-n", "kube-unstuck", "-f", "-"]
+    return subprocess.run(
+        command, input=json.dumps(values or {}), capture_output=True, text=True, env={"KUBECONFIG": "/nonexistent"}
+    )
+
+
+def render(values=None):
+    done = helm("template", "kube-unstuck", values=values)
+    assert done.returncode == 0, done.stderr
+    return [one for one in yaml.safe_load_all(done.stdout) if one]
+
+
+def rendered(kind, values=None):
+    return [one for one in render(values) if one["kind"] == kind][-1]
