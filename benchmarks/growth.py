@@ -36,6 +36,8 @@ def _apply(cluster: Cluster, namespace: str, size: str, count: int = 1) -> None:
 
 def _finished(cluster: Cluster, namespace: str, size: str, count: int = 1) -> bool:
     api = cluster.api
+    if api.select(SECRET, "kube-unstuck", JOURNAL_LABEL):
+        return False  # the cheap question first, so that looking does not slow what it measures
     sets = api.select(STATEFUL_SET, namespace)
     return (
         len(sets) == count

@@ -11,7 +11,7 @@ from unstuck.cluster.processes import wait_for
 from unstuck.cluster.release import Release
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
 
-_ROUNDS, _UPDATES = 4, 400
+_ROUNDS, _UPDATES = 8, 250
 
 
 def run() -> None:
@@ -29,10 +29,11 @@ def run() -> None:
                 taken.append(time.perf_counter() - began)
             return taken[50:]
 
-        plain, installed, calls = [], [], 0.0
+        plain, conditions, installed, calls = [], [], [], 0.0
         for _ in range(_ROUNDS):
             plain += api.call(latencies())
             release.install({})
+            conditions += api.call(latencies())
             webhook, auditor = release.start("webhook"), release.start("auditor")
             wait_for(
                 lambda auditor=auditor: auditor.metric("unstuck_watch_up", resource="statefulsets.apps"), "the auditor"
@@ -42,6 +43,7 @@ def run() -> None:
             webhook.process.stop()
             auditor.process.stop()
             cluster.run("helm", "uninstall", "kube-unstuck", "-n", "kube-unstuck", "--wait")
+    show("the match conditions alone", f"{median(conditions) / median(plain):.2f}x")
     ratio = median(installed) / median(plain)
     show("webhook calls", f"{calls:.0f} in {len(installed)} updates", "none", calls == 0)
     show(

@@ -73,9 +73,9 @@ def _checked(document: Document, path: shape.Path, raw: Json) -> Json:
         for field in _REQUIRED:
             if not dig(raw, *field):
                 raise shape.Malformed(field, "is missing")
-        for field in ("name", "namespace"):
-            if (name := raw["metadata"].get(field)) and not is_name(name):
-                raise shape.Malformed(("metadata", field), f"{quoted(name)} is not a Kubernetes name")
+        for key in ("name", "namespace"):
+            if (name := raw["metadata"].get(key)) and not is_name(name):
+                raise shape.Malformed(("metadata", key), f"{quoted(name)} is not a Kubernetes name")
         _check_json(raw, ())
     except shape.Malformed as error:
         raise document.error(

@@ -39,4 +39,5 @@ def mode_of(obj: Json | None) -> Mode:
 
 
 def accept_words(obj: Json) -> set[str]:
-    return {word.strip() for word in str(annotations_of(obj).get(ACCEPT) or "").split(",")} - {""}
+    words = annotations_of(obj).get(ACCEPT)
+    return {word.strip() for word in str(words).split(",")} - {""} if words else set()

@@ -14,23 +14,24 @@ Json = dict[str, Any]
 _sorted_encoder = msgspec.json.Encoder(order="sorted")
 
 
+# These three run hundreds of times for each review and each listed page, so each walks the path itself.
 def dig(value: Any, *path: str) -> Any:
     """The value at a path, or None where the path ends early."""
     for key in path:
-        if not isinstance(value, dict):
-            return None
-        value = value.get(key)
+        value = value.get(key) if type(value) is dict else None
     return value
 
 
 def text_at(value: Any, *path: str) -> str:
-    found = dig(value, *path)
-    return found if isinstance(found, str) else ""
+    for key in path:
+        value = value.get(key) if type(value) is dict else None
+    return value if type(value) is str else ""
 
 
 def map_at(value: Any, *path: str) -> Json:
-    found = dig(value, *path)
-    return found if isinstance(found, dict) else {}
+    for key in path:
+        value = value.get(key) if type(value) is dict else None
+    return value if type(value) is dict else {}
 
 
 def maps_at(value: Any, *path: str) -> list[Json]:

@@ -1,7 +1,9 @@
 """Putting values, users' text among them, into messages."""
 
+import re
 import shlex
 
+_PLAIN = re.compile(r"[\w@%+=:,./-]*", re.ASCII)
 _SIZE_UNITS = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _TIME_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
@@ -23,7 +25,9 @@ def quoted(text: str) -> str:
 
 def command(*words: str) -> str:
     """A command line that is safe to paste into a shell."""
-    return shlex.join(printable(word) for word in words)
+    if all(words) and _PLAIN.fullmatch("".join(words)):
+        return " ".join(words)
+    return shlex.join(map(printable, words))
 
 
 def kubectl(namespace: str, *words: str) -> str:

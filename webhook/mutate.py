@@ -4,14 +4,15 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
-from unstuck_core import logs
+from unstuck_core import annotations, logs
 from unstuck_core.annotations import Mode
 from unstuck_core.kube import events
 from unstuck_core.kube.client import KubeError
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
-from unstuck_core.objects import Json, namespace_of
+from unstuck_core.objects import Json, annotations_of, namespace_of
 from unstuck_core.sets import differences, messages, statefulset
 from unstuck_core.sets.decide import Decision, Request, Verdict, decide
+from unstuck_core.sets.differences import Change
 from unstuck_core.sets.facts import FactNeeded, Facts
 from unstuck_core.sets.inquiry import Inquiry
 from webhook import metrics, review
@@ -31,12 +32,15 @@ class Mutator:
 
     async def answer(self, asked: Review) -> Json:
         """Any failure leaves plain Kubernetes."""
-        if not (sets := asked.sets()):
+        old, new, request = asked.old, asked.new, Request(asked.field_manager)
+        if not (old and new):
             return review.allow()
-        old, new = sets
-        request = Request(asked.options.field_manager if asked.options else "")
         try:
-            decision = self._from_memory(old, new, request) or await self._from_the_cluster(old, new, request)
+            if not (decision := self._quick_refusal(old, new, request)):
+                old, new = asked.whole_sets()
+                decision = await self._from_the_cluster(old, new, request)
+        except review.BadReview:
+            raise
         except (KubeError, TimeoutError) as error:
             return _unchecked(old, new, str(error) or "the API server did not answer in time")
         except RecursionError:
@@ -49,26 +53,28 @@ class Mutator:
         for change in {difference.change for difference in decision.differences} or (metrics.NO_CHANGE,):
             metrics.ADMISSIONS[change, verdict].inc()
         if decision.message:
-            user = asked.user_info.username if asked.user_info else ""
-            logs.info(decision.message, verdict=verdict, user=user, dryRun=bool(asked.dry_run))
+            logs.info(decision.message, verdict=verdict, user=asked.user.username, dryRun=asked.dry_run)
         if decision.overtaken and not asked.dry_run:
             self._record_drop(old)
         if verdict is Verdict.REFUSE:
             return review.refuse(old, decision.status, decision.message, decision.causes)
         return review.rewrite(new, decision.admitted, decision.warnings) if decision.admitted else review.allow()
 
-    def _from_memory(self, old: Json, new: Json, request: Request) -> Decision | None:
-        """A client that retries a refused update in a loop must not cost the API server a read each time.
+    def _quick_refusal(self, old: Json, new: Json, request: Request) -> Decision | None:
+        """From the sets' outlines and the namespace's remembered mode, so that a client that retries costs little.
 
-        What is remembered can only word a refusal: a rewrite always needs further facts, and reads them all afresh.
+        Neither can make a legal update fail, and a rewrite always reads the whole sets and every fact afresh.
         """
-        if self._unrestricted.get(namespace_of(old), 0) < time.monotonic():
+        if self._unrestricted.get(namespace_of(old), 0) < time.monotonic() or annotations.PENDING in annotations_of(
+            old
+        ):
             return None
         try:
             decision = decide(old, new, _IN_MODE_FIX, self.inquiry.config, time.time(), request)
         except FactNeeded:
             return None
-        return decision if decision.verdict is not Verdict.REWRITE else None
+        reads_mounts = any(difference.change is Change.ADD_CLAIM for difference in decision.differences)
+        return decision if decision.verdict is Verdict.REFUSE and not reads_mounts else None
 
     async def _from_the_cluster(self, old: Json, new: Json, request: Request) -> Decision:
         async with asyncio.timeout(_FACT_SECONDS):
@@ -90,7 +96,7 @@ class Mutator:
 
 def _unchecked(old: Json, new: Json, cause: str) -> Json:
     logs.warning("could not read the facts for a change", object=messages.title(old), error=cause)
-    found = [d for d in differences.between(old, new) if d.change is not differences.Change.HISTORY_LIMIT]
+    found = [d for d in differences.between(old, new) if d.change is not Change.HISTORY_LIMIT]
     if found and statefulset.deletes_claims(old):
         # Kubernetes' own 422 would invite a forcing client to delete the set, and its claims with it.
         advice = f"kube-unstuck could not check this: {cause}"

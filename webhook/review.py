@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
 from msgspec import Meta, Struct
@@ -36,55 +36,102 @@ class Options(Struct, rename="camel"):
     field_manager: str = ""
 
 
-class Review(Struct, rename="camel"):
+class _Metadata(TypedDict, total=False):
+    name: Any
+    namespace: Any
+    uid: Any
+    labels: Any
+    annotations: Any
+    ownerReferences: Any
+    finalizers: Any
+    deletionTimestamp: Any
+
+
+class _Template(TypedDict, total=False):
+    metadata: Any
+
+
+class _Spec(TypedDict, total=False):
+    selector: Any
+    serviceName: Any
+    podManagementPolicy: Any
+    revisionHistoryLimit: Any
+    volumeClaimTemplates: Any
+    persistentVolumeClaimRetentionPolicy: Any
+    updateStrategy: Any
+    template: _Template | None
+
+
+class _Outline(TypedDict, total=False):
+    """A set without `managedFields` and the pod's spec: most of its bytes, which most refusals never look at."""
+
+    metadata: _Metadata | None
+    spec: _Spec | None
+
+
+class _Request(Struct, rename="camel"):
     uid: Annotated[str, Meta(min_length=1)]
     operation: str
     kind: Kind | None = None
     user_info: User | None = None
-    object: Json | None = None
-    old_object: Json | None = None
+    object: _Outline | None = None
+    old_object: _Outline | None = None
     options: Options | None = None
     dry_run: bool | None = None
-
-    def sets(self) -> tuple[Json, Json] | None:
-        """The old and the new set, if this is an update of one."""
-        if self.operation == "UPDATE" and self.old_object and self.object and self.is_statefulset:
-            return self.old_object, self.object
-        return None
-
-    @property
-    def is_statefulset(self) -> bool:
-        return self.kind is None or self.kind.kind == "StatefulSet"
 
 
 class _Envelope(Struct, rename="camel"):
     api_version: Literal["admission.k8s.io/v1"]
     kind: Literal["AdmissionReview"]
-    request: Review
+    request: _Request
 
 
-_decoder = msgspec.json.Decoder(_Envelope)
+class Review(Struct):
+    uid: str
+    user: User
+    field_manager: str
+    dry_run: bool
+    new: Json | None  # in outline, if a StatefulSet is created or updated
+    old: Json | None  # in outline, if one is updated
+    body: bytes
+
+    def whole_sets(self) -> tuple[Json, Json]:
+        request = _decode(self.body, _whole)["request"]
+        return request["oldObject"], request["object"]
 
 
-def parse(body: bytes) -> Review:
+_outlined, _whole = msgspec.json.Decoder(_Envelope), msgspec.json.Decoder()
+
+
+def _decode(body: bytes, decoder: "msgspec.json.Decoder[Any]") -> Any:
     try:
-        review = _decoder.decode(body).request
+        return decoder.decode(body)
     except ValueError as error:
         raise BadReview(excerpt(str(error))) from None
     except RecursionError:
         raise BadReview(TOO_DEEP) from None
-    if review.is_statefulset and review.operation in ("CREATE", "UPDATE"):
-        _check("object", review.object)
-        if review.operation == "UPDATE":
-            _check("oldObject", review.old_object)
-    return review
 
 
-def _check(field: str, statefulset: Json | None) -> None:
+def parse(body: bytes) -> Review:
+    request = _decode(body, _outlined).request
+    operation = request.operation if request.kind is None or request.kind.kind == "StatefulSet" else ""
+    return Review(
+        request.uid,
+        request.user_info or User(),
+        request.options.field_manager if request.options else "",
+        bool(request.dry_run),
+        _checked("object", request.object) if operation in ("CREATE", "UPDATE") else None,
+        _checked("oldObject", request.old_object) if operation == "UPDATE" else None,
+        body,
+    )
+
+
+def _checked(field: str, statefulset: Json) -> Json:
     try:
         shape.check(statefulset)
     except shape.Malformed as error:
         raise BadReview(f"request.{field} is no StatefulSet: {error}") from None
+    return statefulset
 
 
 def encode(review: Review, response: Json) -> bytes:

@@ -59,14 +59,11 @@ class Validator:
     config: Config
 
     async def answer(self, asked: Review) -> Json:
-        if asked.operation == "CREATE" and asked.object and asked.is_statefulset:
-            return review.allow(self._version_warnings(asked.object))
-        if not (sets := asked.sets()):
-            return review.allow()
-        old, new = sets
+        old, new, user = asked.old, asked.new, asked.user
+        if not (old and new):
+            return review.allow(self._version_warnings(new) if new else ())
         if annotations_of(new).get(annotations.PENDING) in (None, annotations_of(old).get(annotations.PENDING)):
             return review.allow()
-        user = asked.user_info or User()
         objection = await self._objection(user, new)
         metrics.ADMISSIONS[metrics.PENDING_CHECK, Verdict.REFUSE if objection else Verdict.ALLOW].inc()
         if not objection:

@@ -42,7 +42,7 @@ def plant(_plant):
     _plant.relay.before = _plant.relay.after = lambda _: None
     written = "".join(path.read_bytes()[logs.get(path, 0) :].decode() for path in _daemon_logs(_plant))
     print(written[-6000:])
-    assert not [line for line in written.splitlines() if '"level": "error"' in line or "Traceback" in line][:3]
+    assert not [line for line in written.splitlines() if '"level":"error"' in line or "Traceback" in line][:3]
 
 
 def _daemon_logs(plant):

@@ -24,6 +24,7 @@ def test_a_signer_is_valid_and_has_long_been_trusted(later_lifetime):
 def test_the_secret_opens_again_and_a_newer_or_damaged_one_is_known():
     known = authorities.renewed(authorities.renewed([], START, 90 * DAY), START + 61 * DAY, 90 * DAY)
     data = authorities.to_secret(known)
+    assert sorted(data) == ["ca.crt", "ca.key", "version"]
     assert len(known) == 2 and authorities.from_secret({"data": data}) == known
     assert authorities.from_secret({"data": data | {"ca.key": authorities.to_secret(known[::-1])["ca.key"]}}) == []
     with pytest.raises(NewerFormat):

@@ -6,10 +6,11 @@ from enum import StrEnum
 from typing import Any
 
 from unstuck_core import selectors
-from unstuck_core.objects import Json, dig, map_at, name_of
+from unstuck_core.objects import Json, dig, name_of
 from unstuck_core.sets.statefulset import (
     CLAIM_TEMPLATES,
     CLASS_ANNOTATION,
+    FROZEN,
     HISTORY_LIMIT,
     class_of,
     frozen_fields,
@@ -57,16 +58,20 @@ _CLASS_PATHS = (("spec", "storageClassName"), ("metadata", "annotations", CLASS_
 
 
 def between(old: Json, new: Json) -> list[Difference]:
-    before, after = frozen_fields(old), frozen_fields(new)
+    keys = [key for key in FROZEN if old["spec"].get(key) != new["spec"].get(key)]
+    before, after = frozen_fields(old, keys), frozen_fields(new, keys)
     found = []
-    if before["selector"] != after["selector"]:
-        texts = selectors.as_text(before["selector"]), selectors.as_text(after["selector"])
-        found.append(Difference(Change.SELECTOR, "selector", *texts))
-    found += [
-        Difference(kind, key, before[key], after[key]) for key, kind in _SCALARS.items() if before[key] != after[key]
-    ]
-    if before[CLAIM_TEMPLATES] != after[CLAIM_TEMPLATES]:
-        found += _claim_differences(old, new, before[CLAIM_TEMPLATES], after[CLAIM_TEMPLATES])
+    for key in keys:
+        if before[key] == after[key]:
+            continue
+        if key == CLAIM_TEMPLATES:
+            found += _claim_differences(old, new, before[key], after[key])
+        elif key == "selector":
+            found.append(
+                Difference(Change.SELECTOR, key, selectors.as_text(before[key]), selectors.as_text(after[key]))
+            )
+        else:
+            found.append(Difference(_SCALARS[key], key, before[key], after[key]))
     return found
 
 
@@ -112,12 +117,14 @@ def _template_differences(name: str, before: Json, after: Json, old: Json, new: 
         yield Difference(change, CLAIM_TEMPLATES, values[0], values[1], name, path)
 
 
-def _differing_paths(before: Json, after: Json, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+def _differing_paths(before: Json, after: Json, path: tuple[str, ...]) -> list[tuple[str, ...]]:
+    paths = []
     for key in {**before, **after}:
         one, other = before.get(key), after.get(key)
         if one == other:
             continue
-        if isinstance(one, dict | None) and isinstance(other, dict | None):
-            yield from _differing_paths(map_at(before, key), map_at(after, key), (*path, key))
+        if (one is None or isinstance(one, dict)) and (other is None or isinstance(other, dict)):
+            paths += _differing_paths(one or {}, other or {}, (*path, key))
         else:
-            yield (*path, key)
+            paths.append((*path, key))
+    return paths

@@ -76,7 +76,7 @@ def statement(difference: Difference) -> Cause:
 
 
 def how_to_accept(statefulset: Json, missing: Iterable[Accept], given: set[str]) -> str:
-    valid = given & set(Accept)
+    valid = given & _PURPOSES.keys()
     wanted = sorted(missing)
     words = [
         "annotate",
@@ -103,7 +103,7 @@ def refusal(statefulset: Json, causes: Sequence[Cause], advice: str) -> tuple[st
 
 
 def _harmless(text: str) -> str:
-    return _FLUX_TRIGGER.sub("unchangeable", text)
+    return _FLUX_TRIGGER.sub("unchangeable", text) if "immutable" in text.lower() else text
 
 
 def outcome(ruling: Ruling) -> str:

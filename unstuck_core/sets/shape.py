@@ -111,8 +111,9 @@ def check(statefulset: Any) -> None:
         path = tuple(name or int(index) for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", where))
         raise Malformed(path, f"has a value that {cause}" if "[...]" in where else cause) from None
     for index, claim in enumerate(shaped.spec.volume_claim_templates or ()):
-        for side in ("requests", "limits") if claim.spec and claim.spec.resources else ():
-            for name, amount in (getattr(claim.spec and claim.spec.resources, side) or {}).items():
+        resources = claim.spec and claim.spec.resources
+        for side, amounts in (("requests", resources.requests), ("limits", resources.limits)) if resources else ():
+            for name, amount in amounts.items() if amounts else ():
                 try:
                     quantity(amount)
                 except ValueError:

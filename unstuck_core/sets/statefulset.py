@@ -1,6 +1,7 @@
 """A StatefulSet's frozen fields, in the form in which Kubernetes compares them, and the names it derives."""
 
 import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from unstuck_core.objects import Json, annotations_of, dig, digest, map_at, maps_at, name_of, quantity, text_at
@@ -13,23 +14,23 @@ TEMPLATE_LABELS = (*TEMPLATE, "metadata", "labels")
 WHEN_DELETED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
 # The old way to name a class. It still wins over the field, and cannot change on a claim.
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+_FORMS: dict[str, Callable[[Any], Any]] = {
+    "selector": lambda selector: _pruned(selector or {}),
+    "serviceName": lambda name: name or "",
+    "podManagementPolicy": lambda policy: policy or "OrderedReady",
+    HISTORY_LIMIT: lambda limit: 10 if limit is None else limit,
+    CLAIM_TEMPLATES: lambda templates: [_claim_template(template) for template in templates or ()],
+}
 _NUMBERED = re.compile(r"(.+)-([0-9]+)")
 
 
-def frozen_fields(statefulset: Json) -> Json:
+def frozen_fields(statefulset: Json, keys: Iterable[str] = FROZEN) -> Json:
     """With defaults filled in, empty values dropped and quantities as numbers, so that equal means legal.
 
     `previous` stores a digest of this: a change to its form needs a new format version.
     """
-    spec = map_at(statefulset, "spec")
-    limit = spec.get(HISTORY_LIMIT)
-    return {
-        "selector": _pruned(spec.get("selector") or {}),
-        "serviceName": spec.get("serviceName") or "",
-        "podManagementPolicy": spec.get("podManagementPolicy") or "OrderedReady",
-        HISTORY_LIMIT: 10 if limit is None else limit,
-        CLAIM_TEMPLATES: [_claim_template(template) for template in claim_templates(statefulset)],
-    }
+    spec = statefulset["spec"]
+    return {key: _FORMS[key](spec.get(key)) for key in keys}
 
 
 def fingerprint(statefulset: Json) -> str:
@@ -38,26 +39,24 @@ def fingerprint(statefulset: Json) -> str:
 
 
 def _claim_template(template: Json) -> Json:
-    spec = _pruned(map_at(template, "spec"))
-    spec.setdefault("volumeMode", "Filesystem")
-    for amounts in map_at(spec, "resources").values():
-        if isinstance(amounts, dict):
-            amounts.update({name: quantity(amount) for name, amount in amounts.items()})
-    status = _pruned(map_at(template, "status"))
-    status.setdefault("phase", "Pending")
-    metadata = {key: value for key, value in map_at(template, "metadata").items() if value}
+    spec = {"volumeMode": "Filesystem", **_pruned(template.get("spec") or {})}
+    for amounts in spec.get("resources", {}).values():
+        for name in amounts if isinstance(amounts, dict) else ():
+            amounts[name] = quantity(amounts[name])
+    metadata = {key: value for key, value in template["metadata"].items() if value}
     for key in ("labels", "annotations"):
-        if key in metadata:
+        if key in metadata and None in metadata[key].values():
             metadata[key] = {name: value or "" for name, value in metadata[key].items()}
-    return {"metadata": metadata, "spec": spec, "status": status}
+    return {"metadata": metadata, "spec": spec, "status": {"phase": "Pending", **_pruned(map_at(template, "status"))}}
 
 
 def _pruned(value: Any) -> Any:
     if isinstance(value, dict):
         kept = {}
         for key, item in value.items():
-            item = _pruned(item)
-            if item is not None and item != {} and item != []:
+            if isinstance(item, (dict, list)):
+                item = _pruned(item) or None
+            if item is not None:
                 kept[key] = item
         return kept
     return [_pruned(item) for item in value] if isinstance(value, list) else value
