@@ -38,6 +38,7 @@ schema: .venv/.ready
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
 	@touch $@
 
+# Debian's Python may have pip without venv.
 .tools/bin/uv:
-	$(PYTHON) -m venv .tools
-	.tools/bin/pip install --quiet uv
+	$(PYTHON) -m venv .tools && .tools/bin/pip install --quiet uv \
+	  || { rm -rf .tools; $(PYTHON) -m pip install --quiet --target .tools uv; }

@@ -46,8 +46,14 @@ async def audit(
                 elif (
                     due or finding.since is None or finding.watched
                 ):  # a single look cannot tell how long it has lasted
-                    report.results.append((finding, Result(Outcome.REPORTED)))
+                    report.results.append((finding, Result(Outcome.REPORTED, _why_not(finding) if fix else "")))
     return report
+
+
+def _why_not(finding: Finding) -> str:
+    if finding.will_fix:
+        return "not fixed, since no clock shows that it has lasted as long as `after`"
+    return "not fixed, since the config or an annotation holds it to mode report" if finding.fix else ""
 
 
 def _unreadable(check: Check, snapshot: Snapshot, config: Config) -> Iterator[str]:

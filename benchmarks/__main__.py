@@ -2,11 +2,11 @@ import sys
 
 import click
 
-from benchmarks import growth, refusals, scale, updates
+from benchmarks import growth, handover, refusals, scale, updates
 from benchmarks.figures import MISSED
 from unstuck_core.errors import UnstuckError
 
-PARTS = ("updates", "refusals", "growth", "tenth", "scale", "one-namespace")
+PARTS = ("updates", "refusals", "growth", "handover", "tenth", "scale", "one-namespace")
 
 
 @click.command()
@@ -18,6 +18,7 @@ def main(parts: tuple[str, ...], churn: int) -> None:
         "updates": updates.run,
         "refusals": refusals.run,
         "growth": growth.run,
+        "handover": handover.run,
         "tenth": lambda: scale.run(claims=1_000, namespaces=10, churn_seconds=30),
         "scale": lambda: scale.run(claims=10_000, namespaces=100, churn_seconds=churn, extras=True),
         "one-namespace": lambda: scale.run(claims=10_000, namespaces=1, churn_seconds=30),

@@ -17,6 +17,7 @@ from unstuck_core.stored import Pending
 
 _RELEASE_NAME = "meta.helm.sh/release-name"
 _TRACKING_ID = "argocd.argoproj.io/tracking-id"
+_MAX_PARSED_BYTES = 2 << 20  # parsing more YAML than this at once could cost the Lease
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 
@@ -52,6 +53,8 @@ async def has_rolled_back(kube: Kube, release: Release, live: Json, pending: Pen
     with suppress(UnstuckError, shape.Malformed):
         manifest = helm_records.manifest(record or {}, release.record.resource)
         parts = [part for part in re.split(r"^---.*$", manifest, flags=re.MULTILINE) if "StatefulSet" in part]
+        if sum(map(len, parts)) > _MAX_PARSED_BYTES:
+            return False
         for found in (document.data for part in parts for document in documents.parse(part, release.name)):
             is_a_set = isinstance(found, dict) and found.get("kind") == "StatefulSet"
             if is_a_set and name_of(found) == name_of(live) and namespace_of(found) in ("", namespace_of(live)):

@@ -58,6 +58,7 @@ class Work(Struct, rename="camel"):
     restart: bool = False
     dropped: list[str] = []  # claim templates that pods must stop mounting
     old_pods: list[str] = []  # the UIDs of the pods that stood before any was replaced
+    cleared: list[str] = []  # `<pod>@<revision>` for each dead end that was deleted to make way for that revision
     end_ordinal: int = 0  # a pod from here on that is missing has not been lost: it never existed
 
 

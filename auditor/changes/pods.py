@@ -90,8 +90,12 @@ async def replace(kube: Kube, live: Json, work: Work) -> None:
             raise Waiting("pods must still be replaced, but spec.updateStrategy no longer lets them roll", blocked=True)
         return
 
-    for pod in _dead_ends(live, work, pods, [*outdated, *misfits]):
-        await _delete(kube, pod)
+    for pod in _dead_ends(work, pods, [*outdated, *misfits]):
+        # Only once: the controller may bring it back at an older revision, and it must then be given time to start.
+        if (attempt := f"{name_of(pod)}@{current}") not in work.cleared:
+            waiting = await _delete(kube, pod)
+            work.cleared.append(attempt)
+            raise waiting
     if lacking:
         await _replace_lowest(kube, live, work, pods, lacking)
     down = _down(live, pods)
@@ -128,7 +132,7 @@ def _keeps_old_fields(pod: Json, live: Json, work: Work) -> bool:
     )
 
 
-def _dead_ends(live: Json, work: Work, pods: Pods, stale: list[Json]) -> list[Json]:
+def _dead_ends(work: Work, pods: Pods, stale: list[Json]) -> list[Json]:
     """Pods that are down because of a change of ours, and that `OrderedReady` would wait for forever."""
     if any(map(is_deleting, pods.values())):
         return []
@@ -139,13 +143,13 @@ def _dead_ends(live: Json, work: Work, pods: Pods, stale: list[Json]) -> list[Js
     ours = [
         pod for pod in stale if uid_of(pod) not in work.old_pods and condition_of(pod, "Ready").get("status") != "True"
     ]
-    return (never_started or ours)[:1]
+    return [*never_started, *ours]
 
 
-async def _delete(kube: Kube, pod: Json) -> None:
+async def _delete(kube: Kube, pod: Json) -> Waiting:
     with unless(404):
         await kube.delete(Ref.to(POD, pod))
-    raise Waiting(f"the pod {name_of(pod)} is being replaced")
+    return Waiting(f"the pod {name_of(pod)} is being replaced")
 
 
 async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lacking: list[int]) -> None:
@@ -162,13 +166,13 @@ async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lackin
             if higher[0] in pods
             else "is lost, and cannot return until the pods below it are replaced"
         )
-        go_on = kubectl(namespace_of(live), "delete", "pod", name_of(pods[target]))
+        go_on = kubectl(namespace_of(live), "delete", "pod", name_of(pods[target]), "--wait=false")
         raise Waiting(
             f"the pod {name_of(live)}-{higher[0]} {state}. Replacing {name_of(pods[target])} now would leave "
             f"two pods down. If the application can bear that, go on with: {go_on}",
             blocked=True,
         )
-    await _delete(kube, pods[target])
+    raise await _delete(kube, pods[target])
 
 
 def _not_available(live: Json, pods: Pods, ordinal: int) -> Waiting:

@@ -41,7 +41,8 @@ class Change:
     """One set's change, as far as it is known between steps."""
 
     ref: Ref
-    ended: Callable[[Journal], None]
+    ended: Callable[[Journal], None] = lambda _: None
+    journal: Journal | None = None  # as last seen
     poked: asyncio.Event = field(default_factory=asyncio.Event)
     attempt: Attempt | None = None
     waiting: str = ""
@@ -90,7 +91,7 @@ class Procedure:
         if not journal:
             live = await kube.get(change.ref) if self._beginning else None
             return live is not None and await self._begin(change, book, live, None)
-        change.ref = journal.ref
+        change.ref, change.journal = journal.ref, journal
         if journal.step in (Step.PROTECT, Step.DELETE):
             await recreate.delete(kube, book, journal)
         elif journal.step is Step.CREATE:
@@ -131,7 +132,13 @@ class Procedure:
         if journal.step is Step.PODS:
             await ownership.wait_until_observed(kube, live)
             await claims.delete_mistyped(kube, live, work)
-            await pods.replace(kube, live, work)
+            cleared = len(work.cleared)
+            try:
+                await pods.replace(kube, live, work)
+            except Waiting:
+                if len(work.cleared) != cleared:
+                    await book.save(journal)
+                raise
             return await book.save(journal, Step.STORAGE)
         await claims.wait_for_storage(kube, live, work)
         return await self._finish(change, book, journal)

@@ -188,8 +188,6 @@ MACHINES = {
         f"has-a-{key}": ([machine(status={"providerStatus": {key: "1"}})], "reported")
         for key in ("instanceId", "taskRef", "vmId")
     },
-    "in-the-hands-of-cluster-api": ([machine(spec={"authoritativeAPI": "ClusterAPI"})], "reported"),
-    "migrating": ([machine(status={"authoritativeAPI": "Migrating"})], "reported"),
     "provisioned-with-no-node": ([machine(status={"phase": "Provisioned"})], "reported"),
     "running": ([machine(status={"phase": "Running", "nodeRef": {"name": "node-a"}})], "ignored"),
     "running-with-its-node-gone": (
@@ -214,6 +212,17 @@ def test_locks_and_machines(space, case):
     objects, *expected = (LOCKS | MACHINES)[case]
     space.create(*objects)
     judge(space, objects[0], *expected)
+
+
+def test_a_cluster_api_that_serves_only_v1beta1(space, plant):
+    stuck, calls = space.create(capi_machine()), []
+    plant.relay.before = lambda call: 404 if "cluster.x-k8s.io/v1beta2" in call.path else calls.append(call)
+    kubeconfig = space.cluster.kubeconfig_for("relayed", server=plant.relay.url)
+    (finding,) = space.audit("--after=0s", kubeconfig=kubeconfig)["findings"]
+    assert (finding["name"], finding["reason"]) == (name_of(stuck), "incurable")
+    assert any(
+        call.path.endswith(f"v1beta1/namespaces/{space.name}/machines") and "x-k8s" in call.path for call in calls
+    )
 
 
 def test_a_deleting_machine_names_the_hook_it_waits_for(space):

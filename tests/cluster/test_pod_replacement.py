@@ -62,3 +62,14 @@ def test_after_a_rollback_the_unready_pod_that_the_change_caused_is_deleted(spac
         "db-2": pods["db-2"],
     }
     assert space.kubectl("diff", manifest=db(replicas=3)).stdout == ""
+
+
+def test_a_mended_manifest_gets_past_the_pod_that_the_change_broke(space, running):
+    space.start(db())
+    space.accept("restart-pods")
+    space.apply(db(claim(), claim("wal"), image="db:broken"))
+    space.event("db-0 is not available")
+    with space.counting_down_pods() as down:
+        space.apply(db(claim(), claim("wal"), image="db:2"))
+        space.settle()
+    assert max(down) == 1 and len(space.claims()) == 4

@@ -24,6 +24,7 @@ _PROGRAMS = {
     "tofu": ("opentofu", "tofu", ("opentofu",)),
     "opa": ("opa", "opa", ("opa",)),
 }
+_WHOLE = ".installed"  # written last, so that an interrupted install is done again
 _OTHERWISE = "Or put the programs in a folder, and name it in UNSTUCK_BIN_DIR."
 
 
@@ -34,12 +35,14 @@ def find(program: str, progress: Callable[[str], None] = lambda _: None) -> Path
         return Path(folder, program).absolute()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kube-unstuck")
     environment, name, packages = _PROGRAMS[program]
-    whole = cache / f"{environment}.whole"
-    if not (whole.exists() and (cache / environment / "bin" / name).exists()):
+    if not _is_installed(cache, environment):
         progress(f"Downloading {', '.join(packages)} from conda-forge into {cache} (only this once)")
         _install(cache, environment, packages)
-        whole.touch()
     return cache / environment / "bin" / name
+
+
+def _is_installed(cache: Path, environment: str) -> bool:
+    return (cache / environment / _WHOLE).exists()
 
 
 def _install(cache: Path, environment: str, packages: tuple[str, ...]) -> None:
@@ -59,7 +62,9 @@ def _install(cache: Path, environment: str, packages: tuple[str, ...]) -> None:
         cache.mkdir(parents=True, exist_ok=True)
         with (cache / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            asyncio.run(install())
+            if not _is_installed(cache, environment):  # another process may have been first
+                asyncio.run(install())
+                (cache / environment / _WHOLE).touch()
     except Exception as error:  # rattler's errors share no base class
         raise UnstuckError(
             f"cannot install {', '.join(packages)} from conda-forge: {excerpt(str(error))}. {_OTHERWISE}"

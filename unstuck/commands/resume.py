@@ -28,16 +28,11 @@ from unstuck_core.text import printable
 @options.target
 def command(target: options.Target, timeout: float, install_namespace: str) -> None:
     """Finish open journals with your own rights, when no auditor is left to. It begins no new change."""
-    ended: list[Journal] = []
 
-    async def resume(kube: Kube, show: Callable[[str], None]) -> tuple[list[Change], list[UnderWay]]:
+    async def resume(kube: Kube, show: Callable[[str], None]) -> tuple[list[Journal], list[Change], list[UnderWay]]:
         journals = await overview.open_journals(kube, install_namespace, "")
         procedure = Procedure(kube, Installation(install_namespace), target.config, None)
-        changes = [
-            Change(Ref(STATEFUL_SET, one.namespace, one.name), ended.append)
-            for one in journals
-            if one.step != "unreadable"
-        ]
+        changes = [Change(Ref(STATEFUL_SET, one.namespace, one.name)) for one in journals if one.step != "unreadable"]
         tasks = {asyncio.create_task(procedure.carry_out(change)): change for change in changes}
         deadline = asyncio.get_running_loop().time() + timeout
         while tasks and asyncio.get_running_loop().time() < deadline:
@@ -47,10 +42,12 @@ def command(target: options.Target, timeout: float, install_namespace: str) -> N
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        return list(tasks.values()), [one for one in journals if one.step == "unreadable"]
+        # An auditor that has lost its rights may still be the one to take the last step.
+        ended = [change.journal for change in changes if change.journal and change not in tasks.values()]
+        return ended, list(tasks.values()), [one for one in journals if one.step == "unreadable"]
 
     with render.progress("", in_a_pipe=True) as show:
-        unfinished, unreadable = target.run(lambda kube: resume(kube, show))
+        ended, unfinished, unreadable = target.run(lambda kube: resume(kube, show))
     for journal in ended:
         applied = journal.ending is Ending.APPLIED
         render.line(

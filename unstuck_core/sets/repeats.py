@@ -57,9 +57,9 @@ def _merged(incoming: Any, earlier: Any, live: Any, said: Any) -> Any:
     if isinstance(incoming, dict) and isinstance(live, dict):
         kept = {}
         for key, value in incoming.items():
-            value = _merged(value, dig(earlier, key), live.get(key), said if said is _Unknown else dig(said, key))
-            if value is not None:
-                kept[key] = value
+            merged = _merged(value, dig(earlier, key), live.get(key), said if said is _Unknown else dig(said, key))
+            if merged is not None or value is None:  # up to 1.33, a template says `creationTimestamp: null`
+                kept[key] = merged
         return kept if kept or earlier is not None or (said is not _Unknown and said is not None) else None
     if (key := _merge_key(incoming, live)) and said != {}:
         items = (
