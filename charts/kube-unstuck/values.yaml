@@ -24,7 +24,7 @@ webhook:
 auditor:
   metricsPort: 9782
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 384Mi}
 
 # Of the webhook's own CA. It is replaced at two thirds of this.

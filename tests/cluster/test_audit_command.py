@@ -1,6 +1,10 @@
 """`unstuck audit` as a tool on its own."""
 
+import os
+import pty
 import shlex
+import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -29,6 +33,18 @@ def test_all_is_well(space):
         f"All is well: 10 checks found nothing stuck in namespace {space.name}.\n",
         "",
     )
+
+
+def test_a_terminal_gets_a_progress_display(space):
+    ours, theirs = pty.openpty()
+    command, shown = [*space.cluster.command("unstuck"), "audit", "-n", space.name], b""
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=space.cluster.env | {"TERM": "xterm"}):
+        os.close(theirs)
+        with suppress(OSError):  # which is how a closed terminal ends
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert b"Reading the cluster" in shown and b"\x1b[32mAll is well" in shown
 
 
 def test_without_fix_it_only_reads_and_prints_commands_that_work(space, plant):

@@ -142,6 +142,27 @@ def test_a_scale_that_lands_on_the_terminating_set_is_kept(space, plant, crash):
     assert space.settle()["spec"]["replicas"] == 3
 
 
+def test_a_newer_change_to_the_terminating_set_is_told_to_retry_and_kubectl_does(space, plant):
+    plant.run(relayed=True)
+    space.start(db())
+    collector = space.cluster.controllers.child
+    plant.relay.before = once(lambda call: is_on_set(call, "DELETE"), lambda: collector.send_signal(signal.SIGSTOP))
+
+    def refusals():
+        return plant.webhook.metric("unstuck_admissions_total", change="grow", verdict="refuse")
+
+    try:
+        space.apply(sized("2Gi"))
+        wait_for(lambda: is_deleting(space.live()), "the set to be terminating")
+        before, patch = refusals(), ("patch", "statefulset", "db", "-p", json.dumps(sized("3Gi")))
+        kubectl = space.cluster.spawn("retrying", [*space.cluster.command("kubectl"), "-n", space.name, *patch])
+        wait_for(lambda: refusals() >= before + 2, "kubectl to try again")
+        kubectl.kill()
+    finally:
+        collector.send_signal(signal.SIGCONT)
+    assert not differences.between(space.settle(), sized("2Gi"))
+
+
 def test_a_set_that_someone_else_created_meanwhile_stands(space, plant):
     plant.run(relayed=True)
     space.start(db(**DELETING))
