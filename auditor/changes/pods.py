@@ -68,14 +68,19 @@ def wait_for_scale_up(live: Json, pods: Pods) -> None:
 
 def wait_for_turn(live: Json, wanted: Json, pods: Pods) -> None:
     """Under `Parallel`, the new set starts its roll at the highest pod without regard to the lower ones."""
-    if dig(wanted, "spec", "podManagementPolicy") == "Parallel" and dig(wanted, *TEMPLATE) != dig(live, *TEMPLATE):
-        down = _down(live, pods)
-        if (
-            down
-            and ordinals(live)[-1] not in down
-            and templates_by_name(wanted).keys() <= templates_by_name(live).keys()
-        ):
-            raise Waiting(f"the pod {name_of(live)}-{down[0]} is down, and the new set would take another one down")
+    rolls = dig(wanted, *TEMPLATE) != dig(live, *TEMPLATE)
+    wedges = templates_by_name(wanted).keys() - templates_by_name(live).keys()
+    if dig(wanted, "spec", "podManagementPolicy") != "Parallel" or not rolls or wedges:
+        return
+    # While the old set is still rolling, it could take a lower pod down at any moment after this look.
+    current = text_at(live, "status", "updateRevision")
+    if any(
+        labels_of(pod).get(_REVISION_LABEL) != current for ordinal, pod in pods.items() if ordinal in ordinals(live)
+    ):
+        raise Waiting("the set is rolling its pods, and under Parallel the new set would start a second roll")
+    down = _down(live, pods)
+    if down and down != [ordinals(live)[-1]]:
+        raise Waiting(f"the pod {name_of(live)}-{down[0]} is down, and the new set would take another one down")
 
 
 async def replace(kube: Kube, live: Json, work: Work) -> None:

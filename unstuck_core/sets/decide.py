@@ -165,9 +165,8 @@ def _repeat(
     warning = f"{messages.title(old)}: this change is already pending. {messages.follow(old)}"
     if previous := annotations_of(old).get(annotations.PREVIOUS):
         legal = with_annotation(legal, annotations.PREVIOUS, previous)
-    return Decision(
-        Verdict.REWRITE, found, (), warning, warnings=[warning], admitted=wish.record(legal, earlier, writer)
-    )
+    admitted = managed_fields.unless_only_times_differ(old, wish.record(legal, earlier, writer))
+    return Decision(Verdict.REWRITE, found, (), warning, warnings=[warning], admitted=admitted)
 
 
 def _recent_previous(old: Json, config: Config, now: float) -> stored.Previous | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from unstuck_core.objects import Json, annotations_of, dig, map_at, maps_at, with_value
+from unstuck_core.objects import Json, annotations_of, canonical, dig, map_at, maps_at, with_value
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 Path = tuple[str, ...]
@@ -62,6 +62,12 @@ def disown(entries: list[Json], path: Path) -> list[Json]:
         return with_value(tree, steps[:1], below or None)
 
     return [entry for entry in (without(entry, _key(path)) for entry in entries) if entry.get("fieldsV1")]
+
+
+def unless_only_times_differ(old: Json, new: Json) -> Json:
+    """Entries are sorted by time, so an empty write can reorder them, and then counts as a change."""
+    before, after = (sorted(canonical({**entry, "time": None}) for entry in entries_of(one)) for one in (old, new))
+    return with_value(new, ("metadata", "managedFields"), entries_of(old)) if before and before == after else new
 
 
 def last_applied(obj: Json) -> Json | None:
