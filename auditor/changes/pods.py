@@ -48,6 +48,15 @@ def _down(live: Json, pods: Pods) -> list[int]:
     return [ordinal for ordinal in ordinals(live) if not _is_available(pods.get(ordinal), live)]
 
 
+def _outdated(live: Json, pods: Pods) -> list[Json]:
+    current = text_at(live, "status", "updateRevision")
+    return [pod for n, pod in pods.items() if n in ordinals(live) and labels_of(pod).get(_REVISION_LABEL) != current]
+
+
+def _being_replaced(name: str) -> Waiting:
+    return Waiting(f"the pod {name} is being replaced")
+
+
 def wait_until_owned(live: Json, pods: Pods) -> None:
     """A pod that the controller is still adopting could be handed to a set that is gone, and be collected."""
     for pod in pods.values():
@@ -73,10 +82,7 @@ def wait_for_turn(live: Json, wanted: Json, pods: Pods) -> None:
     if dig(wanted, "spec", "podManagementPolicy") != "Parallel" or not rolls or wedges:
         return
     # While the old set is still rolling, it could take a lower pod down at any moment after this look.
-    current = text_at(live, "status", "updateRevision")
-    if any(
-        labels_of(pod).get(_REVISION_LABEL) != current for ordinal, pod in pods.items() if ordinal in ordinals(live)
-    ):
+    if _outdated(live, pods):
         raise Waiting("the set is rolling its pods, and under Parallel the new set would start a second roll")
     down = _down(live, pods)
     if down and down != [ordinals(live)[-1]]:
@@ -89,7 +95,7 @@ async def replace(kube: Kube, live: Json, work: Work) -> None:
     current = text_at(live, "status", "updateRevision")
     lacking = [ordinal for ordinal, pod in pods.items() if _lacks_claims(pod, live)]
     misfits = [pod for pod in pods.values() if _keeps_old_fields(pod, live, work)]
-    outdated = [pod for pod in pods.values() if labels_of(pod).get(_REVISION_LABEL) != current]
+    outdated = _outdated(live, pods)
     if not statefulset.rolls_every_pod(live):
         if lacking or misfits:
             raise Waiting("pods must still be replaced, but spec.updateStrategy no longer lets them roll", blocked=True)
@@ -98,9 +104,9 @@ async def replace(kube: Kube, live: Json, work: Work) -> None:
     for pod in _dead_ends(work, pods, [*outdated, *misfits]):
         # Only once: the controller may bring it back at an older revision, and it must then be given time to start.
         if (attempt := f"{name_of(pod)}@{current}") not in work.cleared:
-            waiting = await _delete(kube, pod)
+            await _delete(kube, pod)
             work.cleared.append(attempt)
-            raise waiting
+            raise _being_replaced(name_of(pod))
     if lacking:
         await _replace_lowest(kube, live, work, pods, lacking)
     down = _down(live, pods)
@@ -110,7 +116,7 @@ async def replace(kube: Kube, live: Json, work: Work) -> None:
         # The revision covers only the pod template. With another hash on the pod, the controller rolls it itself.
         with unless(404):
             await kube.patch(Ref.to(POD, ripe[-1]), {"metadata": {"labels": {_REVISION_LABEL: _OUTDATED}}})
-        raise Waiting(f"the pod {name_of(ripe[-1])} is being replaced")
+        raise _being_replaced(name_of(ripe[-1]))
     if down:
         raise _not_available(live, pods, down[0])
     if outdated or misfits:
@@ -151,10 +157,9 @@ def _dead_ends(work: Work, pods: Pods, stale: list[Json]) -> list[Json]:
     return [*never_started, *ours]
 
 
-async def _delete(kube: Kube, pod: Json) -> Waiting:
+async def _delete(kube: Kube, pod: Json) -> None:
     with unless(404):
         await kube.delete(Ref.to(POD, pod))
-    return Waiting(f"the pod {name_of(pod)} is being replaced")
 
 
 async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lacking: list[int]) -> None:
@@ -163,7 +168,7 @@ async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lackin
     if down and down[0] < target:
         raise _not_available(live, pods, down[0])
     if is_deleting(pods[target]):
-        raise Waiting(f"the pod {name_of(pods[target])} is being replaced")
+        raise _being_replaced(name_of(pods[target]))
     higher = [ordinal for ordinal in down if ordinal > target and (ordinal in pods or ordinal < work.end_ordinal)]
     if higher and target not in down:
         state = (
@@ -177,12 +182,13 @@ async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lackin
             f"two pods down. If the application can bear that, go on with: {go_on}",
             blocked=True,
         )
-    raise await _delete(kube, pods[target])
+    await _delete(kube, pods[target])
+    raise _being_replaced(name_of(pods[target]))
 
 
 def _not_available(live: Json, pods: Pods, ordinal: int) -> Waiting:
     name, pod = f"{name_of(live)}-{ordinal}", pods.get(ordinal)
     if not pod or is_deleting(pod):
-        return Waiting(f"the pod {name} is being replaced")
+        return _being_replaced(name)
     look = kubectl(namespace_of(live), "describe", "pod", name)
     return Waiting(f"the pod {name} is not available. If it stays so, mend the manifest or roll it back. See: {look}")
