@@ -85,6 +85,7 @@ class Chore:
 
     patch: Patch
     mode: Mode
+    starts_clock: bool = False  # only for someone who goes on watching
 
 
 @dataclass(frozen=True)

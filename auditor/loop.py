@@ -10,7 +10,7 @@ from typing import Any
 
 from auditor import survey
 from auditor.executor import Executor
-from auditor.findings import Check, Finding, Outcome, Patch
+from auditor.findings import Check, Chore, Finding, Outcome
 from auditor.reader import Reader
 from auditor.snapshot import EVERYWHERE, Input, Snapshot
 from unstuck_core import logs
@@ -49,7 +49,7 @@ class Loop:
     snapshot: Snapshot
     count: Callable[[str, Outcome], None]
     _tracked: dict[Place, dict[Any, Tracked]] = field(default_factory=dict)
-    _chores: dict[Place, list[Patch]] = field(default_factory=dict)
+    _chores: dict[Place, list[Chore]] = field(default_factory=dict)
     _alarms: dict[Place, float] = field(default_factory=dict)
     _dirty: dict[str, set[str]] = field(default_factory=dict)
     _to_look: asyncio.Event = field(default_factory=asyncio.Event)
@@ -164,14 +164,14 @@ class Loop:
 
     async def _do_chore(self) -> None:
         place, chores = next(iter(self._chores.items()))
-        chore = chores.pop()
+        write = chores.pop().patch
         if not chores:
             del self._chores[place]
         try:
-            await self.reader.kube.patch(chore.ref, chore.patch)
+            await self.reader.kube.patch(write.ref, write.patch)
         except KubeError as error:
             if error.status not in (404, 409):
-                logs.warning("cannot annotate", object=str(chore.ref), error=str(error))
+                logs.warning("cannot annotate", object=str(write.ref), error=str(error))
                 await asyncio.sleep(1)
             self._alarms[place] = min(self._alarms.get(place, math.inf), time.time() + _RETRY_SECONDS)
             self._to_look.set()

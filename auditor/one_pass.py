@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from auditor import survey
 from auditor.executor import Executor, Result
-from auditor.findings import Check, Finding, Outcome
+from auditor.findings import Check, Chore, Finding, Outcome
 from auditor.reader import Reader
 from auditor.snapshot import Snapshot
 from unstuck_core.config import Config
+from unstuck_core.kube.client import Kube, KubeError, unless
 from unstuck_core.kube.resources import Ref
 
 
@@ -38,16 +39,30 @@ async def audit(
             continue
         report.skipped += [(check.id, why) for why in _unreadable(check, snapshot, config)]
         for scope in [namespace] if namespace else sorted(survey.namespaces_of(check, snapshot, config)):
-            for finding in sorted(survey.run(check, snapshot, scope, config, now)[0], key=lambda one: one.target.name):
+            findings, chores = survey.run(check, snapshot, scope, config, now)
+            report.skipped += [(check.id, why) for why in await _keep_books(reader.kube, chores if fix else [])]
+            for finding in sorted(findings, key=lambda one: one.target.name):
                 due = finding.is_due(finding.since, config, now)
+                # A single look cannot tell how long such a state has lasted.
+                unclocked = finding.since is None or finding.watched
                 if due and fix and finding.will_fix:
                     fixing(finding)
                     report.results.append((finding, await executor.fix(check, finding)))
-                elif (
-                    due or finding.since is None or finding.watched
-                ):  # a single look cannot tell how long it has lasted
+                elif due or unclocked:
                     report.results.append((finding, Result(Outcome.REPORTED, _why_not(finding) if fix else "")))
     return report
+
+
+async def _keep_books(kube: Kube, chores: list[Chore]) -> list[str]:
+    """Stop the clocks that must no longer run. Gives what could not be written."""
+    problems = []
+    for write in (chore.patch for chore in chores if not chore.starts_clock):
+        try:
+            with unless(404, 409):
+                await kube.patch(write.ref, write.patch)
+        except KubeError as error:
+            problems.append(f"{write.ref} could not be annotated: {error}")
+    return problems
 
 
 def _why_not(finding: Finding) -> str:

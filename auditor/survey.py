@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from auditor.findings import Check, Chore, Finding, Patch
+from auditor.findings import Check, Chore, Finding
 from auditor.inputs.cluster import NAMESPACES
 from auditor.snapshot import EVERYWHERE, Input, Reach, Snapshot, View
 from unstuck_core.annotations import Mode, lowest
@@ -33,7 +33,7 @@ def namespaces_of(check: Check, snapshot: Snapshot, config: Config) -> set[str]:
 
 def run(
     check: Check, snapshot: Snapshot, namespace: str, config: Config, now: float
-) -> tuple[list[Finding], list[Patch]]:
+) -> tuple[list[Finding], list[Chore]]:
     """The findings, whether due or not, and the bookkeeping to do."""
     view, settings = View(snapshot, namespace), config.checks.of(check.id)
     record = view.named(NAMESPACES, namespace)
@@ -47,7 +47,7 @@ def run(
     for result in check.find(view, config, now):
         mode = lowest(ceiling, result.mode)
         if isinstance(result, Chore):
-            chores += [result.patch] if mode is Mode.FIX else []
+            chores += [result] if mode is Mode.FIX else []
         elif mode is not Mode.OFF:
             # A single look cannot tell how long such a state has lasted.
             unclocked = " --after 0s" if result.since is None or result.watched else ""

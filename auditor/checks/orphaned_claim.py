@@ -44,7 +44,7 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding | Chore]:
 
 def _stamp(claim: Claim, value: str | None) -> Chore:
     ref = Ref(CLAIM, claim.namespace, claim.name, claim.uid)
-    return Chore(Patch(ref, {"metadata": {"annotations": {annotations.UNUSED_SINCE: value}}}), claim.mode)
+    return Chore(Patch(ref, {"metadata": {"annotations": {annotations.UNUSED_SINCE: value}}}), claim.mode, bool(value))
 
 
 def _orphan(claim: Claim, view: View) -> Finding:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.objects import pod, pvc
+from tests.support.objects import LONG_AGO, pod, pvc
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.kube.resources import CLAIM, VOLUME
@@ -132,6 +132,26 @@ def test_a_reused_name_is_a_finding_at_once_and_stops_the_expiry(space):
     assert refused.exit_code == 2 and "--as" in refused.stderr and space.claims() == {NAME: uid_of(newer)}
     assert space.unstuck(*finding["remedy"].split()[1:]).exit_code == 0
     assert_back(space, claim, f"{NAME}-old")
+
+
+def test_a_volume_does_not_expire_after_its_namesake_has_come_and_gone(space):
+    claim, expiring = space.bound(pvc()), {"checks": {"orphaned-claim": {"keepFor": "0s"}}}
+    set_aside(space, claim)
+    space.bound(pvc())
+    space.audit("--check=orphaned-claim", "--fix", config=expiring)
+    space.kubectl("delete", "pvc", NAME)
+    assert space.audit(*FIX, config=expiring)["findings"] == []
+    assert space.volume(claim)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+
+
+def test_one_pass_stops_the_clock_of_a_claim_in_use_and_starts_none(space):
+    used = space.bound(pvc(annotations={annotations.UNUSED_SINCE: LONG_AGO}))
+    unused = space.bound(pvc("data-db-4"))
+    space.create(pod("user", NAME, "Running"))
+    space.audit("--check=orphaned-claim")
+    assert annotations.UNUSED_SINCE in annotations_of(space.get(used))
+    space.audit("--check=orphaned-claim", "--fix")
+    assert not [one for one in (used, unused) if annotations.UNUSED_SINCE in annotations_of(space.get(one))]
 
 
 def test_of_two_volumes_for_one_name_the_user_chooses(space):
