@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from unstuck import render
 from unstuck_core import documents
 from unstuck_core.documents import Document
 from unstuck_core.errors import UnstuckError
@@ -12,6 +13,7 @@ from unstuck_core.objects import Json, dig, is_name, name_of, namespace_of, with
 from unstuck_core.sets import shape
 from unstuck_core.text import excerpt, quoted
 
+_STDIN = "standard input"
 _SUFFIXES = (".yaml", ".yml", ".json")
 _OTHER_KINDS_OF_APPS = ("Deployment", "ReplicaSet", "DaemonSet", "ControllerRevision")
 _REQUIRED = (("metadata", "name"), ("spec", "selector"), ("spec", "template"))
@@ -21,7 +23,7 @@ Key = tuple[str, str]
 def stateful_sets(sources: tuple[str, ...], namespace: str) -> dict[Key, Json]:
     """By namespace and name. A set that names no namespace gets the given one."""
     found: dict[Key, Json] = {}
-    for document in (document for source in sources for document in _documents(source)):
+    for document in (document for source in sources for document in _read(source)):
         for path, raw in _objects(document, document.data, (), ""):
             statefulset = placed(_checked(document, path, raw), namespace)
             key = namespace_of(statefulset), name_of(statefulset)
@@ -30,9 +32,16 @@ def stateful_sets(sources: tuple[str, ...], namespace: str) -> dict[Key, Json]:
     return found
 
 
+def _read(source: str) -> list[Document]:
+    if not (found := list(_documents(source))):
+        # No error, since a chart may render nothing. But a failed `helm template |` looks the same.
+        render.line(f"unstuck: warning: {_STDIN if source == '-' else source} holds no manifest at all", err=True)
+    return found
+
+
 def _documents(source: str) -> Iterator[Document]:
     if source == "-":
-        yield from documents.read_stream(sys.stdin.buffer, "standard input")
+        yield from documents.read_stream(sys.stdin.buffer, _STDIN)
     elif (path := Path(source)).is_dir():
         for file in sorted(path.rglob("*")):
             hidden = any(part.startswith(".") for part in file.relative_to(path).parts)

@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -25,6 +26,13 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _SPACE = re.compile(r"\s*")
+_HINTS = (
+    (r"\{\{", "this looks like a template: render it first"),
+    (r"^ *\t", "indent with spaces, not tabs"),
+    (r":\xa0|^ *\xa0", "a no-break space stands where a plain one must, here or just above"),
+    (r"^```", "remove the Markdown fence"),
+    (r"^\s*(//|/\*)", "JSON has no comments, and YAML's begin with #"),
+)
 
 
 class _Loader(yaml.CSafeLoader):
@@ -45,11 +53,11 @@ class Document:
     data: Any
     source: str
     line: int
-    node: yaml.Node | None = None
+    written: yaml.Node | str  # the YAML as parsed, or the JSON as text
 
     def error(self, path: Sequence[str | int], cause: str) -> BadFile:
         """An error on the line of the deepest part of the path that exists."""
-        line, node = self.line, self.node
+        line, node = self.line, self._node()
         for step in path:
             if isinstance(node, yaml.MappingNode):
                 marked, node = next((pair for pair in node.value[::-1] if pair[0].value == step), (None, None))
@@ -59,6 +67,14 @@ class Document:
                 break
             line = marked.start_mark.line + 1 if marked else line
         return BadFile(self.source, line, cause)
+
+    def _node(self) -> yaml.Node | None:
+        if not isinstance(self.written, str):
+            return self.written
+        # JSON's parser keeps no positions, but YAML's reads nearly all JSON.
+        with suppress(yaml.YAMLError):
+            return _Loader("\n" * (self.line - 1) + self.written.replace("\t", " ")).get_single_node()
+        return None
 
 
 def read_file(path: Path, *, unique_keys: bool = False) -> list[Document]:
@@ -89,7 +105,8 @@ def parse(text: str, source: str, *, unique_keys: bool = False) -> list[Document
         return list(_yaml_documents(text, source))
     except yaml.MarkedYAMLError as error:
         if json_error:
-            raise BadFile(source, json_error.lineno, f"is not valid JSON: {json_error.msg}") from None
+            line = json_error.lineno
+            raise BadFile(source, line, f"is not valid JSON: {json_error.msg}{_hint(text, line)}") from None
         # A missing colon is noticed only on the next line.
         mark = error.context_mark if "simple key" in (error.context or "") else error.problem_mark
         line = mark.line + 1 if mark else 0
@@ -103,10 +120,9 @@ def parse(text: str, source: str, *, unique_keys: bool = False) -> list[Document
 
 
 def _hint(text: str, line: int) -> str:
-    row = "".join(text.split("\n")[line - 1 : line])
-    if "{{" in row:
-        return " (this looks like a template: render it first)"
-    return " (indent with spaces, not tabs)" if row.lstrip(" ").startswith("\t") else ""
+    """The cause may lie a few lines above the place where the parser gives up."""
+    rows = "\n".join(text.split("\n")[max(line - 3, 0) : line])
+    return next((f" ({hint})" for pattern, hint in _HINTS if re.search(pattern, rows, re.MULTILINE)), "")
 
 
 def _decode(raw: bytes, source: str) -> str:
@@ -148,7 +164,7 @@ def _json_documents(text: str, source: str, unique_keys: bool) -> Iterator[Docum
             level = [child for item in level for child in _children(item) if isinstance(child, dict | list)]
         if level:
             raise _too_deep(source, line)
-        yield Document(data, source, line)
+        yield Document(data, source, line, text[start:end])
 
 
 def _children(item: Any) -> Any:

@@ -9,6 +9,7 @@ from tests.support.cli import unstuck
 from tests.support.sets import claim, db, sized
 
 NEW = yaml.safe_dump(sized("5Gi"))
+JSON = json.dumps(sized("5Gi"), indent="\t")
 SERVICE = "apiVersion: v1\nkind: Service\nmetadata: {name: db}\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
 
@@ -37,7 +38,7 @@ FORMS = {
     "typed-list": json.dumps(
         {"kind": "StatefulSetList", "items": [{key: sized("5Gi")[key] for key in ("metadata", "spec")}]}
     ),
-    "json-with-tabs": json.dumps(sized("5Gi"), indent="\t"),
+    "json-with-tabs": JSON,
     "json-stream": json.dumps(yaml.safe_load(SERVICE)) + "\n" + json.dumps(sized("5Gi")),
     "flow-style": yaml.safe_dump(sized("5Gi"), default_flow_style=True),
     "crlf-and-bom": "\ufeff" + NEW.replace("\n", "\r\n"),
@@ -62,6 +63,13 @@ BAD = {
     "tabs": ("a:\n\tb: 1\n", "not tabs"),
     "template": ("a: 1\n{{- if .Values.x }}\n", "render it first"),
     "json": ('{\n"a": 1\n"b": 2}', "line 3: is not valid JSON"),
+    "json-value": (
+        "\n" + JSON.replace("5Gi", "5GB"),
+        f"line {JSON[: JSON.index('5Gi')].count(chr(10)) + 2}: StatefulSet db: spec.volumeClaimTemplates[0]",
+    ),
+    "json-comment": ('{\n// the set\n"a": 1,\n"b": 2}', "JSON has no comments"),
+    "no-break-space": ("a:\xa01\nb: 2\n", "no-break space"),
+    "markdown": (f"```yaml\n{NEW}```\n", "Markdown fence"),
     "latin-1": (b"a: 1\n# caf\xe9\n", "line 2: is not valid UTF-8"),
     "control-character": ("a: 1\nb: \x07\n", "line 2: holds a control character"),
     "prose": ("Error: chart not found\n---\njust words\n", "line 3: holds plain text"),
@@ -98,6 +106,12 @@ def test_a_bad_file_names_the_file_the_line_and_the_cause(plan, case):
         and says in done.stderr
         and done.stderr.count("\n") == 1
     )
+
+
+def test_an_empty_input_passes_with_a_warning(plan):
+    empty, other_kinds = plan("# nothing\n---\n"), plan(SERVICE)
+    assert empty.exit_code == other_kinds.exit_code == 0
+    assert "new.yaml holds no manifest at all" in empty.stderr and not other_kinds.stderr
 
 
 def test_the_limits_are_exact(plan):
