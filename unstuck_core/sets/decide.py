@@ -21,6 +21,7 @@ from unstuck_core.objects import (
 from unstuck_core.sets import differences, managed_fields, messages, repeats, statefulset, table, wish
 from unstuck_core.sets.differences import Change, Difference
 from unstuck_core.sets.facts import Facts, known
+from unstuck_core.sets.managed_fields import Writer
 from unstuck_core.sets.messages import Cause
 from unstuck_core.sets.table import RESTARTING, Ruling
 from unstuck_core.stored import NewerFormat, Pending
@@ -68,7 +69,9 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
         earlier = stored.pending_of(old)
     except NewerFormat:
         earlier = None
-    wanted, own = _wanted(old, new, earlier, config, request)
+    writer = managed_fields.find_writer(old, new, request.field_manager)
+    own = earlier is not None and writer.manager == earlier.manager and writer.manager not in _EDITORS
+    wanted = _meant(old, new, earlier, writer, config) if earlier and own else new
     found = differences.between(old, wanted)
     if any(d.change is Change.HISTORY_LIMIT for d in found) and not known(
         facts.history_limit_frozen, "history_limit_frozen"
@@ -88,7 +91,7 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
     if mode is Mode.OFF:
         return _left_to_kubernetes(old, found, "kube-unstuck is off for this namespace")
 
-    if mode is Mode.FIX and earlier and (repeated := _repeat(old, new, wanted, found, earlier, request)):
+    if mode is Mode.FIX and earlier and (repeated := _repeat(old, wanted, found, earlier, writer)):
         return repeated
     if is_deleting(old):
         advice = "The set is being deleted or recreated. Try again in a moment."
@@ -106,7 +109,6 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
         advice = messages.how_to_accept(old, missing, accept_words(old) | accept_words(new))
         return _refuse(old, new, found, rulings, advice, objecting=True)
 
-    writer = managed_fields.find_writer(old, new, request.field_manager)
     legal, pending = wish.split(old, wanted, found, writer.manager)
     pending.accepted = sorted(map(str, needed))
     admitted = wish.record(_keep_previous(old, legal, config, now), pending, writer)
@@ -118,19 +120,14 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
     return Decision(Verdict.REWRITE, found, rulings, "\n".join(warnings), warnings=warnings, admitted=admitted)
 
 
-def _wanted(old: Json, new: Json, earlier: Pending | None, config: Config, request: Request) -> tuple[Json, bool]:
-    """What the writer is asking for, and whether it is the author of the earlier wish."""
-    if not earlier:
-        return new, False
-    writer = managed_fields.find_writer(old, new, request.field_manager)
-    if writer.manager != earlier.manager or writer.manager in _EDITORS:
-        return new, False
+def _meant(old: Json, new: Json, earlier: Pending, writer: Writer, config: Config) -> Json:
+    """What the author of the earlier wish is asking for now."""
     if not writer.applies and annotations.PENDING not in annotations_of(new):
-        return new, True  # a replace: nothing was merged
+        return new  # a replace: nothing was merged
     # The auditor can tell Helm's repeat from its rollback, by the release's manifest.
     checked_later = "helm" in writer.manager and config.check_mode("helm-pending") is not Mode.OFF
     stated = managed_fields.stated_by(new, writer)
-    return repeats.intended(old, new, earlier, stated, keep_if_unsure=checked_later), True
+    return repeats.intended(old, new, earlier, stated, keep_if_unsure=checked_later)
 
 
 def _legal_update(
@@ -154,10 +151,7 @@ def _legal_update(
     )
 
 
-def _repeat(
-    old: Json, new: Json, wanted: Json, found: list[Difference], earlier: Pending, request: Request
-) -> Decision | None:
-    writer = managed_fields.find_writer(old, new, request.field_manager)
+def _repeat(old: Json, wanted: Json, found: list[Difference], earlier: Pending, writer: Writer) -> Decision | None:
     legal, pending = wish.split(old, wanted, found, writer.manager)
     same_held = (pending.template, pending.labels, pending.base) == (earlier.template, earlier.labels, earlier.base)
     if not same_held or differences.between(wish.join(legal, earlier), wanted):
