@@ -1,16 +1,16 @@
-"""Reading which changes are under way and which volumes are set aside."""
+"""Reading which changes are under way or were not made, and which volumes are set aside."""
 
 from dataclasses import dataclass, field
 
 from auditor.changes import journal
-from auditor.changes.procedure import WAITING_REASONS
+from auditor.changes.procedure import DROPPED, FAILED, WAITING_REASONS
 from auditor.inputs.storage import VOLUMES, Volume
 from auditor.inputs.workloads import JOURNAL_LABEL, JOURNALS
 from unstuck_core import annotations, stored
 from unstuck_core.errors import UnstuckError
-from unstuck_core.kube.client import Kube, Query, unless
+from unstuck_core.kube.client import FIELD_MANAGER, Kube, Query, unless
 from unstuck_core.kube.resources import EVENT, NAMESPACE, SECRET, STATEFUL_SET, VOLUME, Ref
-from unstuck_core.objects import Json, annotations_of, name_of, namespace_of, text_at, uid_of, version_of
+from unstuck_core.objects import Json, annotations_of, name_of, namespace_of, text_at, uid_of
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,15 @@ class UnderWay:
     step: str
     changes: list[str] = field(default_factory=list)
     waiting: str = ""
+
+
+@dataclass(frozen=True)
+class NotMade:
+    namespace: str
+    name: str
+    failed: bool  # or it was cancelled or overtaken
+    at: str
+    why: str
 
 
 async def open_journals(kube: Kube, install_namespace: str, namespace: str) -> list[UnderWay]:
@@ -62,12 +71,30 @@ async def _pending(kube: Kube, live: Json) -> UnderWay | None:
         return UnderWay(namespace_of(live), name_of(live), "unreadable", waiting=str(error))
     if not pending:
         return None
-    said = []
-    with unless(403):  # before there is a journal, the auditor has only Events to speak through
-        query = Query(EVENT, namespace_of(live), fields=f"involvedObject.uid={uid_of(live)},source=kube-unstuck")
-        said = sorted(await kube.select(query), key=lambda event: (text_at(event, "lastTimestamp"), version_of(event)))
+    # Before there is a journal, the auditor has only Events to speak through.
+    said = await _events(kube, namespace_of(live), f"involvedObject.uid={uid_of(live)}")
     waiting = said[-1]["message"] if said and said[-1]["reason"] in WAITING_REASONS else ""
     return UnderWay(namespace_of(live), name_of(live), "pending", pending.changes, waiting)
+
+
+async def not_made(kube: Kube, namespace: str) -> list[NotMade]:
+    """The sets whose last change ended without being made, for as long as the cluster keeps Events."""
+    said = await _events(kube, namespace, f"involvedObject.kind={STATEFUL_SET.kind}")
+    last = {(namespace_of(event), text_at(event, "involvedObject", "name")): event for event in said}
+    return [
+        NotMade(*key, event["reason"] == FAILED, text_at(event, "lastTimestamp"), text_at(event, "message"))
+        for key, event in sorted(last.items())
+        if event.get("reason") in (DROPPED, FAILED)
+    ]
+
+
+async def _events(kube: Kube, namespace: str, fields: str) -> list[Json]:
+    """Our own, oldest first."""
+    with unless(403):
+        found = await kube.select(Query(EVENT, namespace, fields=f"{fields},source={FIELD_MANAGER}"))
+        # The time is in whole seconds, and the name goes on with a finer one.
+        return sorted(found, key=lambda event: (text_at(event, "lastTimestamp"), name_of(event)))
+    return []
 
 
 async def set_aside(kube: Kube, namespace: str) -> list[Volume]:

@@ -13,6 +13,7 @@ from unstuck_core.kube.client import Kube, Query, unless
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json, annotations_of, labels_of, name_of, namespace_of
 from unstuck_core.sets import differences, shape
+from unstuck_core.sets.statefulset import deletes_claims
 from unstuck_core.stored import Pending
 
 _RELEASE_NAME = "meta.helm.sh/release-name"
@@ -49,20 +50,32 @@ async def newest_release(kube: Kube, live: Json) -> Release | None:
 
 async def has_rolled_back(kube: Kube, release: Release, live: Json, pending: Pending) -> bool:
     """Whether the release asks for the fields as they still are. Helm 3 then sees nothing to send."""
+    asked = await _asked_for(kube, release, live)
+    return asked is not None and not any(one.spec_field in pending.fields for one in differences.between(live, asked))
+
+
+async def now_retains_claims(kube: Kube, live: Json) -> bool:
+    """Whether the set's release has stopped asking for `whenDeleted: Delete`."""
+    release = await newest_release(kube, live)
+    asked = await _asked_for(kube, release, live) if release else None
+    return asked is not None and not deletes_claims(asked)
+
+
+async def _asked_for(kube: Kube, release: Release, live: Json) -> Json | None:
+    """The set as the release's manifest has it."""
     record = await kube.get(release.record)
     with suppress(UnstuckError, shape.Malformed):
         manifest = helm_records.manifest(record or {}, release.record.resource)
         parts = [part for part in re.split(r"^---.*$", manifest, flags=re.MULTILINE) if "StatefulSet" in part]
         if sum(map(len, parts)) > _MAX_PARSED_BYTES:
-            return False
+            return None
         for found in (document.data for part in parts for document in documents.parse(part, release.name)):
-            is_a_set = isinstance(found, dict) and found.get("kind") == "StatefulSet"
-            if is_a_set and name_of(found) == name_of(live) and namespace_of(found) in ("", namespace_of(live)):
+            if not isinstance(found, dict) or found.get("kind") != "StatefulSet":
+                continue
+            if name_of(found) == name_of(live) and namespace_of(found) in ("", namespace_of(live)):
                 shape.check(found)
-                return not any(
-                    difference.spec_field in pending.fields for difference in differences.between(live, found)
-                )
-    return False
+                return found
+    return None
 
 
 def can_see_applications(snapshot: Snapshot) -> bool:

@@ -23,6 +23,7 @@ from unstuck_core.sets.inquiry import Inquiry
 from unstuck_core.text import command
 
 WAITING_REASONS = ("ChangeWaiting", "ChangeBlocked")
+DROPPED, FAILED = "ChangeDropped", "ChangeFailed"
 # Few at a time keeps the garbage collector's queue short, and with it the time for which each set is away.
 _AT_ONCE = 8
 _POLL_SECONDS = (0.02, 5.0)
@@ -30,9 +31,9 @@ _QUIET_SECONDS = 2  # a shorter wait is not worth an Event
 _REMIND_SECONDS = 1800  # Events expire after an hour
 _EVENT_OF = {
     Ending.APPLIED: "ChangeApplied",
-    Ending.CANCELLED: "ChangeDropped",
-    Ending.REFUSED: "ChangeFailed",
-    Ending.OVERTAKEN: "ChangeDropped",
+    Ending.CANCELLED: DROPPED,
+    Ending.REFUSED: FAILED,
+    Ending.OVERTAKEN: DROPPED,
 }
 
 

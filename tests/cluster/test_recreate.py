@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from tests.support import objects
+from tests.support.clients import CLIENTS
 from tests.support.sets import DELETING, claim, db, sized
 from tests.support.space import repeatedly
 from unstuck.cluster.processes import wait_for
@@ -180,13 +181,27 @@ def test_if_the_new_set_is_refused_the_old_one_and_its_labels_are_put_back(space
     space.start(db(**DELETING))
     pods, claims = space.pods(), space.claims()
     space.accept("restart-pods")
-    refusals = [403]
-    plant.relay.before = lambda call: refusals.pop() if refusals and is_on_set(call, "POST") else None
+    refusals, watched = [403], threading.Event()
+    plant.relay.before = lambda call: (
+        watched.wait(60) and refusals.pop() if refusals and is_on_set(call, "POST") else None
+    )
     space.apply(db(labels={"app": "other"}, **DELETING))
+    status = space.cluster.spawn("status", [*space.cluster.command("unstuck"), "status", "-n", space.name, "--wait"])
+    wait_for(lambda: "selector" in status.log.read_text(), "the status to follow the change")
+    watched.set()
     space.event("ChangeFailed", "put back", "answered by the relay")
     space.settle()
     assert_whole(space, db(), claims)
     assert space.pods() == pods
+    assert status.child.wait(60) == 1 and "the old one was put back" in status.log.read_text()
+
+    def not_made():
+        done = space.unstuck("status", "-n", space.name, "--wait", "-o", "json")
+        return done.exit_code, [(one["name"], one["failed"]) for one in json.loads(done.stdout)["notMade"]]
+
+    assert not_made() == (0, [("db", True)])
+    space.apply(sized("2Gi", **DELETING))
+    assert not_made() == (0, [])
 
 
 def test_a_set_that_the_user_deletes_during_the_change_stays_deleted(space, plant):
@@ -201,16 +216,19 @@ def test_a_set_that_the_user_deletes_during_the_change_stays_deleted(space, plan
     assert not space.live()
 
 
+@pytest.mark.parametrize("client", ["apply", "server-side", "helm3", "helm4"])
 @pytest.mark.parametrize("policy", ["Delete", "Retain"])
-def test_a_rollback_after_the_journal_ends_with_the_policy_that_it_asks_for(space, plant, policy):
+def test_a_rollback_after_the_journal_ends_with_the_policy_that_it_asks_for(space, plant, client, policy):
     plant.run(relayed=True)
-    uid, claims = uid_of(space.start(db(**DELETING))), space.claims()
+    tool = CLIENTS[client](space)
+    tool.deploy(db(**DELETING))
+    uid, claims = uid_of(space.settle()), space.claims()
     back = db(persistentVolumeClaimRetentionPolicy={"whenDeleted": policy, "whenScaled": "Retain"})
-    plant.relay.before = once(lambda call: is_on_set(call, "DELETE"), lambda: space.apply(back))
-    space.apply(sized("2Gi", **DELETING))
+    plant.relay.before = once(lambda call: is_on_set(call, "DELETE"), lambda: tool.deploy(back))
+    tool.deploy(sized("2Gi", **DELETING))
     space.event("ChangeDropped", "cancelled")
     assert uid_of(space.finished()) == uid and space.claims() == claims
-    assert space.kubectl("diff", manifest=back).stdout == ""
+    assert tool.diff() == ""
 
 
 def test_a_stale_status_on_the_new_set_is_reset(space, plant):

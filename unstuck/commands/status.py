@@ -8,11 +8,13 @@ import click
 
 from auditor.inputs.storage import Volume
 from unstuck import options, overview, render
-from unstuck.overview import UnderWay
+from unstuck.overview import NotMade, UnderWay
 from unstuck_core import text
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import Kube, unless
 from unstuck_core.objects import format_time
+
+_Seen = tuple[list[UnderWay], bool, list[NotMade], list[Volume] | None]
 
 
 @click.command("status")
@@ -27,25 +29,36 @@ def command(
 ) -> None:
     """Show the StatefulSet changes under way, with their step, and the volumes set aside."""
 
-    async def look(kube: Kube, show: Callable[[str], None]) -> tuple[list[UnderWay], bool, list[Volume] | None]:
+    waited_for: set[tuple[str, str]] = set()
+
+    async def look(kube: Kube, show: Callable[[str], None]) -> _Seen:
         began = time.monotonic()
         while True:
             changes, complete = await overview.changes(kube, install_namespace, namespace or "")
             waited = time.monotonic() - began
             if not (wait and changes and waited < timeout):
                 break
+            waited_for.update(map(_key, changes))
             show("\n".join(map(_progress, changes)))
             await asyncio.sleep(min(max(0.2, waited / 10), 2, timeout - waited))
+        under_way = set(map(_key, changes))
+        not_made = [one for one in await overview.not_made(kube, namespace or "") if _key(one) not in under_way]
         with unless(403):
-            return changes, complete, await overview.set_aside(kube, namespace or "")
-        return changes, complete, None
+            return changes, complete, not_made, await overview.set_aside(kube, namespace or "")
+        return changes, complete, not_made, None
 
     with render.progress("", in_a_pipe=wait) as show:
-        changes, complete, volumes = target.run(lambda kube: look(kube, show))
+        changes, complete, not_made, volumes = target.run(lambda kube: look(kube, show))
     if output == "json":
-        render.as_json({"changes": list(map(asdict, changes)), "setAside": list(map(_as_json, volumes or ()))})
+        render.as_json(
+            {
+                "changes": list(map(asdict, changes)),
+                "notMade": list(map(asdict, not_made)),
+                "setAside": list(map(_as_json, volumes or ())),
+            }
+        )
     else:
-        _print(changes, volumes or [], complete)
+        _print(changes, not_made, volumes or [], complete)
     if volumes is None:
         render.line("Volumes are not shown: that needs permission to list persistentvolumes.", err=True)
     if not complete:
@@ -54,7 +67,11 @@ def command(
         )
     if changes and wait:
         render.line(f"Timed out after {text.age(timeout)}.", "red", err=True)
-    sys.exit(bool(changes))
+    sys.exit(bool(changes) or any(one.failed and _key(one) in waited_for for one in not_made))
+
+
+def _key(one: UnderWay | NotMade) -> tuple[str, str]:
+    return one.namespace, one.name
 
 
 def _progress(one: UnderWay) -> str:
@@ -76,12 +93,15 @@ def _as_json(volume: Volume) -> dict[str, object]:
     }
 
 
-def _print(changes: list[UnderWay], volumes: list[Volume], complete: bool) -> None:
+def _print(changes: list[UnderWay], not_made: list[NotMade], volumes: list[Volume], complete: bool) -> None:
     if changes:
         rows = [(f"{one.namespace}/{one.name}", ",".join(one.changes), one.step, one.waiting) for one in changes]
         render.block("\n".join(render.table([("STATEFULSET", "CHANGE", "STEP", "WAITING BECAUSE"), *rows])))
     elif complete:
         render.line("No change is under way.", "green")
+    if not_made:
+        ended = [(f"{one.namespace}/{one.name}", one.at, one.why) for one in not_made]
+        render.block("\n".join(["", *render.table([("LAST CHANGE NOT MADE", "AT", "WHY"), *ended])]), colour="yellow")
     if volumes:
         rows = [(one.name, text.size(one.size), *_age_and_undo(one)) for one in volumes]
         render.block("\n".join(["", *render.table([("VOLUME SET ASIDE", "SIZE", "AGE", "TO BRING IT BACK"), *rows])]))
