@@ -79,10 +79,10 @@ class Beginning:
         ):
             raise Waiting("a partitioned rollout is under way, and a new set would forget which revision is current")
 
+        wanted = wish.join(live, pending)
         if work.restart:
             standing = await pods.of(kube, live)
-            if pending.template is not None:
-                pods.wait_for_scale_up(live, standing)
+            pods.wait_for_scale_up(live, wanted, standing)
             work.old_pods, work.end_ordinal = list(map(uid_of, standing.values())), statefulset.ordinals(live).stop
         inherited = interrupted.work if interrupted else Work()
         return Journal(
@@ -91,7 +91,7 @@ class Beginning:
             pending=pending,
             summary="; ".join(map(messages.outcome, rulings)),
             uid=uid_of(live),
-            work=_joined(work, inherited, wish.join(live, pending), rulings),
+            work=_joined(work, inherited, wanted, rulings),
             inherited=inherited,
         )
 

@@ -28,6 +28,7 @@ from unstuck_core.text import kubectl
 Pods = dict[int, Json]  # by ordinal
 _REVISION_LABEL = "controller-revision-hash"
 _OUTDATED = "outdated-by-kube-unstuck"
+_STARTING_SECONDS = 10 * 60
 
 
 async def of(kube: Kube, live: Json) -> Pods:
@@ -66,20 +67,34 @@ def wait_until_owned(live: Json, pods: Pods) -> None:
             raise Waiting(f"the set has not adopted the pod {name_of(pod)} yet")
 
 
-def wait_for_scale_up(live: Json, pods: Pods) -> None:
+def _will_wedge(live: Json, wanted: Json) -> bool:
+    """Whether the new set asks for a claim that the pods lack. Its controller then stops at the lowest of them."""
+    return bool(templates_by_name(wanted).keys() - templates_by_name(live).keys())
+
+
+def _is_on_its_way(pod: Json | None) -> bool:
+    if not pod or is_deleting(pod):
+        return True
+    return time.time() < (parse_time(dig(pod, "metadata", "creationTimestamp")) or 0) + _STARTING_SECONDS
+
+
+def wait_for_scale_up(live: Json, wanted: Json, pods: Pods) -> None:
     """Once old pods wedge the controller it makes no new one, and a missing pod would look like a lost one."""
     down = _down(live, pods)
-    if any(ordinal not in pods for ordinal in down) and all(
-        ordinal not in pods or is_deleting(pods[ordinal]) for ordinal in down
-    ):
-        raise Waiting(f"the pod {name_of(live)}-{down[0]} has not been created yet")
+    missing = [ordinal for ordinal in down if ordinal not in pods]
+    if not missing or not _will_wedge(live, wanted):
+        return
+    # Waiting brings no pod if the controller is wedged already, or if the set may need the change to start at all.
+    if any(_lacks_claims(pod, live) for n, pod in pods.items() if n in ordinals(live)) or down[0] == ordinals(live)[0]:
+        return
+    if all(_is_on_its_way(pods.get(ordinal)) for ordinal in down):
+        raise Waiting(f"the pod {name_of(live)}-{missing[0]} has not been created yet")
 
 
 def wait_for_turn(live: Json, wanted: Json, pods: Pods) -> None:
     """Under `Parallel`, the new set starts its roll at the highest pod without regard to the lower ones."""
     rolls = dig(wanted, *TEMPLATE) != dig(live, *TEMPLATE)
-    wedges = templates_by_name(wanted).keys() - templates_by_name(live).keys()
-    if dig(wanted, "spec", "podManagementPolicy") != "Parallel" or not rolls or wedges:
+    if dig(wanted, "spec", "podManagementPolicy") != "Parallel" or not rolls or _will_wedge(live, wanted):
         return
     # While the old set is still rolling, it could take a lower pod down at any moment after this look.
     if _outdated(live, pods):

@@ -4,11 +4,22 @@ import shlex
 
 import pytest
 
+from tests.support.objects import obj
 from tests.support.sets import claim, db
 from unstuck.cluster.processes import wait_for
 from unstuck_core.kube.resources import POD
+from unstuck_core.objects import dig, uid_of
+from unstuck_core.sets.statefulset import templates_by_name
 
 pytestmark = pytest.mark.oldest
+
+
+def go_on_as_told(space, pod):
+    """Gives the UID that the pod had when the command was offered."""
+    said = space.event("ChangeBlocked", "db-2 is lost", f"delete pod {pod}")
+    uid = space.pods()[pod]
+    space.cluster.run(*shlex.split(said.partition("go on with: ")[2]))
+    return uid
 
 
 @pytest.mark.parametrize("policy", ["OrderedReady", "Parallel"])
@@ -40,11 +51,60 @@ def test_a_higher_pod_that_is_lost_is_explained_with_the_command_to_go_on(space,
 
     space.api.delete(POD, space.name, "db-2")
     for pod in ("db-0", "db-1"):
-        said = space.event("ChangeBlocked", "db-2 is lost", f"delete pod {pod}")
-        assert space.pods()[pod] == pods[pod]
-        space.cluster.run(*shlex.split(said.partition("go on with: ")[2]))
+        assert go_on_as_told(space, pod) == pods[pod]
     space.settle()
     assert len(space.claims()) == 6
+
+
+def test_an_added_claim_waits_for_the_pods_of_a_scale_up(space, running):
+    uid = uid_of(space.start(db()))
+    space.set_ready("db-1", False)
+    space.accept("restart-pods")
+    space.apply(db(claim(), claim("wal"), replicas=4))
+    space.event("ChangeWaiting", "db-2 has not been created")
+    assert uid_of(space.live()) == uid
+    space.set_ready("db-1", True)
+    space.settle()
+    assert len(space.claims()) == 8
+
+
+def test_an_added_claim_does_not_wait_for_a_first_pod_that_never_starts(space, running):
+    space.apply(db(image="db:broken"))
+    wait_for(space.pods, "the first pod")
+    space.accept("restart-pods")
+    space.apply(db(claim(), claim("wal")))
+    space.settle()
+    assert len(space.claims()) == 4
+
+
+@pytest.mark.parametrize("claims", [["data"], ["data", "log"]], ids=["rollback", "another-claim"])
+def test_a_lost_pod_does_not_hold_up_a_newer_wish(space, running, claims):
+    space.start(db(replicas=3))
+    space.set_ready("db-2", False)
+    space.accept("restart-pods")
+    space.apply(db(claim(), claim("wal"), replicas=3))
+    space.event("ChangeBlocked", "db-2 is not available")
+    space.api.delete(POD, space.name, "db-2")
+    space.event("ChangeBlocked", "db-2 is lost")
+
+    space.accept("restart-pods,leave-data")
+    space.apply(db(*map(claim, claims), replicas=3))
+    wait_for(lambda: (live := space.live()) and list(templates_by_name(live)) == claims, "the newer wish")
+    if "log" in claims:
+        go_on_as_told(space, "db-0")
+        go_on_as_told(space, "db-1")
+    space.settle()
+    assert {f"{name}-db-{n}" for name in claims for n in range(3)} <= space.claims().keys()
+
+
+def test_an_added_claim_does_not_wait_for_a_first_pod_that_cannot_be_created(space, running):
+    quota = space.create(obj("v1", "ResourceQuota", "none", spec={"hard": {"pods": "0"}}))
+    wait_for(lambda: dig(space.get(quota), "status", "hard"), "the quota to count")
+    space.apply(db())
+    space.accept("restart-pods")
+    space.apply(db(claim(), claim("wal")))
+    wait_for(lambda: (live := space.live()) and "wal" in templates_by_name(live), "the added claim")
+    assert space.pods() == {}
 
 
 def test_after_a_rollback_the_unready_pod_that_the_change_caused_is_deleted(space, running):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import objects
 from tests.support.clients import CLIENTS
-from tests.support.sets import DELETING, claim, db, sized
+from tests.support.sets import DELETING, db, sized
 from tests.support.space import repeatedly
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
@@ -276,11 +276,3 @@ def test_a_journal_of_a_newer_release_is_reported_and_left(space, plant):
     space.api.create(secret, space.name)
     resumed = space.unstuck("resume", "--install-namespace", space.name)
     assert resumed.exit_code == 2 and "format version 2" in resumed.stderr and space.get(secret)
-
-
-def test_an_added_claim_with_more_replicas_is_no_dead_end(space, running):
-    space.start(db())
-    space.accept("restart-pods")
-    space.apply(db(claim(), claim("wal"), replicas=4))
-    space.settle()
-    assert len(space.claims()) == 8
