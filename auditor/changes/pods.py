@@ -5,7 +5,7 @@ import time
 from auditor.changes.journal import Waiting, Work
 from unstuck_core import selectors
 from unstuck_core.kube.client import Kube, Query, unless
-from unstuck_core.kube.resources import POD, Ref
+from unstuck_core.kube.resources import POD, REVISION, Ref
 from unstuck_core.objects import (
     Json,
     condition_of,
@@ -72,6 +72,10 @@ def _will_wedge(live: Json, wanted: Json) -> bool:
     return bool(templates_by_name(wanted).keys() - templates_by_name(live).keys())
 
 
+def _is_wedged(live: Json, pods: Pods) -> bool:
+    return any(_lacks_claims(pod, live) for ordinal, pod in pods.items() if ordinal in ordinals(live))
+
+
 def _is_on_its_way(pod: Json | None) -> bool:
     if not pod or is_deleting(pod):
         return True
@@ -85,22 +89,32 @@ def wait_for_scale_up(live: Json, wanted: Json, pods: Pods) -> None:
     if not missing or not _will_wedge(live, wanted):
         return
     # Waiting brings no pod if the controller is wedged already, or if the set may need the change to start at all.
-    if any(_lacks_claims(pod, live) for n, pod in pods.items() if n in ordinals(live)) or down[0] == ordinals(live)[0]:
+    if _is_wedged(live, pods) or down[0] == ordinals(live)[0]:
         return
     if all(_is_on_its_way(pods.get(ordinal)) for ordinal in down):
         raise Waiting(f"the pod {name_of(live)}-{missing[0]} has not been created yet")
 
 
-def wait_for_turn(live: Json, wanted: Json, pods: Pods) -> None:
+async def _revisions_of(kube: Kube, live: Json, template: Json) -> set[str]:
+    query = Query(REVISION, namespace_of(live), selectors.as_text(map_at(live, "spec", "selector")))
+    same = await kube.select(query, lambda one: dig(one, "data", *TEMPLATE) == {**template, "$patch": "replace"})
+    return set(map(name_of, same))
+
+
+async def wait_for_turn(kube: Kube, live: Json, wanted: Json, pods: Pods) -> None:
     """Under `Parallel`, the new set starts its roll at the highest pod without regard to the lower ones."""
     rolls = dig(wanted, *TEMPLATE) != dig(live, *TEMPLATE)
     if dig(wanted, "spec", "podManagementPolicy") != "Parallel" or not rolls or _will_wedge(live, wanted):
         return
     # While the old set is still rolling, it could take a lower pod down at any moment after this look.
-    if _outdated(live, pods):
+    if _outdated(live, pods) and not _is_wedged(live, pods):
         raise Waiting("the set is rolling its pods, and under Parallel the new set would start a second roll")
     down = _down(live, pods)
-    if down and down != [ordinals(live)[-1]]:
+    if not down or down == [ordinals(live)[-1]]:
+        return
+    # After a rollback, the pods that are up are already as asked, and only the new set can mend the others.
+    fitting = await _revisions_of(kube, live, map_at(wanted, *TEMPLATE))
+    if any(labels_of(pods[n]).get(_REVISION_LABEL) not in fitting for n in ordinals(live) if n not in down):
         raise Waiting(f"the pod {name_of(live)}-{down[0]} is down, and the new set would take another one down")
 
 
@@ -205,5 +219,11 @@ def _not_available(live: Json, pods: Pods, ordinal: int) -> Waiting:
     name, pod = f"{name_of(live)}-{ordinal}", pods.get(ordinal)
     if not pod or is_deleting(pod):
         return _being_replaced(name)
+    if pod in _outdated(live, pods) and dig(live, "spec", "podManagementPolicy") != "Parallel":
+        go_on = kubectl(namespace_of(live), "delete", "pod", name, "--wait=false")
+        return Waiting(
+            f"the pod {name} is not available, and Kubernetes replaces it only once it is ready. "
+            f"If it stays so, go on with: {go_on}"
+        )
     look = kubectl(namespace_of(live), "describe", "pod", name)
     return Waiting(f"the pod {name} is not available. If it stays so, mend the manifest or roll it back. See: {look}")

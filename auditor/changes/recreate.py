@@ -43,7 +43,7 @@ async def delete(kube: Kube, book: Book, journal: Journal) -> None:
         await ownership.untie_claims(kube, book, journal, live)
         standing = await pods.of(kube, live)
         pods.wait_until_owned(live, standing)
-        pods.wait_for_turn(live, wish.join(live, journal.pending), standing)
+        await pods.wait_for_turn(kube, live, wish.join(live, journal.pending), standing)
         journal.statefulset = live
         await book.save(journal, Step.DELETE)
         # At the very version that was checked. After a 409 this step starts again.

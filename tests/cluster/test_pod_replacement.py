@@ -14,9 +14,9 @@ from unstuck_core.sets.statefulset import templates_by_name
 pytestmark = pytest.mark.oldest
 
 
-def go_on_as_told(space, pod):
+def go_on_as_told(space, pod, why="db-2 is lost"):
     """Gives the UID that the pod had when the command was offered."""
-    said = space.event("ChangeBlocked", "db-2 is lost", f"delete pod {pod}")
+    said = space.event(why, f"delete pod {pod}")
     uid = space.pods()[pod]
     space.cluster.run(*shlex.split(said.partition("go on with: ")[2]))
     return uid
@@ -107,21 +107,48 @@ def test_an_added_claim_does_not_wait_for_a_first_pod_that_cannot_be_created(spa
     assert space.pods() == {}
 
 
-def test_after_a_rollback_the_unready_pod_that_the_change_caused_is_deleted(space, running):
-    space.start(db(replicas=3))
+@pytest.mark.parametrize("policy", ["OrderedReady", "Parallel"])
+def test_after_a_rollback_the_unready_pod_that_the_change_caused_is_deleted(space, running, policy):
+    shape = {"replicas": 3, "podManagementPolicy": policy}
+    space.start(db(**shape))
     pods = space.pods()
     space.accept("restart-pods")
-    space.apply(db(claim(), claim("wal"), replicas=3, image="db:broken"))
+    space.apply(db(claim(), claim("wal"), image="db:broken", **shape))
     space.event("db-0 is not available", "roll it back")
     wait_for(lambda: "pods" in space.unstuck("status", "-n", space.name).stdout, "the status to show the step")
 
-    space.apply(db(replicas=3))
+    space.apply(db(**shape))
     space.settle()
     assert {name: uid for name, uid in space.pods().items() if name != "db-0"} == {
         "db-1": pods["db-1"],
         "db-2": pods["db-2"],
     }
-    assert space.kubectl("diff", manifest=db(replicas=3)).stdout == ""
+    assert space.kubectl("diff", manifest=db(**shape)).stdout == ""
+
+
+def test_under_parallel_a_third_manifest_takes_no_second_pod_down(space, running):
+    shape = {"replicas": 3, "podManagementPolicy": "Parallel"}
+    space.start(db(**shape))
+    space.accept("restart-pods")
+    space.apply(db(claim(), claim("wal"), image="db:broken", **shape))
+    space.event("db-0 is not available")
+    space.accept("leave-data")
+    with space.counting_down_pods() as down:
+        space.apply(db(image="db:2", **shape))
+        space.event("db-0 is down, and the new set would take another one down")
+        space.apply(db(claim(), claim("wal"), image="db:2", **shape))
+        space.settle()
+    assert max(down) == 1
+
+
+def test_a_pod_that_was_down_before_the_change_is_left_with_the_command_to_go_on(space, running):
+    space.start(db())
+    space.set_ready("db-1", False)
+    pods = space.pods()
+    space.accept("restart-pods")
+    space.apply(db(serviceName="x", image="db:2"))
+    assert go_on_as_told(space, "db-1", "only once it is ready") == pods["db-1"]
+    assert space.settle()["spec"]["serviceName"] == "x"
 
 
 def test_a_mended_manifest_gets_past_the_pod_that_the_change_broke(space, running):
