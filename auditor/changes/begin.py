@@ -81,7 +81,7 @@ class Beginning:
 
         wanted = wish.join(live, pending)
         if work.restart:
-            standing = await pods.of(kube, live)
+            standing = await pods.pods_of(kube, live)
             pods.wait_for_scale_up(live, wanted, standing)
             work.old_pods, work.end_ordinal = list(map(uid_of, standing.values())), statefulset.ordinals(live).stop
         inherited = interrupted.work if interrupted else Work()

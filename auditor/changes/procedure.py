@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from auditor.changes import claims, ownership, pods, recreate
+from auditor.changes import claims, ownership, recreate, replacement
 from auditor.changes.begin import Attempt, Beginning
 from auditor.changes.journal import Book, Ending, Journal, Step, Waiting
 from auditor.snapshot import Snapshot
@@ -135,7 +135,7 @@ class Procedure:
             await claims.delete_mistyped(kube, live, work)
             cleared = len(work.cleared)
             try:
-                await pods.replace(kube, live, work)
+                await replacement.replace(kube, live, work)
             except Waiting:
                 if len(work.cleared) != cleared:
                     await book.save(journal)

@@ -41,7 +41,7 @@ async def delete(kube: Kube, book: Book, journal: Journal) -> None:
             journal.end(Ending.CANCELLED, _WITHDRAWN)
             return await book.save(journal, Step.ADOPT)
         await ownership.untie_claims(kube, book, journal, live)
-        standing = await pods.of(kube, live)
+        standing = await pods.pods_of(kube, live)
         pods.wait_until_owned(live, standing)
         await pods.wait_for_turn(kube, live, wish.join(live, journal.pending), standing)
         journal.statefulset = live
@@ -150,5 +150,5 @@ async def _relabel(kube: Kube, source: Json, target: Json) -> None:
 async def adopt(kube: Kube, book: Book, journal: Journal, live: Json) -> None:
     live = await ownership.hand_back_fields(kube, journal, live) if journal.uid != uid_of(journal.statefulset) else live
     await ownership.wait_until_observed(kube, live)
-    pods.wait_until_owned(live, await pods.of(kube, live))
+    pods.wait_until_owned(live, await pods.pods_of(kube, live))
     await ownership.put_back(kube, book, journal, live)

@@ -1,0 +1,125 @@
+"""Replacing a set's pods after the recreate, never two at once."""
+
+from auditor.changes.journal import Waiting, Work
+from auditor.changes.pods import REVISION_LABEL, Pods, claims_mounted, down_of, lacks_claims, outdated_of, pods_of
+from unstuck_core.kube.client import Kube, unless
+from unstuck_core.kube.resources import POD, Ref
+from unstuck_core.objects import (
+    Json,
+    condition_of,
+    dig,
+    is_deleting,
+    map_at,
+    name_of,
+    namespace_of,
+    text_at,
+    uid_of,
+)
+from unstuck_core.sets import statefulset
+from unstuck_core.sets.statefulset import TEMPLATE, ordinals, templates_by_name
+from unstuck_core.text import kubectl
+
+_OUTDATED = "outdated-by-kube-unstuck"
+
+
+async def replace(kube: Kube, live: Json, work: Work) -> None:
+    """Take one step. Returns when every pod is as the set asks, and available."""
+    pods = {ordinal: pod for ordinal, pod in (await pods_of(kube, live)).items() if ordinal in ordinals(live)}
+    current = text_at(live, "status", "updateRevision")
+    lacking = [ordinal for ordinal, pod in pods.items() if lacks_claims(pod, live)]
+    misfits = [pod for pod in pods.values() if _keeps_old_fields(pod, live, work)]
+    outdated = outdated_of(live, pods)
+    if not statefulset.rolls_every_pod(live):
+        if lacking or misfits:
+            raise Waiting("pods must still be replaced, but spec.updateStrategy no longer lets them roll", blocked=True)
+        return
+
+    for pod in _dead_ends(work, pods, [*outdated, *misfits]):
+        # Only once: the controller may bring it back at an older revision, and it must then be given time to start.
+        if (attempt := f"{name_of(pod)}@{current}") not in work.cleared:
+            await _delete(kube, pod)
+            work.cleared.append(attempt)
+            raise _being_replaced(name_of(pod))
+    if lacking:
+        await _replace_lowest(kube, live, work, pods, lacking)
+    down = down_of(live, pods)
+    # One at a time, and with no other pod down: under `Parallel` the controller looks only at the pods above it.
+    ripe = [pod for ordinal, pod in pods.items() if pod in misfits and set(down) <= {ordinal}]
+    if ripe and not outdated:
+        # The revision covers only the pod template. With another hash on the pod, the controller rolls it itself.
+        with unless(404):
+            await kube.patch(Ref.to(POD, ripe[-1]), {"metadata": {"labels": {REVISION_LABEL: _OUTDATED}}})
+        raise _being_replaced(name_of(ripe[-1]))
+    if down:
+        raise _not_available(live, pods, down[0])
+    if outdated or misfits:
+        raise Waiting("the controller is rolling the pods")
+
+
+def _keeps_old_fields(pod: Json, live: Json, work: Work) -> bool:
+    mounted, asked = claims_mounted(pod), claims_mounted(map_at(live, *TEMPLATE))
+    dropped = set(work.dropped) - templates_by_name(live).keys()
+    return text_at(pod, "spec", "subdomain") != text_at(live, "spec", "serviceName") or any(
+        mounted.get(template) == f"{template}-{name_of(pod)}" != asked.get(template) for template in dropped
+    )
+
+
+def _dead_ends(work: Work, pods: Pods, stale: list[Json]) -> list[Json]:
+    """Pods that are down because of a change of ours, and that `OrderedReady` would wait for forever."""
+    if any(map(is_deleting, pods.values())):
+        return []
+    remade = any(todo.wrong_classes for todo in work.claims.values())
+    never_started = [
+        pod for pod in pods.values() if remade and uid_of(pod) in work.old_pods and not dig(pod, "spec", "nodeName")
+    ]
+    ours = [
+        pod for pod in stale if uid_of(pod) not in work.old_pods and condition_of(pod, "Ready").get("status") != "True"
+    ]
+    return [*never_started, *ours]
+
+
+async def _delete(kube: Kube, pod: Json) -> None:
+    with unless(404):
+        await kube.delete(Ref.to(POD, pod))
+
+
+async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lacking: list[int]) -> None:
+    """The controller fails at the lowest pod that lacks a claim, and does nothing for any pod above it."""
+    target, down = lacking[0], down_of(live, pods)
+    if down and down[0] < target:
+        raise _not_available(live, pods, down[0])
+    if is_deleting(pods[target]):
+        raise _being_replaced(name_of(pods[target]))
+    higher = [ordinal for ordinal in down if ordinal > target and (ordinal in pods or ordinal < work.end_ordinal)]
+    if higher and target not in down:
+        state = (
+            "is not available"
+            if higher[0] in pods
+            else "is lost, and cannot return until the pods below it are replaced"
+        )
+        go_on = kubectl(namespace_of(live), "delete", "pod", name_of(pods[target]), "--wait=false")
+        raise Waiting(
+            f"the pod {name_of(live)}-{higher[0]} {state}. Replacing {name_of(pods[target])} now would leave "
+            f"two pods down. If the application can bear that, go on with: {go_on}",
+            blocked=True,
+        )
+    await _delete(kube, pods[target])
+    raise _being_replaced(name_of(pods[target]))
+
+
+def _not_available(live: Json, pods: Pods, ordinal: int) -> Waiting:
+    name, pod = f"{name_of(live)}-{ordinal}", pods.get(ordinal)
+    if not pod or is_deleting(pod):
+        return _being_replaced(name)
+    if pod in outdated_of(live, pods) and dig(live, "spec", "podManagementPolicy") != "Parallel":
+        go_on = kubectl(namespace_of(live), "delete", "pod", name, "--wait=false")
+        return Waiting(
+            f"the pod {name} is not available, and Kubernetes replaces it only once it is ready. "
+            f"If it stays so, go on with: {go_on}"
+        )
+    look = kubectl(namespace_of(live), "describe", "pod", name)
+    return Waiting(f"the pod {name} is not available. If it stays so, mend the manifest or roll it back. See: {look}")
+
+
+def _being_replaced(name: str) -> Waiting:
+    return Waiting(f"the pod {name} is being replaced")
