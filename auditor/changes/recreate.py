@@ -114,13 +114,22 @@ async def create(kube: Kube, book: Book, journal: Journal) -> None:
         for labelled_for in (old, wanted):
             await _relabel(kube, labelled_for, live)
         if not as_wanted:
-            journal.end(Ending.OVERTAKEN, "somebody else created the set meanwhile, and theirs stands")
+            _give_way(journal, old, live)
         return await book.save(journal, Step.CLAIMS)
     if not as_wanted and journal.ending is Ending.APPLIED:
         journal.end(Ending.REFUSED, f"the new set was refused, so the old one was put back: {refusal}".rstrip(": "))
     with unless(409):  # the controller was quicker with its status; the next step tries again
         await ownership.hand_back_fields(kube, journal, live)
     return await book.save(journal, Step.ADOPT)
+
+
+def _give_way(journal: Journal, old: Json, theirs: Json) -> None:
+    """Admission never saw their set as a change, so nothing is done to pods or claims for its sake."""
+    cause = "somebody else created the set meanwhile, and theirs stands"
+    if fields := ", ".join(one.field for one in differences.between(old, theirs)):
+        journal.end(Ending.OVERTAKEN, f"{cause}. Its pods and claims may not match it in: {fields}")
+    else:
+        journal.end(Ending.CANCELLED, cause)
 
 
 async def _create(kube: Kube, wanted: Json, previous: stored.Previous) -> Json:

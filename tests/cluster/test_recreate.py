@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import objects
 from tests.support.clients import CLIENTS
-from tests.support.sets import DELETING, db, sized
+from tests.support.sets import DELETING, claim, db, sized
 from tests.support.space import repeatedly
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
@@ -170,10 +170,25 @@ def test_a_set_that_someone_else_created_meanwhile_stands(space, plant):
     pods, claims, theirs = space.pods(), space.claims(), []
     plant.relay.before = once(lambda call: is_on_set(call, "POST"), lambda: theirs.append(space.create(sized("3Gi"))))
     space.apply(sized("2Gi", **DELETING))
-    space.event("ChangeDropped", "theirs stands")
+    space.event("ChangeDropped", "theirs stands", "may not match it in: spec.volumeClaimTemplates[data]")
     live = space.settle()
     assert (uid_of(live), live["spec"], annotations_of(live)) == (uid_of(theirs[0]), theirs[0]["spec"], {})
     assert (space.pods(), space.claims()) == (pods, claims)
+
+
+def test_an_interrupted_replacement_goes_on_if_someone_else_puts_the_set_back(space, plant):
+    plant.run(relayed=True)
+    space.start(db())
+    space.set_ready("db-1", False)
+    space.accept("restart-pods")
+    space.apply(db(claim(), claim("wal")))
+    space.event("ChangeBlocked", "db-1 is not available")
+    plant.relay.before = once(lambda call: is_on_set(call, "POST"), lambda: space.create(db(claim(), claim("wal"))))
+    space.apply(db(claim(size="2Gi"), claim("wal")))
+    wait_for(lambda: not space.journal() or "theirs stands" in space.journal().cause, "their set to be found")
+    space.set_ready("db-1", True)
+    space.event("ChangeDropped", "theirs stands")
+    assert len(space.claims()) == 4
 
 
 def test_if_the_new_set_is_refused_the_old_one_and_its_labels_are_put_back(space, plant):
