@@ -37,16 +37,19 @@ def _plant(cluster):
 
 @pytest.fixture
 def plant(_plant):
-    logs = {path: path.stat().st_size for path in _daemon_logs(_plant)}
+    """A failing test shows what the daemons and the control plane logged meanwhile."""
+    folder = _plant.cluster.folder
+    sizes = {path: path.stat().st_size for path in folder.glob("*.log")}
+
+    def since(*names):
+        paths = (path for name in names for path in sorted(folder.glob(f"{name}.log")))
+        return "".join(path.read_bytes()[sizes.get(path, 0) :].decode(errors="replace") for path in paths)
+
     yield _plant
     _plant.relay.before = _plant.relay.after = lambda _: None
-    written = "".join(path.read_bytes()[logs.get(path, 0) :].decode() for path in _daemon_logs(_plant))
-    print(written[-6000:])
+    written = since("auditor-*", "webhook-*")
+    print(since("etcd")[-2000:], since("kube-apiserver")[-2000:], written[-6000:], sep="\n")
     assert not [line for line in written.splitlines() if '"level":"error"' in line or "Traceback" in line][:3]
-
-
-def _daemon_logs(plant):
-    return sorted(path for name in ("webhook", "auditor") for path in plant.cluster.folder.glob(f"{name}-*.log"))
 
 
 @pytest.fixture

@@ -33,16 +33,21 @@ def test_a_user_who_may_only_patch_gets_nothing_done(space, running):
     uid, pods = uid_of(space.start(db())), space.pods()
     user = f"--kubeconfig={space.user('patcher', PATCH_ONLY)}"
     space.kubectl(user, "annotate", "statefulset", "db", f"{annotations.ACCEPT}=leave-data")
-    attempts = [
-        space.apply(manifest, user, check=False)
-        for manifest in (sized("2Gi"), db(serviceName="x"), db(claim(), claim("wal")))
-    ]
+
+    def assert_refused(*arguments, manifest=None):
+        def checked_answer():
+            done = space.kubectl(user, *arguments, manifest=manifest, check=False)
+            assert done.returncode
+            # While the API server is slow to give the facts, the refusal is Kubernetes' own.
+            return "could not check" not in done.stderr and done.stderr
+
+        assert "may not delete statefulsets, create statefulsets" in wait_for(checked_answer, "the webhook's answer")
+
+    for manifest in (sized("2Gi"), db(serviceName="x"), db(claim(), claim("wal"))):
+        assert_refused("apply", manifest=manifest)
     for patch in (forged(space), forged(space, version=2), forged(space, fields={"selector": 7})):
         for route in ((), ("--subresource=status",)):
-            attempts.append(
-                space.kubectl(user, "patch", "statefulset", "db", "--type=merge", "-p", patch, *route, check=False)
-            )
-    assert all("may not delete statefulsets, create statefulsets" in attempt.stderr for attempt in attempts)
+            assert_refused("patch", "statefulset", "db", "--type=merge", "-p", patch, *route)
     assert (uid_of(space.live()), space.pods(), space.pending()) == (uid, pods, None)
 
 
