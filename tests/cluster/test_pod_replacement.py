@@ -14,9 +14,9 @@ from unstuck_core.sets.statefulset import templates_by_name
 pytestmark = pytest.mark.oldest
 
 
-def go_on_as_told(space, pod, why="db-2 is lost"):
+def go_on_as_told(space, pod, why=("ChangeBlocked", "db-2 is lost")):
     """Gives the UID that the pod had when the command was offered."""
-    said = space.event(why, f"delete pod {pod}")
+    said = space.event(*why, f"delete pod {pod}")
     uid = space.pods()[pod]
     space.cluster.run(*shlex.split(said.partition("go on with: ")[2]))
     return uid
@@ -147,7 +147,7 @@ def test_a_pod_that_was_down_before_the_change_is_left_with_the_command_to_go_on
     pods = space.pods()
     space.accept("restart-pods")
     space.apply(db(serviceName="x", image="db:2"))
-    assert go_on_as_told(space, "db-1", "only once it is ready") == pods["db-1"]
+    assert go_on_as_told(space, "db-1", ("ChangeWaiting", "only once it is ready")) == pods["db-1"]
     assert space.settle()["spec"]["serviceName"] == "x"
 
 

@@ -185,7 +185,7 @@ def test_an_interrupted_replacement_goes_on_if_someone_else_puts_the_set_back(sp
     space.event("ChangeBlocked", "db-1 is not available")
     plant.relay.before = once(lambda call: is_on_set(call, "POST"), lambda: space.create(db(claim(), claim("wal"))))
     space.apply(db(claim(size="2Gi"), claim("wal")))
-    wait_for(lambda: not space.journal() or "theirs stands" in space.journal().cause, "their set to be found")
+    wait_for(lambda: not (journal := space.journal()) or "theirs stands" in journal.cause, "their set to be found")
     space.set_ready("db-1", True)
     space.event("ChangeDropped", "theirs stands")
     assert len(space.claims()) == 4
