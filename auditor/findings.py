@@ -68,6 +68,11 @@ class Finding:
     def will_fix(self) -> bool:
         return self.fix is not None and self.mode is Mode.FIX
 
+    @property
+    def needs_watching(self) -> bool:
+        """A single look cannot tell how long such a state has lasted."""
+        return self.since is None or self.watched
+
     def due_at(self, since: float, config: Config) -> float:
         if self.at_once:
             return since

@@ -43,12 +43,10 @@ async def audit(
             report.skipped += [(check.id, why) for why in await _keep_books(reader.kube, chores if fix else [])]
             for finding in sorted(findings, key=lambda one: one.target.name):
                 due = finding.is_due(finding.since, config, now)
-                # A single look cannot tell how long such a state has lasted.
-                unclocked = finding.since is None or finding.watched
                 if due and fix and finding.will_fix:
                     fixing(finding)
                     report.results.append((finding, await executor.fix(check, finding)))
-                elif due or unclocked:
+                elif due or finding.needs_watching:
                     report.results.append((finding, Result(Outcome.REPORTED, _why_not(finding) if fix else "")))
     return report
 

@@ -49,8 +49,7 @@ def run(
         if isinstance(result, Chore):
             chores += [result] if mode is Mode.FIX else []
         elif mode is not Mode.OFF:
-            # A single look cannot tell how long such a state has lasted.
-            unclocked = " --after 0s" if result.since is None or result.watched else ""
+            unclocked = " --after 0s" if result.needs_watching else ""
             remedy = result.remedy or to_fix + unclocked
             findings.append(replace(result, check=check.id, namespace=shown, mode=mode, remedy=remedy))
     return findings, chores

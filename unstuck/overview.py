@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 
 from auditor.changes import journal
-from auditor.changes.procedure import DROPPED, FAILED, WAITING_REASONS
+from auditor.changes.procedure import WAITING_REASONS
 from auditor.inputs.storage import VOLUMES, Volume
 from auditor.inputs.workloads import JOURNAL_LABEL, JOURNALS
 from unstuck_core import annotations, stored
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import FIELD_MANAGER, Kube, Query, unless
+from unstuck_core.kube.events import CHANGE_DROPPED, CHANGE_FAILED
 from unstuck_core.kube.resources import EVENT, NAMESPACE, SECRET, STATEFUL_SET, VOLUME, Ref
 from unstuck_core.objects import Json, annotations_of, name_of, namespace_of, text_at, uid_of
 
@@ -82,9 +83,9 @@ async def not_made(kube: Kube, namespace: str) -> list[NotMade]:
     said = await _events(kube, namespace, f"involvedObject.kind={STATEFUL_SET.kind}")
     last = {(namespace_of(event), text_at(event, "involvedObject", "name")): event for event in said}
     return [
-        NotMade(*key, event["reason"] == FAILED, text_at(event, "lastTimestamp"), text_at(event, "message"))
+        NotMade(*key, event["reason"] == CHANGE_FAILED, text_at(event, "lastTimestamp"), text_at(event, "message"))
         for key, event in sorted(last.items())
-        if event.get("reason") in (DROPPED, FAILED)
+        if event.get("reason") in (CHANGE_DROPPED, CHANGE_FAILED)
     ]
 
 

@@ -88,7 +88,7 @@ class Mutator:
     def _record_drop(self, old: Json) -> None:
         about = Ref.to(STATEFUL_SET, old)
         task = asyncio.create_task(
-            events.record(self.inquiry.kube, about, "ChangeDropped", messages.OVERTAKEN, warning=True)
+            events.record(self.inquiry.kube, about, events.CHANGE_DROPPED, messages.OVERTAKEN, warning=True)
         )
         self._recording.add(task)
         task.add_done_callback(self._recording.discard)

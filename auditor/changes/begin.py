@@ -98,7 +98,7 @@ class Beginning:
     async def _drop(self, live: Json, why: str) -> Journal | None:
         ref = Ref.to(STATEFUL_SET, live)
         await self.inquiry.kube.patch(ref, {"metadata": {"annotations": {annotations.PENDING: None}}})
-        await events.record(self.inquiry.kube, ref, "ChangeDropped", why, warning=True)
+        await events.record(self.inquiry.kube, ref, events.CHANGE_DROPPED, why, warning=True)
         return None
 
     async def _decide_again(self, live: Json, pending: stored.Pending, namespace_mode: Mode) -> Sequence[Ruling]:

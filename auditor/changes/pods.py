@@ -21,7 +21,7 @@ from unstuck_core.objects import (
     text_at,
     uid_of,
 )
-from unstuck_core.sets.statefulset import TEMPLATE, ordinal_in, ordinals, templates_by_name
+from unstuck_core.sets.statefulset import TEMPLATE, is_parallel, ordinal_in, ordinals, templates_by_name
 
 Pods = dict[int, Json]  # by ordinal
 REVISION_LABEL = "controller-revision-hash"
@@ -109,7 +109,7 @@ async def _revisions_of(kube: Kube, live: Json, template: Json) -> set[str]:
 async def wait_for_turn(kube: Kube, live: Json, wanted: Json, pods: Pods) -> None:
     """Under `Parallel`, the new set starts its roll at the highest pod without regard to the lower ones."""
     rolls = dig(wanted, *TEMPLATE) != dig(live, *TEMPLATE)
-    if dig(wanted, "spec", "podManagementPolicy") != "Parallel" or not rolls or _will_wedge(live, wanted):
+    if not is_parallel(wanted) or not rolls or _will_wedge(live, wanted):
         return
     # While the old set is still rolling, it could take a lower pod down at any moment after this look.
     if outdated_of(live, pods) and not _is_wedged(live, pods):

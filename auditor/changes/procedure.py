@@ -23,7 +23,6 @@ from unstuck_core.sets.inquiry import Inquiry
 from unstuck_core.text import command
 
 WAITING_REASONS = ("ChangeWaiting", "ChangeBlocked")
-DROPPED, FAILED = "ChangeDropped", "ChangeFailed"
 # Few at a time keeps the garbage collector's queue short, and with it the time for which each set is away.
 _AT_ONCE = 8
 _POLL_SECONDS = (0.02, 5.0)
@@ -31,9 +30,9 @@ _QUIET_SECONDS = 2  # a shorter wait is not worth an Event
 _REMIND_SECONDS = 1800  # Events expire after an hour
 _EVENT_OF = {
     Ending.APPLIED: "ChangeApplied",
-    Ending.CANCELLED: DROPPED,
-    Ending.REFUSED: FAILED,
-    Ending.OVERTAKEN: DROPPED,
+    Ending.CANCELLED: events.CHANGE_DROPPED,
+    Ending.REFUSED: events.CHANGE_FAILED,
+    Ending.OVERTAKEN: events.CHANGE_DROPPED,
 }
 
 
@@ -133,13 +132,7 @@ class Procedure:
         if journal.step is Step.PODS:
             await ownership.wait_until_observed(kube, live)
             await claims.delete_mistyped(kube, live, work)
-            cleared = len(work.cleared)
-            try:
-                await replacement.replace(kube, live, work)
-            except Waiting:
-                if len(work.cleared) != cleared:
-                    await book.save(journal)
-                raise
+            await replacement.replace(kube, book, journal, live)
             return await book.save(journal, Step.STORAGE)
         await claims.wait_for_storage(kube, live, work)
         return await self._finish(change, book, journal)

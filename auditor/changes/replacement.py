@@ -1,6 +1,6 @@
 """Replacing a set's pods after the recreate, never two at once."""
 
-from auditor.changes.journal import Waiting, Work
+from auditor.changes.journal import Book, Journal, Waiting, Work
 from auditor.changes.pods import REVISION_LABEL, Pods, claims_mounted, down_of, lacks_claims, outdated_of, pods_of
 from unstuck_core.kube.client import Kube, unless
 from unstuck_core.kube.resources import POD, Ref
@@ -22,8 +22,9 @@ from unstuck_core.text import kubectl
 _OUTDATED = "outdated-by-kube-unstuck"
 
 
-async def replace(kube: Kube, live: Json, work: Work) -> None:
+async def replace(kube: Kube, book: Book, journal: Journal, live: Json) -> None:
     """Take one step. Returns when every pod is as the set asks, and available."""
+    work = journal.work
     pods = {ordinal: pod for ordinal, pod in (await pods_of(kube, live)).items() if ordinal in ordinals(live)}
     current = text_at(live, "status", "updateRevision")
     lacking = [ordinal for ordinal, pod in pods.items() if lacks_claims(pod, live)]
@@ -39,6 +40,7 @@ async def replace(kube: Kube, live: Json, work: Work) -> None:
         if (attempt := f"{name_of(pod)}@{current}") not in work.cleared:
             await _delete(kube, pod)
             work.cleared.append(attempt)
+            await book.save(journal)
             raise _being_replaced(name_of(pod))
     if lacking:
         await _replace_lowest(kube, live, work, pods, lacking)
@@ -111,7 +113,7 @@ def _not_available(live: Json, pods: Pods, ordinal: int) -> Waiting:
     name, pod = f"{name_of(live)}-{ordinal}", pods.get(ordinal)
     if not pod or is_deleting(pod):
         return _being_replaced(name)
-    if pod in outdated_of(live, pods) and dig(live, "spec", "podManagementPolicy") != "Parallel":
+    if pod in outdated_of(live, pods) and not statefulset.is_parallel(live):
         go_on = kubectl(namespace_of(live), "delete", "pod", name, "--wait=false")
         return Waiting(
             f"the pod {name} is not available, and Kubernetes replaces it only once it is ready. "

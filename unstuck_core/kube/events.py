@@ -9,6 +9,8 @@ from unstuck_core.kube.resources import EVENT, Ref
 from unstuck_core.objects import format_time
 from unstuck_core.text import excerpt
 
+CHANGE_DROPPED, CHANGE_FAILED = "ChangeDropped", "ChangeFailed"
+
 
 async def record(kube: Kube, about: Ref, reason: str, message: str, *, warning: bool = False) -> None:
     """Best effort: the work that an Event tells of never fails for want of it."""

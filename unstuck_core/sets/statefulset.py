@@ -104,6 +104,10 @@ def partition(statefulset: Json) -> int:
     return dig(statefulset, "spec", "updateStrategy", "rollingUpdate", "partition") or 0
 
 
+def is_parallel(statefulset: Json) -> bool:
+    return text_at(statefulset, "spec", "podManagementPolicy") == "Parallel"
+
+
 def rolls_every_pod(statefulset: Json) -> bool:
     return text_at(statefulset, "spec", "updateStrategy", "type") != "OnDelete" and not partition(statefulset)
 
