@@ -2,15 +2,21 @@
 
 import json
 
+from unstuck.cluster.processes import wait_for
+from unstuck_core.errors import UnstuckError
+
 
 class Kubectl:
     def __init__(self, space, *verb):
         self.space, self.verb, self.history = space, verb, []
 
-    def deploy(self, manifest, **more):
-        first = ("create",) if self.verb == ("replace",) and not self.history else self.verb
+    def deploy(self, manifest):
+        done = self.send(manifest)
         self.history.append(manifest)
-        return self.space.kubectl(*first, manifest=manifest, **more)
+        return done
+
+    def send(self, manifest):
+        return self.space.kubectl(*self.verb, manifest=manifest)
 
     def roll_back(self, to):
         return self.deploy(self.history[to - 1])
@@ -18,6 +24,23 @@ class Kubectl:
     def diff(self):
         flags = ("--server-side",) if "--server-side" in self.verb else ()
         return self.space.kubectl("diff", *flags, manifest=self.history[-1], check=False).stdout
+
+
+class Replace(Kubectl):
+    """kubectl reads the set's version and does not retry if the controller writes a status before its own write.
+
+    That conflict is plain Kubernetes' and a user repeats the command. Any other failure fails the test.
+    """
+
+    def send(self, manifest):
+        def attempt():
+            try:
+                return self.space.kubectl("replace" if self.history else "create", manifest=manifest)
+            except UnstuckError as error:
+                if "the object has been modified" not in str(error):
+                    raise
+
+        return wait_for(attempt, "a replace that no other write overtakes")
 
 
 class Helm:
@@ -49,7 +72,7 @@ class Helm:
 CLIENTS = {
     "apply": lambda space: Kubectl(space, "apply"),
     "server-side": lambda space: Kubectl(space, "apply", "--server-side"),
-    "replace": lambda space: Kubectl(space, "replace"),
+    "replace": Replace,
     "helm3": lambda space: Helm(space, "helm3"),
     "helm4": lambda space: Helm(space, "helm"),
 }
