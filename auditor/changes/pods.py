@@ -5,7 +5,7 @@ import time
 from auditor.changes.journal import Waiting
 from unstuck_core import selectors
 from unstuck_core.kube.client import Kube, Query
-from unstuck_core.kube.resources import POD, REVISION
+from unstuck_core.kube.resources import POD, REVISION, Resource
 from unstuck_core.objects import (
     Json,
     condition_of,
@@ -28,9 +28,13 @@ REVISION_LABEL = "controller-revision-hash"
 _STARTING_SECONDS = 10 * 60
 
 
+def selected_by(live: Json, resource: Resource, *, metadata_only: bool = False) -> Query:
+    labels = selectors.as_text(map_at(live, "spec", "selector"))
+    return Query(resource, namespace_of(live), labels, metadata_only=metadata_only)
+
+
 async def pods_of(kube: Kube, live: Json) -> Pods:
-    query = Query(POD, namespace_of(live), selectors.as_text(map_at(live, "spec", "selector")))
-    found = await kube.select(query, lambda pod: ordinal_in(name_of(live), name_of(pod)) is not None)
+    found = await kube.select(selected_by(live, POD), lambda pod: ordinal_in(name_of(live), name_of(pod)) is not None)
     return dict(sorted(((int(name_of(pod).rpartition("-")[2]), pod) for pod in found), key=lambda pair: pair[0]))
 
 
@@ -101,7 +105,7 @@ def wait_for_scale_up(live: Json, wanted: Json, pods: Pods) -> None:
 
 
 async def _revisions_of(kube: Kube, live: Json, template: Json) -> set[str]:
-    query = Query(REVISION, namespace_of(live), selectors.as_text(map_at(live, "spec", "selector")))
+    query = selected_by(live, REVISION)
     same = await kube.select(query, lambda one: dig(one, "data", *TEMPLATE) == {**template, "$patch": "replace"})
     return set(map(name_of, same))
 

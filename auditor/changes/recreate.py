@@ -143,9 +143,9 @@ async def _relabel(kube: Kube, source: Json, target: Json) -> None:
     if statefulset.frozen_fields(source)["selector"] == statefulset.frozen_fields(target)["selector"]:
         return
     patch = {"metadata": {"labels": {**dict.fromkeys(selectors.keys_of(selector)), **map_at(target, *TEMPLATE_LABELS)}}}
-    name, labels = name_of(source), selectors.as_text(map_at(source, "spec", "selector"))
+    name = name_of(source)
     for resource in (REVISION, POD):
-        for found in await kube.select(Query(resource, namespace_of(source), labels, metadata_only=True)):
+        for found in await kube.select(pods.selected_by(source, resource, metadata_only=True)):
             stem, _, suffix = name_of(found).rpartition("-")
             owner = controller_of(found)
             belongs = (

@@ -99,10 +99,9 @@ async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lackin
             if higher[0] in pods
             else "is lost, and cannot return until the pods below it are replaced"
         )
-        go_on = kubectl(namespace_of(live), "delete", "pod", name_of(pods[target]), "--wait=false")
         raise Waiting(
             f"the pod {name_of(live)}-{higher[0]} {state}. Replacing {name_of(pods[target])} now would leave "
-            f"two pods down. If the application can bear that, go on with: {go_on}",
+            f"two pods down. If the application can bear that, {_go_on_by_deleting(pods[target])}",
             blocked=True,
         )
     await _delete(kube, pods[target])
@@ -114,13 +113,16 @@ def _not_available(live: Json, pods: Pods, ordinal: int) -> Waiting:
     if not pod or is_deleting(pod):
         return _being_replaced(name)
     if pod in outdated_of(live, pods) and not statefulset.is_parallel(live):
-        go_on = kubectl(namespace_of(live), "delete", "pod", name, "--wait=false")
         return Waiting(
             f"the pod {name} is not available, and Kubernetes replaces it only once it is ready. "
-            f"If it stays so, go on with: {go_on}"
+            f"If it stays so, {_go_on_by_deleting(pod)}"
         )
     look = kubectl(namespace_of(live), "describe", "pod", name)
     return Waiting(f"the pod {name} is not available. If it stays so, mend the manifest or roll it back. See: {look}")
+
+
+def _go_on_by_deleting(pod: Json) -> str:
+    return "go on with: " + kubectl(namespace_of(pod), "delete", "pod", name_of(pod), "--wait=false")
 
 
 def _being_replaced(name: str) -> Waiting:
