@@ -48,7 +48,9 @@ def plant(_plant):
     yield _plant
     _plant.relay.before = _plant.relay.after = lambda _: None
     written = since("auditor-*", "webhook-*")
-    print(since("etcd")[-2000:], since("kube-apiserver")[-2000:], written[-6000:], sep="\n")
+    # With etcd 3.4, a background count in Kubernetes 1.34 logs this twice a second, and would crowd out the rest.
+    served = "\n".join(line for line in since("kube-apiserver").splitlines() if "Error getting keys" not in line)
+    print(since("etcd")[-2000:], served[-2000:], written[-6000:], sep="\n")
     assert not [line for line in written.splitlines() if '"level":"error"' in line or "Traceback" in line][:3]
 
 

@@ -9,7 +9,7 @@ from tests.support.objects import KURED, LONG_AGO, application, kured, machine, 
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.installation import DEFAULT_NAME
-from unstuck_core.kube.resources import CLAIM, LEASE, POD, VOLUME
+from unstuck_core.kube.resources import LEASE, POD, VOLUME
 from unstuck_core.objects import annotations_of, dig, parse_time
 
 QUICK = {
@@ -93,7 +93,6 @@ def test_while_a_watch_fails_no_claim_is_called_orphaned(space, quick, resource,
     )
     quick.relay.before = lambda _: None
     wait_for(lambda: findings(quick, space, check="unused-claim"), "the claims to be judged")
-    space.api.delete(CLAIM, space.name, "data-db-3")
 
 
 def test_it_converges_after_a_dropped_watch_a_410_and_a_run_of_429s(space, quick):

@@ -147,7 +147,8 @@ def test_an_admitted_change_ends_as_asked(space, running, case):
         assert "unstuck status" in space.apply(after).stderr
         live = space.settle()
 
-    assert running.webhook.metric("unstuck_admissions_total", change=change, verdict="rewrite") == counted + 1
+    # The API server asks again when another write overtakes the update.
+    assert running.webhook.metric("unstuck_admissions_total", change=change, verdict="rewrite") > counted
     assert space.kubectl("diff", manifest=after).stdout == ""
     assert not differences.between(live, after) and annotations.ACCEPT not in annotations_of(live)
     assert claims.items() <= space.claims().items()

@@ -70,7 +70,7 @@ def judge(space, target, expect, then=GONE, config=FIX_ALL):
 ZTP = {
     "sync-failed": (lambda ns: [application(ns, "Failed", finishedAt=soon(0))], "fixed"),
     "never-synced": (lambda ns: [application(ns)], "fixed"),
-    "next-sync-waiting": (lambda ns: [application(ns, "Running", soon())], "fixed"),
+    "next-sync-waiting": (lambda ns: [application(ns, "Running", soon(3600))], "fixed"),
     "holder-still-syncing": (lambda ns: [application(ns, "Running")], "ignored"),
     "holder-between-retries": (lambda ns: [application(ns, "Running", finishedAt=soon(0))], "ignored"),
     "holder-terminating": (lambda ns: [application(ns, "Terminating")], "ignored"),

@@ -101,7 +101,10 @@ def test_with_the_webhook_dead_ordinary_writes_succeed_and_pending_cannot_be_for
         )
 
 
-def stage_findings(space):
+def stage_findings(space, plant):
+    """With no auditor running: under `after: 0s`, a claim that has yet to bind would be a finding of its own."""
+    plant.stop()
+    space.start(db(name="web"))
     space.create(
         application(space.name, "Failed"),
         ztp_lock(),
@@ -120,13 +123,13 @@ def our_requests(space, offset):
 
 
 def test_in_mode_report_the_audit_log_shows_no_write_to_anything_else(space, plant):
-    plant.stop()
+    stage_findings(space, plant)
     offset = space.cluster.audit_log.stat().st_size
     plant.run({"mode": "report", "checks": ALL_FIX})
-    stage_findings(space)
-    space.start(db(name="web"))
     assert "mode report" in space.apply(sized("2Gi", name="web"), check=False).stderr
-    wait_for(lambda: len(space.events()) == 5, "an Event for each finding")
+    for check in ("ztp-lock", "helm-pending", "kured-lock", "openshift-machine", "orphaned-claim"):
+        space.event("Stuck", check)
+    assert len(space.events()) == 5
 
     requests = our_requests(space, offset)
     written = {
@@ -146,8 +149,8 @@ def test_in_mode_report_the_audit_log_shows_no_write_to_anything_else(space, pla
 @pytest.mark.parametrize("check", ["helm-pending", "ztp-lock", "orphaned-claim"])
 def test_a_check_alone_has_all_the_rights_that_it_needs(space, plant, check):
     checks = {one.id: {"mode": "off"} for one in CHECKS} | {check: ALL_FIX[check] | {"namespaces": [space.name]}}
+    stage_findings(space, plant)
     plant.run({"statefulsets": {"mode": "off"}, "checks": checks}).wait_for_watches()
-    stage_findings(space)
     assert space.event("Fixed", check) and len(space.events()) == 1
 
 

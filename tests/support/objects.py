@@ -18,7 +18,7 @@ def obj(api_version, kind, name, labels=None, annotations=None, metadata=None, *
     return {"apiVersion": api_version, "kind": kind, "metadata": meta, **rest}
 
 
-def soon(seconds=5):
+def soon(seconds):
     return format_time(time.time() + seconds)
 
 
