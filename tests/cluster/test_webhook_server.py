@@ -159,7 +159,8 @@ def test_it_serves_through_an_upgrade_and_leaves_only_harmless_things_when_unins
         wait_for(lambda: answers and "new-claims-only" in answers[-1], "the API server to trust the webhook")
         answers.clear()
         plant.release.install({"config": {"budget": {"fixes": 3}}}, helm)
-    assert answers and all("new-claims-only" in answer for answer in answers)
+        wait_for(lambda: answers, "an answer")
+    assert all("new-claims-only" in answer for answer in answers)
     space.api.create(obj("v1", "Secret", f"journal-{helm}"), NAME)
     uninstall()
     assert (
@@ -174,7 +175,7 @@ def test_it_serves_through_an_upgrade_and_leaves_only_harmless_things_when_unins
 def test_two_replicas_rotate_their_certificates_under_load_with_no_failed_request(space, plant):
     plant.stop()
     plant.values = None
-    plant.release.install({"certificateLifetime": "18s"})
+    plant.release.install({"certificateLifetime": "36s"})
     space.cluster.run("kubectl", "-n", NAME, "delete", "secret", f"{NAME}-ca", "--ignore-not-found")
     replicas = [plant.release.start("webhook", host=host, wait=False) for host in ("", plant.release.spare_address())]
     try:
@@ -199,7 +200,8 @@ def test_two_replicas_rotate_their_certificates_under_load_with_no_failed_reques
 
         with repeatedly(lambda: through_the_api_server() and on_new_connections(), 50_000) as results:
             wait_for(lambda: time.time() > first + 1, "the first CA to expire")
-        assert len(results) > 100 and set(results) == {True}
+            wait_for(lambda: len(results) > 100, "enough requests")
+        assert set(results) == {True}
         assert all(replica.metric(EXPIRY) > first for replica in replicas)
     finally:
         for replica in replicas:

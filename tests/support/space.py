@@ -142,11 +142,12 @@ class Space:
         return self.api.get(VOLUME, "", claim["spec"]["volumeName"])
 
     def set_ready(self, pod, ready):
+        """A pod that turns ready may be replaced at once. Then this waits for its successor."""
         self.api.patch(
             POD, self.name, pod, {"metadata": {"annotations": {"stand-in/unready": None if ready else "yes"}}}
         )
         wait_for(
-            lambda: condition_of(self.api.get(POD, self.name, pod), "Ready")["status"] == str(ready),
+            lambda: condition_of(self.api.get(POD, self.name, pod), "Ready").get("status") == str(ready),
             f"{pod}'s readiness",
         )
 
