@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from auditor import helm_records
-from auditor.changes import claims, deployers, pods
+from auditor.changes import claims, deployers, ownership, pods
 from auditor.changes.journal import ClaimWork, Journal, Step, Waiting, Work
 from auditor.snapshot import Snapshot
 from unstuck_core import annotations, stored
@@ -21,8 +21,8 @@ from unstuck_core.sets.inquiry import Inquiry
 from unstuck_core.sets.table import RESTARTING, Effect, Ruling
 
 _PATIENCE_SECONDS = 15 * 60
-# With the template held there is no rollout to wait for, so the deployer ends at once unless it needs the change.
-_HELD_TEMPLATE_SECONDS = 10
+# With the template held, or the first roll over, the deployer ends at once unless it needs the change.
+_NO_ROLLOUT_SECONDS = 10
 # With labels held, Services may be without endpoints. Helm 3 looks at once and then every 2 s: aim between the two.
 _HELD_LABELS_SECONDS = 0.7
 # Long enough for `--atomic` to begin its rollback, or for a deployer to take its last look.
@@ -38,6 +38,7 @@ class Attempt:
     grown: bool = False
     checked_release: Ref | None = None
     quiet_since: float | None = None
+    last_seen_rolling: float | None = None
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,19 @@ class Beginning:
                 )
             attempt.checked_release = release.record
 
-        if attempt.grown:
+        async def wait_for_moment() -> None:
+            if not interrupted:
+                await self._wait_for_first_roll(live, attempt)
             self._wait_for_deployer(live, attempt, release)
+
+        if attempt.grown:
+            await wait_for_moment()
         if not (rulings := await self._decide_again(live, pending, namespace_mode)):
             return await self._drop(live, "the pending change was dropped, because the set is already as asked")
         work = _work_for(rulings)
         await claims.grow(kube, live, work)  # at once: a full disk must not wait
         attempt.grown = True
-        self._wait_for_deployer(live, attempt, release)
+        await wait_for_moment()
         if statefulset.partition(live) and dig(live, "status", "currentRevision") != dig(
             live, "status", "updateRevision"
         ):
@@ -114,10 +120,24 @@ class Beginning:
             raise Waiting(" ".join(decision.message.split()), blocked=True)
         return decision.rulings
 
+    async def _wait_for_first_roll(self, live: Json, attempt: Attempt) -> None:
+        """The delete would wait for it anyway. Waiting here gives the deployer its time after the roll, not during."""
+        kube, wanted = self.inquiry.kube, wish.join(live, attempt.pending)
+        if wish.held_path(attempt.pending) != statefulset.TEMPLATE_LABELS or not statefulset.is_parallel(wanted):
+            return
+        await ownership.wait_until_observed(kube, live)
+        try:
+            await pods.wait_for_turn(kube, live, wanted, await pods.pods_of(kube, live))
+        except Waiting:
+            attempt.last_seen_rolling = time.monotonic()
+            raise
+
     def _wait_for_deployer(self, live: Json, attempt: Attempt, release: deployers.Release | None) -> None:
         pending, now = attempt.pending, time.monotonic()
-        held = _HELD_TEMPLATE_SECONDS if pending.template is not None else _HELD_LABELS_SECONDS
-        if now - attempt.began >= (held if wish.held_path(pending) else _PATIENCE_SECONDS):
+        no_rollout = pending.template is not None or attempt.last_seen_rolling
+        held = _NO_ROLLOUT_SECONDS if no_rollout else _HELD_LABELS_SECONDS
+        since = attempt.last_seen_rolling or attempt.began
+        if now - since >= (held if wish.held_path(pending) else _PATIENCE_SECONDS):
             return
         sees_argo = deployers.can_see_applications(self.snapshot)
         unseen = (deployers.is_helms(live) and not release) or (deployers.is_argos(live, pending) and not sees_argo)

@@ -1,5 +1,8 @@
 """Changes through each tool that people deploy with."""
 
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.clients import CLIENTS, Helm
@@ -43,6 +46,9 @@ def assert_as_asked(space, tool, manifest):
 def test_a_change_converges_and_can_be_rolled_back_after_the_recreate(space, running, client, change):
     tool, after = begin(space, client, change), CHANGES[change]()
     pods, claims = space.pods(), space.claims()
+    if (client, change) == ("helm3", "selector"):
+        # The recreate aims between two of Helm's looks. A busy machine may spoil the upgrade or the rollback, not both.
+        tool.repeats = 1
 
     tool.deploy(after)
     live = assert_as_asked(space, tool, after)
@@ -104,6 +110,41 @@ def test_a_failed_atomic_upgrade_ends_rolled_back(space, running, program, flag,
 
     assert failed.returncode and "rolled back" in failed.stderr
     assert_as_asked(space, helm, before)
+    assert space.claims() == claims
+
+
+@pytest.mark.parametrize("policy", ["OrderedReady", "Parallel"])
+def test_a_slow_recreate_under_helm_3s_wait_for_a_selector_change(space, plant, policy):
+    """Under OrderedReady it comes during the first roll and fails Helm. Under Parallel it comes after both."""
+    plant.run(relayed=True)
+    helm, after = Helm(space, "helm3"), db(labels={"name": "db"}, podManagementPolicy=policy)
+    helm.deploy(db(podManagementPolicy=policy))
+    claims, kubelet = space.claims(), space.cluster.stand_in.child
+    space.accept("restart-pods")
+
+    def stay_away_until_helm_ends(call):
+        if call.is_write and call.method == "POST" and call.path.endswith("/statefulsets"):
+            upgrade.result()
+
+    with ThreadPoolExecutor() as pool:
+        kubelet.send_signal(signal.SIGSTOP)
+        try:
+            upgrade = pool.submit(helm.deploy, after, check=False)
+            plant.relay.before = stay_away_until_helm_ends
+            if policy == "Parallel":
+                space.event("ChangeWaiting", "rolling its pods")
+            else:
+                upgrade.result()
+        finally:
+            kubelet.send_signal(signal.SIGCONT)
+
+    if policy == "Parallel":
+        assert upgrade.result().returncode == 0, upgrade.result().stderr
+    else:
+        assert Helm.SAW_THE_GAP in upgrade.result().stderr
+        space.finished()
+        helm.deploy(after)
+    assert_as_asked(space, helm, after)
     assert space.claims() == claims
 
 

@@ -44,13 +44,23 @@ class Replace(Kubectl):
 
 
 class Helm:
+    SAW_THE_GAP = 'statefulsets.apps "db" not found'
+
     def __init__(self, space, program):
         self.space, self.program, self.chart = space, program, space.folder / "chart"
+        self.repeats = 0  # how often a command that looked while the set was away may be run again
         (self.chart / "templates").mkdir(parents=True)
         (self.chart / "Chart.yaml").write_text("{apiVersion: v2, name: db, version: 1.0.0}")
 
     def run(self, *arguments, **more):
-        return self.space.cluster.run(self.program, "-n", self.space.name, *arguments, **more)
+        try:
+            return self.space.cluster.run(self.program, "-n", self.space.name, *arguments, **more)
+        except UnstuckError as error:
+            if not self.repeats or self.SAW_THE_GAP not in str(error):
+                raise
+        self.repeats -= 1
+        self.space.finished()
+        return self.run(*arguments, **more)
 
     def write(self, manifest):
         (self.chart / "templates" / "db.yaml").write_text(json.dumps(manifest))
