@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.clients import CLIENTS, Helm
+from tests.support.plant import is_on_set
 from tests.support.sets import DELETING, claim, db, sized
 from unstuck_core.objects import uid_of, version_of
 from unstuck_core.sets import differences
@@ -123,7 +124,7 @@ def test_a_slow_recreate_under_helm_3s_wait_for_a_selector_change(space, plant, 
     space.accept("restart-pods")
 
     def stay_away_until_helm_ends(call):
-        if call.is_write and call.method == "POST" and call.path.endswith("/statefulsets"):
+        if is_on_set(call, "POST"):
             upgrade.result()
 
     with ThreadPoolExecutor() as pool:

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import objects
 from tests.support.clients import CLIENTS
+from tests.support.plant import is_on_set
 from tests.support.sets import DELETING, claim, db, sized
 from tests.support.space import repeatedly
 from unstuck.cluster.processes import wait_for
@@ -17,12 +18,6 @@ from unstuck_core.kube.resources import CLAIM, STATEFUL_SET
 from unstuck_core.objects import annotations_of, is_deleting, owners_of, uid_of
 from unstuck_core.sets import differences
 from unstuck_core.sets.statefulset import deletes_claims
-
-
-def is_on_set(call, method):
-    return (
-        call.method == method and call.is_write and "/statefulsets" in call.path and not call.path.endswith("/status")
-    )
 
 
 def once(condition, action):

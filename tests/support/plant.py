@@ -10,6 +10,12 @@ from unstuck_core.kube.resources import LEASE
 from unstuck_core.objects import format_time
 
 
+def is_on_set(call, method):
+    return (
+        call.method == method and call.is_write and "/statefulsets" in call.path and not call.path.endswith("/status")
+    )
+
+
 class Plant:
     def __init__(self, cluster):
         self.cluster, self.release, self.relay = cluster, Release(cluster), Relay(cluster)
