@@ -10,35 +10,15 @@ from tests.support import objects
 from tests.support.clients import CLIENTS
 from tests.support.plant import is_on_set
 from tests.support.sets import DELETING, claim, db, sized
-from tests.support.space import repeatedly
+from tests.support.space import assert_whole, repeatedly
+from tests.support.staging import once
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.kube.client import unless
-from unstuck_core.kube.resources import CLAIM, STATEFUL_SET
-from unstuck_core.objects import annotations_of, is_deleting, owners_of, uid_of
+from unstuck_core.kube.resources import STATEFUL_SET
+from unstuck_core.objects import annotations_of, is_deleting, uid_of
 from unstuck_core.sets import differences
 from unstuck_core.sets.statefulset import deletes_claims
-
-
-def once(condition, action):
-    """A relay hook that acts on the first matching call."""
-    done = threading.Event()
-
-    def hook(call):
-        if not done.is_set() and condition(call):
-            done.set()
-            action()
-
-    hook.done = done
-    return hook
-
-
-def assert_whole(space, manifest, claims):
-    live = space.finished()
-    assert not differences.between(live, manifest) and deletes_claims(live)
-    assert claims.items() <= space.claims().items()
-    for name in claims:
-        assert [owner["uid"] for owner in owners_of(space.api.get(CLAIM, space.name, name))] == [uid_of(live)]
 
 
 @pytest.mark.timeout(600)

@@ -13,8 +13,9 @@ from unstuck_core import annotations
 from unstuck_core.kube import resources
 from unstuck_core.kube.client import Query, unless
 from unstuck_core.kube.resources import CLAIM, EVENT, POD, STATEFUL_SET, VOLUME, Ref
-from unstuck_core.objects import annotations_of, condition_of, dig, is_deleting, name_of, uid_of, with_value
-from unstuck_core.sets.statefulset import is_rolled_out
+from unstuck_core.objects import annotations_of, condition_of, dig, is_deleting, name_of, owners_of, uid_of, with_value
+from unstuck_core.sets import differences
+from unstuck_core.sets.statefulset import deletes_claims, is_rolled_out
 
 _LEFT_BY_TESTS = (
     *(
@@ -183,6 +184,14 @@ class Space:
                     counts.append(list(up.values()).count(False))
 
         self.api.call(replay())
+
+
+def assert_whole(space, manifest, claims):
+    live = space.finished()
+    assert not differences.between(live, manifest) and deletes_claims(live)
+    assert claims.items() <= space.claims().items()
+    for name in claims:
+        assert [owner["uid"] for owner in owners_of(space.api.get(CLAIM, space.name, name))] == [uid_of(live)]
 
 
 @contextmanager
