@@ -1,15 +1,15 @@
 """The change table: what each difference needs, and what is then done about it."""
 
-import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from unstuck_core.annotations import Accept
-from unstuck_core.objects import Json, map_at, maps_at, name_of, quantity, text_at
+from unstuck_core.objects import Json, name_of, quantity
+from unstuck_core.sets import mounts
 from unstuck_core.sets.differences import Change, Difference
 from unstuck_core.sets.facts import Claim, Facts, known
-from unstuck_core.sets.statefulset import TEMPLATE, ordinal_in, templates_by_name
+from unstuck_core.sets.statefulset import ordinal_in
 from unstuck_core.text import quoted
 
 
@@ -76,32 +76,7 @@ def _none_holds_data(case: Case) -> str | None:
 
 
 def _hides_no_data(case: Case) -> str | None:
-    added = case.difference.template
-    volumes = maps_at(case.old, *TEMPLATE, "spec", "volumes")
-    claims = {*templates_by_name(case.old), *(text_at(v, "name") for v in volumes if v.get("persistentVolumeClaim"))}
-    if added in claims:
-        return "it takes the name of a volume that is a claim"
-    for container, path, volume in _mounts(case.new):
-        if volume != added:
-            continue
-        # A mount below a claim's mount hides whatever the claim holds there.
-        over = [
-            (p, v) for c, p, v in _mounts(case.old) if c == container and f"{path}/".startswith(p.rstrip("/") + "/")
-        ]
-        over += [(p, v) for _, p, v in _mounts(case.old) if p == path and not over]
-        if over and (hidden := max(over)[1]) in claims:
-            return f"its mount at {quoted(path)} hides data of the claim {quoted(hidden)}"
-    return None
-
-
-def _mounts(statefulset: Json) -> list[tuple[str, str, str]]:
-    pod = map_at(statefulset, *TEMPLATE, "spec")
-    return [
-        (text_at(container, "name"), posixpath.normpath("/" + text_at(mount, key).lstrip("/")), text_at(mount, "name"))
-        for container in (*maps_at(pod, "initContainers"), *maps_at(pod, "containers"))
-        for kind, key in (("volumeMounts", "mountPath"), ("volumeDevices", "devicePath"))
-        for mount in maps_at(container, kind)
-    ]
+    return mounts.hidden_by(case.difference.template, case.old, case.new)
 
 
 @dataclass(frozen=True, slots=True)
