@@ -80,6 +80,12 @@ def test_rights_follow_the_config():
         )
 
 
+@pytest.mark.parametrize("cert_manager", [False, True])
+def test_only_a_webhook_that_keeps_its_own_bundle_may_patch_webhook_configurations(cert_manager):
+    rules = rendered("ClusterRole", {"certManager": {"enabled": cert_manager}})["rules"]
+    assert ("webhookconfigurations" in json.dumps(rules)) != cert_manager
+
+
 def test_a_config_change_restarts_the_pods():
     one, other = (
         rendered("Deployment", {"config": {"mode": mode}})["spec"]["template"]["metadata"] for mode in ("fix", "report")

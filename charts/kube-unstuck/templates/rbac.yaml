@@ -11,10 +11,12 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- if not .Values.certManager.enabled }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
     verbs: [get, patch]
+  {{- end }}
   {{- include "unstuck.rules" . | trim | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
