@@ -5,6 +5,7 @@ import gzip
 import io
 import zlib
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -16,7 +17,7 @@ from unstuck_core.objects import Json, labels_of, maps_at, text_at
 DRIVERS = (SECRET, CONFIG_MAP)
 PENDING = ("pending-install", "pending-upgrade", "pending-rollback")
 MAX_UNPACKED_BYTES = 64 << 20
-_MAX_HOOK_BYTES = 8 << 20
+_MAX_PART_BYTES = 8 << 20
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _FLUX_LABEL = b"helm.toolkit.fluxcd.io/name"
 
@@ -56,12 +57,7 @@ def revision_of(record: Json) -> int:
 def summary(record: Json, driver: Resource) -> Payload:
     text = _unpack(record, driver)
     release = _parse(text)
-    if len(release.hooks) > _MAX_HOOK_BYTES:
-        raise Unreadable("its hooks are larger than 8 MiB")
-    try:
-        hooks = msgspec.json.decode(release.hooks, type=list[_Hook] | None) or []
-    except (ValueError, RecursionError):
-        raise Unreadable("its payload is not a Helm release") from None
+    hooks = _decode(release.hooks, list[_Hook] | None, "hooks are") or []
     # Flux labels what it deploys, not the record.
     written_by_flux = any(
         entry.get("manager") == "helm-controller" for entry in maps_at(record, "metadata", "managedFields")
@@ -71,9 +67,17 @@ def summary(record: Json, driver: Resource) -> Payload:
 
 
 def manifest(record: Json, driver: Resource) -> str:
+    text: str = _decode(_parse(_unpack(record, driver)).manifest, str, "manifest is")
+    return text
+
+
+def _decode(part: Raw, kind: Any, what: str) -> Any:
+    """The size comes first: decoded, a part can take many times as much memory."""
+    if len(part) > _MAX_PART_BYTES:
+        raise Unreadable(f"its {what} larger than 8 MiB")
     try:
-        return msgspec.json.decode(_parse(_unpack(record, driver)).manifest, type=str)
-    except ValueError:
+        return msgspec.json.decode(part, type=kind)
+    except (ValueError, RecursionError):
         raise Unreadable("its payload is not a Helm release") from None
 
 
