@@ -1,6 +1,7 @@
 """Which claims are in use, and which of the rest have lost their creator."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import Enum, auto
 
 from auditor.inputs.storage import CLAIMS, Claim
@@ -20,15 +21,34 @@ class Use(Enum):
     UNUSED = auto()
 
 
-def uses(view: View, config: Config) -> Iterator[tuple[Claim, Use]]:
-    named = {name for pod in view[PODS] if not pod.finished for name in pod.claims}
-    named.update(name for one in (*view[STATEFUL_SETS], *view[JOBS]) for name in one.claims)
-    named.update(name for source in OTHER_WORKLOADS for one in view[source] for name in one.claims)
-    named.update(claim.clones[1] for claim in view[CLAIMS] if claim.clones and claim.clones[0] == view.namespace)
-    sets = [(one.name, one.templates) for one in view[STATEFUL_SETS]]
-    sets += [(journal.set_name, journal.templates) for journal in view[JOURNALS]]
-    stems = {f"{template}-{name}" for name, templates in sets for template in templates}
-    set_names = {name for name, _ in sets}
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """The claim names that something in a namespace asks for, whether or not such a claim exists."""
+
+    named: set[str]
+    sets: list[tuple[str, tuple[str, ...]]]  # each StatefulSet's name and claim templates
+    stems: set[str]
+
+    @classmethod
+    def of(cls, view: View) -> "Demand":
+        named = {name for pod in view[PODS] if not pod.finished for name in pod.claims}
+        named.update(name for one in (*view[STATEFUL_SETS], *view[JOBS]) for name in one.claims)
+        named.update(name for source in OTHER_WORKLOADS for one in view[source] for name in one.claims)
+        named.update(claim.clones[1] for claim in view[CLAIMS] if claim.clones and claim.clones[0] == view.namespace)
+        sets = [(one.name, one.templates) for one in view[STATEFUL_SETS]]
+        sets += [(journal.set_name, journal.templates) for journal in view[JOURNALS]]
+        return cls(named, sets, {f"{template}-{name}" for name, templates in sets for template in templates})
+
+    def __contains__(self, claim: str) -> bool:
+        return claim in self.named or _stem(claim) in self.stems
+
+
+def _stem(claim: str) -> str:
+    return (split_ordinal(claim) or ("", 0))[0]
+
+
+def uses(view: View, config: Config, demand: Demand) -> Iterator[tuple[Claim, Use]]:
+    set_names = {name for name, _ in demand.sets}
     keep = [
         selectors.parse(text)
         for text in (*config.checks.orphaned_claim.keep_labels, *config.checks.unused_claim.keep_labels)
@@ -37,11 +57,11 @@ def uses(view: View, config: Config) -> Iterator[tuple[Claim, Use]]:
     for claim in view[CLAIMS]:
         if claim.namespace != view.namespace or claim.deleted:
             continue
-        if claim.kept or claim.name in named:
+        if claim.kept or claim.name in demand:
             yield claim, Use.IN_USE
             continue
-        stem, labels = (split_ordinal(claim.name) or ("", 0))[0], dict(claim.labels)
-        if stem in stems or any(selectors.matches(selector, labels) for selector in keep):
+        stem, labels = _stem(claim.name), dict(claim.labels)
+        if any(selectors.matches(selector, labels) for selector in keep):
             yield claim, Use.IN_USE
             continue
         # Any dash could be the one between template and set. If such a set lives, it has only dropped this template.

@@ -5,7 +5,7 @@ from functools import partial
 
 import msgspec
 
-from auditor.checks.claim_use import EVIDENCE, Use, uses
+from auditor.checks.claim_use import EVIDENCE, Demand, Use, uses
 from auditor.findings import Check, Chore, Delete, Finding, Fix, Patch, SetAside
 from auditor.inputs.storage import CLAIMS, VOLUMES, Aside, Claim, Volume
 from auditor.snapshot import View
@@ -18,8 +18,8 @@ from unstuck_core.text import command, kubectl, size
 
 
 def find(view: View, config: Config, now: float) -> Iterator[Finding | Chore]:
-    orphans = set()
-    for claim, use in uses(view, config):
+    orphans, demand = set(), Demand.of(view)
+    for claim, use in uses(view, config, demand):
         if use is Use.ORPHANED:
             orphans.add(claim.uid)
             yield _orphan(claim, view)
@@ -27,6 +27,7 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding | Chore]:
                 yield _stamp(claim, format_time(now))
         elif claim.stamped:
             yield _stamp(claim, None)
+    claim_for = {claim.volume: claim.name for claim in view[CLAIMS] if claim.namespace == view.namespace}
     for volume in view[VOLUMES]:
         if volume.newer_format:
             yield Finding(
@@ -39,7 +40,8 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding | Chore]:
                 at_once=True,
             )
         elif volume.aside and volume.claim_uid not in orphans:
-            yield from _kept(volume, volume.aside, view, config)
+            wanted_as = claim_for.get(volume.name) or (volume.aside.claim if volume.aside.claim in demand else None)
+            yield from _kept(volume, volume.aside, view, config, wanted_as)
 
 
 def _stamp(claim: Claim, value: str | None) -> Chore:
@@ -69,7 +71,7 @@ def _orphan(claim: Claim, view: View) -> Finding:
     return found("creator-gone", f"{why}; it holds {size(claim.size)}", fix=fix, size=claim.size)
 
 
-def _kept(volume: Volume, aside: Aside, view: View, config: Config) -> Iterator[Finding | Chore]:
+def _kept(volume: Volume, aside: Aside, view: View, config: Config, wanted_as: str | None) -> Iterator[Finding | Chore]:
     target = volume.ref(VOLUME)
     let_go = Patch(
         target,
@@ -90,17 +92,7 @@ def _kept(volume: Volume, aside: Aside, view: View, config: Config) -> Iterator[
             f"an earlier claim of this name was set aside on {format_time(aside.at)}; "
             f"its data is on volume {volume.name}, not here"
         )
-        restore = command(
-            "unstuck",
-            "restore",
-            "-n",
-            view.namespace,
-            aside.claim,
-            "--as",
-            f"{aside.claim}-old",
-            "--volume",
-            volume.name,
-        )
+        restore = _restore_command(volume, aside, f"{aside.claim}-old")
         mode = lowest(namesake.mode, volume.mode)
         yield Finding(
             namesake.ref(CLAIM),
@@ -112,9 +104,15 @@ def _kept(volume: Volume, aside: Aside, view: View, config: Config) -> Iterator[
             at_once=True,
             detail=volume.name,
         )
-        if not aside.name_reused and (record := stored.decode(stored.SetAside, aside.text, annotations.SET_ASIDE)):
-            text = stored.encode(msgspec.structs.replace(record, name_reused=True))
-            yield Chore(Patch(target, {"metadata": {"annotations": {annotations.SET_ASIDE: text}}}), volume.mode)
+        yield from _stop_expiry(volume, aside)
+    elif wanted_as:
+        evidence = (
+            f"its claim {aside.claim} was set aside on {format_time(aside.at)}, "
+            f"and a pod, a workload or a claim in {view.namespace} asks for it again"
+        )
+        restore = _restore_command(volume, aside, wanted_as)
+        yield Finding(target, volume.mode, "wanted-again", evidence, aside.at, restore, at_once=True)
+        yield from _stop_expiry(volume, aside)
     elif (
         keep_for is not None
         and volume.phase == "Released"
@@ -124,6 +122,19 @@ def _kept(volume: Volume, aside: Aside, view: View, config: Config) -> Iterator[
         evidence = f"its claim {aside.claim} was set aside on {format_time(aside.at)}, and keepFor has run out"
         fix = Fix(f"put its reclaim policy back to {aside.reclaim_policy}", (let_go,))
         yield Finding(target, volume.mode, "expired", evidence, aside.at + keep_for, fix=fix, at_once=True)
+
+
+def _restore_command(volume: Volume, aside: Aside, name: str) -> str:
+    renamed = () if name == aside.claim else ("--as", name)
+    return command("unstuck", "restore", "-n", volume.claim_namespace, aside.claim, *renamed, "--volume", volume.name)
+
+
+def _stop_expiry(volume: Volume, aside: Aside) -> Iterator[Chore]:
+    """For good: whatever asks for the name may be away for a moment, as during a reinstall."""
+    if not aside.name_reused and (record := stored.decode(stored.SetAside, aside.text, annotations.SET_ASIDE)):
+        text = stored.encode(msgspec.structs.replace(record, name_reused=True))
+        marked = {"metadata": {"annotations": {annotations.SET_ASIDE: text}}}
+        yield Chore(Patch(volume.ref(VOLUME), marked), volume.mode)
 
 
 CHECK = Check("orphaned-claim", lambda _: (CLAIMS, VOLUMES), EVIDENCE, find)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from auditor.checks.claim_use import EVIDENCE, Use, uses
+from auditor.checks.claim_use import EVIDENCE, Demand, Use, uses
 from auditor.findings import Check, Finding
 from auditor.inputs.storage import CLAIMS
 from auditor.snapshot import View
@@ -12,7 +12,7 @@ from unstuck_core.text import kubectl, size
 
 
 def find(view: View, config: Config, now: float) -> Iterator[Finding]:
-    for claim, use in uses(view, config):
+    for claim, use in uses(view, config, Demand.of(view)):
         if use is Use.UNUSED:
             evidence = (
                 f"nothing mounts or names it; it {'asks for' if claim.never_bound else 'holds'} {size(claim.size)}"

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support.objects import LONG_AGO, pod, pvc
+from tests.support.objects import LONG_AGO, cron_job, pod, pvc, workload
+from tests.support.sets import db
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.kube.resources import CLAIM, VOLUME
@@ -140,6 +141,42 @@ def test_a_volume_does_not_expire_after_its_namesake_has_come_and_gone(space):
     space.bound(pvc())
     space.audit("--check=orphaned-claim", "--fix", config=expiring)
     space.kubectl("delete", "pvc", NAME)
+    assert space.audit(*FIX, config=expiring)["findings"] == []
+    assert space.volume(claim)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+
+
+WANTING = {
+    "pod": lambda _: pod("user", NAME),
+    "deployment": lambda _: workload("Deployment", "user", NAME),
+    "cron-job": lambda _: cron_job("user", NAME),
+    "set-that-mounts-it": lambda _: workload("StatefulSet", "user", NAME),
+    "set-of-no-replicas": lambda _: db(replicas=0),
+    "set-of-one-replica": lambda _: db(replicas=1),
+    "clone": lambda _: pvc("copy", {"storageClassName": "", "dataSource": {"kind": CLAIM.kind, "name": NAME}}),
+    "claim-made-for-the-volume": lambda volume: pvc("mine", {"volumeName": volume}),
+    "namesake-made-for-the-volume": lambda volume: pvc(NAME, {"volumeName": volume}),
+}
+
+
+@pytest.mark.parametrize("case", WANTING)
+def test_a_volume_that_is_wanted_again_is_kept_and_reported_with_the_restore_command(space, case):
+    claim, expiring = space.bound(pvc()), {"checks": {"orphaned-claim": {"keepFor": "0s"}}}
+    set_aside(space, claim)
+    wanting = space.create(WANTING[case](claim["spec"]["volumeName"]))
+    (finding,) = space.audit("--check=orphaned-claim", "--fix", config=expiring)["findings"]
+    assert (finding["reason"], finding["outcome"]) == ("wanted-again", "reported")
+    assert space.unstuck(*finding["remedy"].split()[1:]).exit_code == 0
+    back = name_of(wanting) if "volume" in case else NAME
+    assert space.api.get(CLAIM, space.name, back)["spec"]["volumeName"] == name_of(space.volume(claim))
+    assert space.volume(claim)["status"]["phase"] == "Bound"
+
+
+def test_a_volume_does_not_expire_while_the_set_that_wants_it_is_reinstalled(space):
+    claim, expiring = space.bound(pvc()), {"checks": {"orphaned-claim": {"keepFor": "0s"}}}
+    set_aside(space, claim)
+    space.create(db(replicas=0))
+    space.audit(*FIX, config=expiring)
+    space.kubectl("delete", "statefulset", "db")
     assert space.audit(*FIX, config=expiring)["findings"] == []
     assert space.volume(claim)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
 
