@@ -1,4 +1,4 @@
-"""/mutate: refuse an update with a remedy, or rewrite it into a legal one."""
+"""/decide and /mutate: refuse an update with a remedy, or rewrite it into a legal one."""
 
 import asyncio
 import time
@@ -9,13 +9,14 @@ from unstuck_core.annotations import Mode
 from unstuck_core.kube import events
 from unstuck_core.kube.client import KubeError
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
-from unstuck_core.objects import Json, annotations_of, namespace_of
+from unstuck_core.objects import Json, annotations_of, namespace_of, with_value
 from unstuck_core.sets import differences, messages, statefulset
 from unstuck_core.sets.decide import Decision, Request, Verdict, decide
 from unstuck_core.sets.differences import Change
 from unstuck_core.sets.facts import FactNeeded, Facts
 from unstuck_core.sets.inquiry import Inquiry
 from webhook import metrics, review
+from webhook.last_word import MARK
 from webhook.review import Review
 
 _FACT_SECONDS = 8  # the API server waits 10
@@ -58,7 +59,7 @@ class Mutator:
             self._record_drop(old)
         if verdict is Verdict.REFUSE:
             return review.refuse(old, decision.status, decision.message, decision.causes)
-        return review.rewrite(new, decision.admitted, decision.warnings) if decision.admitted else review.allow()
+        return review.rewrite(new, with_value(decision.admitted or new, MARK, None), decision.warnings)
 
     def _quick_refusal(self, old: Json, new: Json, request: Request) -> Decision | None:
         """From the sets' outlines and the namespace's remembered mode, so that a client that retries costs little.

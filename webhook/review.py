@@ -40,6 +40,7 @@ class _Metadata(TypedDict, total=False):
     name: Any
     namespace: Any
     uid: Any
+    selfLink: Any
     labels: Any
     annotations: Any
     ownerReferences: Any

@@ -16,6 +16,7 @@ from unstuck_core.kube.client import Kube
 from unstuck_core.objects import Json
 from unstuck_core.sets.inquiry import Inquiry
 from webhook import certificates, metrics, review
+from webhook.last_word import LastWord
 from webhook.mutate import Mutator
 from webhook.validate import Validator
 
@@ -83,8 +84,10 @@ async def serve(
         await source.refresh()
     else:
         source = certificates.SelfIssued(serving, kube, installation, lifetime)
+    last_word = LastWord(Mutator(Inquiry(kube, installation, config)).answer)
     routes = {
-        "/mutate": Mutator(Inquiry(kube, installation, config)).answer,
+        "/decide": last_word.decide,
+        "/mutate": last_word.mutate,
         "/validate": Validator(kube, config).answer,
     }
     probes = daemon.telemetry(

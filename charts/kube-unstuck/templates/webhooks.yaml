@@ -1,6 +1,6 @@
 {{- define "unstuck.webhook" -}}
 admissionReviewVersions: [v1]
-timeoutSeconds: 10
+timeoutSeconds: {{ .seconds | default 10 }}
 clientConfig:
   service:
     namespace: {{ .root.Release.Namespace | quote }}
@@ -15,30 +15,40 @@ annotations:
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "unstuck.name" . }}
 {{- end }}
 {{- end }}
+{{- define "unstuck.onChanges" -}}
+# A dead webhook leaves plain Kubernetes.
+failurePolicy: Ignore
+sideEffects: NoneOnDryRun
+rules:
+  - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE], scope: Namespaced}
+matchConditions:
+  # `previous` is for `kubectl replace`, which would drop the annotation that allows a rollback.
+  # `selfLink` is the mark that these webhooks leave for each other within one request.
+  - name: an-immutable-field-differs-or-a-change-is-pending
+    expression: >-
+      object.spec.?volumeClaimTemplates != oldObject.spec.?volumeClaimTemplates
+      || object.spec.?selector != oldObject.spec.?selector
+      || object.spec.?serviceName != oldObject.spec.?serviceName
+      || object.spec.?podManagementPolicy != oldObject.spec.?podManagementPolicy
+      || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit
+      || oldObject.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
+      || (oldObject.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue()
+      && !object.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue())
+      || object.metadata.?selfLink.orValue('').startsWith('kube-unstuck/')
+{{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "unstuck.webhookMetadata" . | nindent 2 }}
 webhooks:
+  # The second of these makes the API server call the first again, after every other mutating webhook.
+  - name: decide.kube-unstuck.io
+    {{- include "unstuck.webhook" (dict "root" . "path" "/decide") | nindent 4 }}
+    {{- include "unstuck.onChanges" . | nindent 4 }}
+    reinvocationPolicy: IfNeeded
   - name: mutate.kube-unstuck.io
-    {{- include "unstuck.webhook" (dict "root" . "path" "/mutate") | nindent 4 }}
-    # A dead webhook leaves plain Kubernetes.
-    failurePolicy: Ignore
-    sideEffects: NoneOnDryRun
-    rules:
-      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE], scope: Namespaced}
-    matchConditions:
-      # The last term is for `kubectl replace`, which would drop the annotation that allows a rollback.
-      - name: an-immutable-field-differs-or-a-change-is-pending
-        expression: >-
-          object.spec.?volumeClaimTemplates != oldObject.spec.?volumeClaimTemplates
-          || object.spec.?selector != oldObject.spec.?selector
-          || object.spec.?serviceName != oldObject.spec.?serviceName
-          || object.spec.?podManagementPolicy != oldObject.spec.?podManagementPolicy
-          || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit
-          || oldObject.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
-          || (oldObject.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue()
-          && !object.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue())
+    {{- include "unstuck.webhook" (dict "root" . "path" "/mutate" "seconds" 5) | nindent 4 }}
+    {{- include "unstuck.onChanges" . | nindent 4 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
