@@ -12,6 +12,8 @@ PREVIOUS = PREFIX + "previous"
 UNUSED_SINCE = PREFIX + "unused-since"
 SET_ASIDE = PREFIX + "set-aside"
 RESTORED_FROM = PREFIX + "restored-from"
+MANAGED_FIELDS = PREFIX + "managed-fields"
+_MAX_BYTES = 256 << 10
 
 
 class Mode(StrEnum):
@@ -24,6 +26,11 @@ class Accept(StrEnum):
     RESTART_PODS = "restart-pods"
     NEW_CLAIMS_ONLY = "new-claims-only"
     LEAVE_DATA = "leave-data"
+
+
+def fit(notes: Json) -> bool:
+    """Whether the API server takes this much in one object's annotations."""
+    return sum(len(f"{key}{value}".encode()) for key, value in notes.items()) <= _MAX_BYTES
 
 
 def lowest(*modes: Mode) -> Mode:

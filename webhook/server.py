@@ -15,7 +15,7 @@ from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube
 from unstuck_core.objects import Json
 from unstuck_core.sets.inquiry import Inquiry
-from webhook import certificates, metrics, review
+from webhook import certificates, field_owners, metrics, review
 from webhook.last_word import LastWord
 from webhook.mutate import Mutator
 from webhook.validate import Validator
@@ -88,6 +88,7 @@ async def serve(
     routes = {
         "/decide": last_word.decide,
         "/mutate": last_word.mutate,
+        "/field-owners": field_owners.answer,
         "/validate": Validator(kube, config).answer,
     }
     probes = daemon.telemetry(

@@ -67,6 +67,7 @@ class Policy(Struct, rename="camel"):
 
     owners: list[tuple[str, bool]]
     last_applied: str
+    marked: bool = False  # the set's managedFields show an apply that leaves the policy out
 
 
 class Journal(stored.Stored):

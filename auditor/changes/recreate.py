@@ -3,13 +3,14 @@
 import time
 from contextlib import aclosing
 
-from auditor.changes import ownership, pods
+from auditor.changes import field_owners, ownership, pods
 from auditor.changes.journal import Book, Ending, Journal, Step, Waiting
 from unstuck_core import annotations, selectors, stored
 from unstuck_core.kube.client import Kube, KubeError, Query, unless
 from unstuck_core.kube.resources import NAMESPACE, POD, REVISION, STATEFUL_SET, Ref
 from unstuck_core.objects import (
     Json,
+    annotations_of,
     contains,
     controller_of,
     dig,
@@ -23,7 +24,7 @@ from unstuck_core.objects import (
     with_annotation,
     with_value,
 )
-from unstuck_core.sets import differences, statefulset, wish
+from unstuck_core.sets import differences, managed_fields, statefulset, wish
 from unstuck_core.sets.statefulset import TEMPLATE_LABELS, WHEN_DELETED
 
 _WATCH_SECONDS = 5
@@ -93,7 +94,7 @@ async def create(kube: Kube, book: Book, journal: Journal) -> None:
         )
         await _relabel(kube, old, wanted)
         try:
-            live = await _create(kube, wanted, previous)
+            live = await _create(kube, journal, wanted, previous)
         except KubeError as error:
             if error.transient or error.status in (401, 409):
                 raise
@@ -105,7 +106,9 @@ async def create(kube: Kube, book: Book, journal: Journal) -> None:
             return await book.save(journal, Step.FINISH)
         earlier = stored.previous_of(old) or stored.Previous(fields="", at=format_time(0))
         await _relabel(kube, wanted, old)
-        live = await _create(kube, old, stored.Previous(fields=earlier.fields, at=earlier.at, replaced=uid_of(old)))
+        live = await _create(
+            kube, journal, old, stored.Previous(fields=earlier.fields, at=earlier.at, replaced=uid_of(old))
+        )
 
     marker, as_wanted = stored.previous_of(live), not differences.between(live, wanted)
     journal.uid = uid_of(live)
@@ -119,7 +122,7 @@ async def create(kube: Kube, book: Book, journal: Journal) -> None:
     if not as_wanted and journal.ending is Ending.APPLIED:
         journal.end(Ending.REFUSED, f"the new set was refused, so the old one was put back: {refusal}".rstrip(": "))
     with unless(409):  # the controller was quicker with its status; the next step tries again
-        await ownership.hand_back_fields(kube, journal, live)
+        await field_owners.hand_back(kube, journal, live)
     return await book.save(journal, Step.ADOPT)
 
 
@@ -132,9 +135,10 @@ def _give_way(journal: Journal, old: Json, theirs: Json) -> None:
         journal.end(Ending.CANCELLED, cause)
 
 
-async def _create(kube: Kube, wanted: Json, previous: stored.Previous) -> Json:
-    marked = with_annotation(wanted, annotations.PREVIOUS, stored.encode(previous))
-    return await kube.create(STATEFUL_SET, with_value(wish.for_create(marked), WHEN_DELETED, "Retain"))
+async def _create(kube: Kube, journal: Journal, wanted: Json, previous: stored.Previous) -> Json:
+    new = wish.for_create(with_annotation(wanted, annotations.PREVIOUS, stored.encode(previous)))
+    new = managed_fields.packed(new, field_owners.for_new_set(journal, new), annotations_of(new))
+    return await kube.create(STATEFUL_SET, with_value(new, WHEN_DELETED, "Retain"))
 
 
 async def _relabel(kube: Kube, source: Json, target: Json) -> None:
@@ -157,7 +161,7 @@ async def _relabel(kube: Kube, source: Json, target: Json) -> None:
 
 
 async def adopt(kube: Kube, book: Book, journal: Journal, live: Json) -> None:
-    live = await ownership.hand_back_fields(kube, journal, live) if journal.uid != uid_of(journal.statefulset) else live
+    live = await field_owners.hand_back(kube, journal, live) if journal.uid != uid_of(journal.statefulset) else live
     await ownership.wait_until_observed(kube, live)
     pods.wait_until_owned(live, await pods.pods_of(kube, live))
     await ownership.put_back(kube, book, journal, live)

@@ -27,7 +27,6 @@ from unstuck_core.sets.table import RESTARTING, Ruling
 from unstuck_core.stored import NewerFormat, Pending
 from unstuck_core.text import excerpt, quoted
 
-MAX_ANNOTATION_BYTES = 256 << 10
 # These change one thing and say nothing about the rest, so a write without the wish is no rollback.
 _EDITORS = frozenset({"", "kubectl-patch", "kubectl-edit", "kubectl-annotate"})
 # Operators that set no owner on their StatefulSets: a label, its value, and the kind that `owners` knows them by.
@@ -219,7 +218,7 @@ def _obstacle(old: Json, wanted: Json, admitted: Json, rulings: list[Ruling], fa
             f"Pods must be replaced for this, but spec.updateStrategy is {strategy}. "
             "Use RollingUpdate with no partition."
         )
-    if sum(len(f"{key}{value}".encode()) for key, value in annotations_of(admitted).items()) > MAX_ANNOTATION_BYTES:
+    if not annotations.fit(annotations_of(admitted)):
         return (
             f"With {annotations.PENDING}, the set's annotations would pass Kubernetes' limit of 256 KiB. "
             "Shorten them or the pod template; server-side apply needs no last-applied annotation."

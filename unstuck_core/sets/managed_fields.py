@@ -5,10 +5,13 @@ from typing import Any
 
 import msgspec
 
-from unstuck_core.objects import Json, annotations_of, canonical, dig, map_at, maps_at, with_value
+from unstuck_core import annotations
+from unstuck_core.objects import Json, annotations_of, canonical, dig, map_at, maps_at, text_at, with_value
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 Path = tuple[str, ...]
+_PACKED = ("metadata", "annotations", annotations.MANAGED_FIELDS)
+_CALLS_THE_WEBHOOK = ("metadata", "labels", annotations.MANAGED_FIELDS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,23 +48,72 @@ def owners(entries: list[Json], path: Path) -> list[Writer]:
     return [writer_of(entry) for entry in entries if dig(entry, *_key(path)) is not None]
 
 
-def give(entries: list[Json], path: Path, writer: Writer) -> list[Json]:
+def _with(entries: list[Json], writer: Writer, key: Path, value: Json | None) -> list[Json]:
     return [
-        with_value(entry, _key(path), {}) if writer_of(entry) == writer and not entry.get("subresource") else entry
+        with_value(entry, key, value) if writer_of(entry) == writer and not entry.get("subresource") else entry
         for entry in entries
     ]
+
+
+def give(entries: list[Json], path: Path, writer: Writer) -> list[Json]:
+    return _with(entries, writer, _key(path), {})
+
+
+def give_itself(entries: list[Json], path: Path, writer: Writer) -> list[Json]:
+    """The mapping at the path, as opposed to what is in it."""
+    return _with(entries, writer, (*_key(path), "."), {})
+
+
+def disown_itself(entries: list[Json], path: Path, writer: Writer) -> list[Json]:
+    return _with(entries, writer, (*_key(path), "."), None)
+
+
+def owns_itself(entry: Json, path: Path) -> bool:
+    fields = dig(entry, *_key(path))
+    return fields is not None and (not fields or "." in fields)
 
 
 def disown(entries: list[Json], path: Path) -> list[Json]:
     """Nobody owns the path any more. An empty parent would read as owning that parent, so it goes too."""
 
     def without(tree: Json, steps: Path) -> Json:
-        if steps[0] not in tree:
-            return tree
         below = without(tree[steps[0]], steps[1:]) if steps[1:] else {}
         return with_value(tree, steps[:1], below or None)
 
-    return [entry for entry in (without(entry, _key(path)) for entry in entries) if entry.get("fieldsV1")]
+    left = (entry if dig(entry, *_key(path)) is None else without(entry, _key(path)) for entry in entries)
+    return [entry for entry in left if entry.get("fieldsV1")]
+
+
+def united(earlier: list[Json], later: list[Json]) -> list[Json]:
+    """One entry for each writer, with the fields of both."""
+    by_writer: dict[tuple[Writer, str | None], Json] = {}
+    for entry in (*earlier, *later):
+        key = writer_of(entry), entry.get("subresource")
+        by_writer[key] = _union(by_writer.get(key), entry)
+    return list(by_writer.values())
+
+
+def _union(one: Any, other: Any) -> Any:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return {key: _union(one.get(key), other.get(key)) for key in {**one, **other}}
+    return one if other is None else other
+
+
+def packed(body: Json, entries: list[Json], beside: Json) -> Json:
+    """A write that asks the webhook for these entries. If they do not fit `beside` the set's annotations, it does not."""
+    text = canonical(entries)
+    if not annotations.fit({**beside, annotations.MANAGED_FIELDS: text}):
+        return body
+    return with_value(with_value(body, _PACKED, text), _CALLS_THE_WEBHOOK, "packed")
+
+
+def unpacked(obj: Json) -> Json | None:
+    try:
+        entries = msgspec.json.decode(text_at(obj, *_PACKED), type=list[dict[str, Any]])
+    except (ValueError, RecursionError):
+        return None
+    bare = with_value(with_value(obj, _PACKED, None), _CALLS_THE_WEBHOOK, None)
+    return with_value(bare, ("metadata", "managedFields"), entries)
 
 
 def unless_only_times_differ(old: Json, new: Json) -> Json:

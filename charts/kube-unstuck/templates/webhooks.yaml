@@ -41,7 +41,20 @@ kind: MutatingWebhookConfiguration
 metadata:
   {{- include "unstuck.webhookMetadata" . | nindent 2 }}
 webhooks:
-  # The second of these makes the API server call the first again, after every other mutating webhook.
+  - name: field-owners.kube-unstuck.io
+    {{- include "unstuck.webhook" (dict "root" . "path" "/field-owners" "seconds" 3) | nindent 4 }}
+    # If it is missed, the auditor does the same in a second request.
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [statefulsets]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    objectSelector:
+      matchExpressions: [{key: kube-unstuck.io/managed-fields, operator: Exists}]
+  # The second of these two makes the API server call the first again, after every other mutating webhook.
   - name: decide.kube-unstuck.io
     {{- include "unstuck.webhook" (dict "root" . "path" "/decide") | nindent 4 }}
     {{- include "unstuck.onChanges" . | nindent 4 }}

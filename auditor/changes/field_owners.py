@@ -1,0 +1,88 @@
+"""Keeping each field of a set with its owner, although the auditor creates the set and changes its policy."""
+
+from auditor.changes.journal import Journal, Policy
+from unstuck_core import annotations
+from unstuck_core.kube.client import FIELD_MANAGER, Kube
+from unstuck_core.kube.resources import STATEFUL_SET, Ref
+from unstuck_core.objects import Json, annotations_of, dig, labels_of, with_value
+from unstuck_core.sets import managed_fields
+from unstuck_core.sets.managed_fields import Writer, entries_of, writer_of
+from unstuck_core.sets.statefulset import WHEN_DELETED
+
+US = Writer(FIELD_MANAGER)
+_POLICY = WHEN_DELETED[:-1]
+
+
+def while_retained(entries: list[Json], policy: Policy | None) -> list[Json]:
+    """Nobody owns `whenDeleted`, so any apply may set it, and one that does shows.
+
+    Whoever applied it owns the policy around it instead. Their next apply ends that, so one that leaves it out shows too.
+    """
+    if not policy:
+        return entries
+    for writer in _appliers(policy):
+        entries = managed_fields.give_itself(entries, _POLICY, writer)
+    return managed_fields.disown(entries, WHEN_DELETED)
+
+
+def was_left_out(live: Json, policy: Policy) -> bool:
+    """Whether everyone who asked for `Delete` has since applied a manifest that does not."""
+    entries = entries_of(live)
+    if not (policy.marked and policy.owners) or US in managed_fields.owners(entries, WHEN_DELETED):
+        return False
+    moved_on = {writer_of(entry) for entry in entries if not managed_fields.owns_itself(entry, _POLICY)}
+    return all(applies and Writer(manager, applies) in moved_on for manager, applies in policy.owners)
+
+
+def once_restored(entries: list[Json], policy: Policy) -> list[Json]:
+    for writer in _appliers(policy):
+        entries = managed_fields.disown_itself(entries, _POLICY, writer)
+    for owner in policy.owners:
+        entries = managed_fields.give(entries, WHEN_DELETED, Writer(*owner))
+    return entries
+
+
+def _appliers(policy: Policy) -> list[Writer]:
+    return [Writer(*owner) for owner in policy.owners if owner[1]]
+
+
+def for_new_set(journal: Journal, new: Json) -> list[Json]:
+    """The old set's entries, without the annotations that the new one no longer has."""
+    entries = while_retained(entries_of(journal.statefulset), journal.policy)
+    for key in (annotations.PENDING, annotations.ACCEPT):
+        if not dig(new, "metadata", "annotations", key):
+            entries = managed_fields.disown(entries, ("metadata", "annotations", key))
+    return _without_ours(entries)
+
+
+async def set_policy(kube: Kube, live: Json, policy: str, entries: list[Json]) -> Json:
+    patch = managed_fields.packed(with_value({}, WHEN_DELETED, policy), _without_ours(entries), annotations_of(live))
+    return await kube.patch(Ref.to(STATEFUL_SET, live), patch)
+
+
+async def hand_back(kube: Kube, journal: Journal, live: Json) -> Json:
+    """If the webhook did not see the create, every field is ours."""
+    entries = entries_of(live)
+    if US not in managed_fields.owners(entries, ("spec", "selector")):
+        return live
+    # An apply since then has removed nothing. With its earlier fields as well, the next one does.
+    return await replace_ours(kube, live, managed_fields.united(for_new_set(journal, live), entries))
+
+
+def is_packed(live: Json) -> bool:
+    """Whether the set still carries a request to the webhook, which therefore never saw it."""
+    return annotations.MANAGED_FIELDS in labels_of(live)
+
+
+async def replace_ours(kube: Kube, live: Json, entries: list[Json]) -> Json:
+    """Does what the webhook would have done, in a write of its own."""
+    entries, key = _without_ours(entries), annotations.MANAGED_FIELDS
+    if entries == entries_of(live) and not is_packed(live):
+        return live
+    # An empty list would mean "leave them alone".
+    metadata = {"managedFields": entries or [{}], "labels": {key: None}, "annotations": {key: None}}
+    return await kube.patch(Ref.to(STATEFUL_SET, live), {"metadata": metadata})
+
+
+def _without_ours(entries: list[Json]) -> list[Json]:
+    return [entry for entry in entries if writer_of(entry) != US]
