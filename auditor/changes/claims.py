@@ -2,20 +2,18 @@
 
 from collections.abc import AsyncIterator
 
+from auditor.changes import resizing
 from auditor.changes.journal import ClaimWork, Waiting, Work
-from unstuck_core.kube.client import Kube, KubeError, Query, unless
-from unstuck_core.kube.resources import CLAIM, EVENT, Ref
+from unstuck_core.kube.client import Kube, KubeError, unless
+from unstuck_core.kube.resources import CLAIM, Ref
 from unstuck_core.objects import (
     Json,
+    condition_of,
     contains,
     dig,
     is_deleting,
-    maps_at,
     name_of,
-    namespace_of,
     quantity,
-    text_at,
-    uid_of,
 )
 from unstuck_core.sets.facts import Claim
 from unstuck_core.sets.inquiry import claims_of
@@ -77,31 +75,17 @@ async def delete_mistyped(kube: Kube, live: Json, work: Work) -> None:
 
 
 async def wait_for_storage(kube: Kube, live: Json, work: Work) -> None:
-    unfinished = []
+    waits = []
     async for claim, todo, ordinal in _each(kube, live, _growing(work)):
         await _grow_one(kube, claim, todo.size)  # the old set may have made one more before it went
         known = Claim.of(claim)
         has = dig(claim, "status", "capacity", "storage")
         if is_deleting(claim) or (quantity(has) if known.bound else known.size) >= quantity(todo.size):
             continue
-        states = {text_at(one, "type"): text_at(one, "message") for one in maps_at(claim, "status", "conditions")}
         # With no pod to mount it, the file system grows whenever that replica comes back.
-        if ordinal in ordinals(live) or (known.bound and "FileSystemResizePending" not in states):
-            unfinished.append(
-                (claim, f"the claim {known.name} has {has or 'no volume'} and is to have {todo.size}", states)
-            )
-    if unfinished:
-        claim, state, states = unfinished[0]
-        causes = [f"{kind}: {message}".rstrip(": ") for kind, message in states.items()]
-        causes += await _last_warning(kube, claim)
-        blocked = any(kind != "Resizing" for kind in states) or len(causes) > len(states)
-        raise Waiting(f"{state} ({'; '.join(causes) or 'the storage has not started on it'})", blocked=blocked)
-
-
-async def _last_warning(kube: Kube, claim: Json) -> list[str]:
-    """Most drivers report a failed expansion only in an Event."""
-    with unless(403):
-        fields = f"involvedObject.uid={uid_of(claim)},reason=VolumeResizeFailed"
-        found = await kube.select(Query(EVENT, namespace_of(claim), fields=fields))
-        return [text_at(event, "message") for event in sorted(found, key=lambda e: text_at(e, "lastTimestamp"))[-1:]]
-    return []
+        if ordinal in ordinals(live) or (known.bound and not condition_of(claim, resizing.ON_THE_NODE)):
+            state, blocked = await resizing.state_of(kube, claim)
+            reason = f"the claim {known.name} has {has or 'no volume'} and is to have {todo.size} ({state})"
+            waits.append(Waiting(reason, blocked=blocked))
+    if waits:
+        raise max(waits, key=lambda wait: wait.blocked)

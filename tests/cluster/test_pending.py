@@ -159,7 +159,7 @@ def test_a_growth_that_the_storage_has_not_finished_stays_under_way(space, runni
     space.start(db())
     space.kubectl("annotate", "pvc", "data-db-1", "data-db-2", "stand-in/resize=FileSystemResizePending")
     space.apply(sized("2Gi"))
-    space.event("ChangeBlocked", "data-db-1", "FileSystemResizePending")
+    space.event("ChangeWaiting", "data-db-1", "FileSystemResizePending")
     wait_for(
         lambda: "FileSystemResizePending" in space.unstuck("status", "-n", space.name).stdout, "the status to say why"
     )

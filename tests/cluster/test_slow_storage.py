@@ -1,0 +1,44 @@
+"""A change is blocked only on a real error, or after a real wait."""
+
+import pytest
+
+from tests.support.objects import LONG_AGO, obj, soon
+from tests.support.sets import db, sized
+from tests.support.staging import frozen
+from unstuck_core.kube.resources import CLAIM
+from unstuck_core.objects import uid_of
+
+
+def conditions(*kinds, since=None):
+    return {"conditions": [{"type": kind, "status": "True", "lastTransitionTime": since or soon(0)} for kind in kinds]}
+
+
+FAILED, CONFLICT = ("VolumeResizeFailed", "out of capacity"), ("VolumeResizeFailed", "the object has been modified")
+GROWTHS = {
+    # the claim's status, its Events from the oldest on, and what is said of it
+    "resizing": (conditions("Resizing"), [], "ChangeWaiting"),
+    "file-system-next": (conditions("Resizing", "FileSystemResizePending"), [], "ChangeWaiting"),
+    "unknown-condition": (conditions("Unused", since=LONG_AGO), [], "ChangeWaiting"),
+    "overcome-failure": (conditions("Resizing"), [FAILED, ("FileSystemResizeSuccessful", "done")], "ChangeWaiting"),
+    "resizer-lost-a-race": (conditions("Resizing"), [CONFLICT], "ChangeWaiting"),
+    "file-system-for-long": (conditions("FileSystemResizePending", since=LONG_AGO), [], "ChangeBlocked"),
+    "controller-error": (conditions("ControllerResizeError"), [], "ChangeBlocked"),
+    "node-error": (conditions("FileSystemResizePending", "NodeResizeError"), [], "ChangeBlocked"),
+    "infeasible": ({"allocatedResourceStatuses": {"storage": "ControllerResizeInfeasible"}}, [], "ChangeBlocked"),
+    "failure-event": (conditions("Resizing"), [FAILED], "ChangeBlocked"),
+}
+
+
+@pytest.mark.parametrize("case", GROWTHS)
+def test_a_growth_that_the_storage_has_not_finished(space, running, case):
+    status, events, reason = GROWTHS[case]
+    space.start(db(replicas=1))
+    with frozen(space.cluster.stand_in):
+        claim = space.api.patch(CLAIM, space.name, "data-db-0", {"status": status}, "status")
+        about = {"kind": CLAIM.kind, "namespace": space.name, "name": "data-db-0", "uid": uid_of(claim)}
+        for age, (why, message) in enumerate(events, -10):
+            said = {"reason": why, "message": message, "lastTimestamp": soon(age)}
+            space.create(obj("v1", "Event", why.lower(), involvedObject=about, **said))
+        space.apply(sized("2Gi", replicas=1))
+        assert space.event("data-db-0 has 1Gi").startswith(reason)
+    assert space.event("ChangeApplied")
