@@ -13,6 +13,7 @@ UNUSED_SINCE = PREFIX + "unused-since"
 SET_ASIDE = PREFIX + "set-aside"
 RESTORED_FROM = PREFIX + "restored-from"
 MANAGED_FIELDS = PREFIX + "managed-fields"
+PROGRESS = PREFIX + "progress"
 _MAX_BYTES = 256 << 10
 
 
@@ -43,6 +44,10 @@ def mode_of(obj: Json | None) -> Mode:
     if value is None:
         return Mode.FIX
     return {"fix": Mode.FIX, "off": Mode.OFF, "false": Mode.OFF}.get(str(value).strip().lower(), Mode.REPORT)
+
+
+def with_implied(words: set[str]) -> set[str]:
+    return words | {Accept.RESTART_PODS} if Accept.LEAVE_DATA in words else words
 
 
 def accept_words(obj: Json) -> set[str]:

@@ -1,5 +1,6 @@
 """The formats that are stored in annotations. Every later release must be able to open them."""
 
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -45,6 +46,17 @@ class SetAside(Stored):
     name_reused: bool = False
 
 
+class Progress(Stored):
+    """On an Event: which change it is about."""
+
+    change: str = ""  # a digest of its `pending`
+    changes: list[str] = []
+    manager: str = ""
+    step: str = ""  # of the set's journal, if one is open
+    cancelled: bool = False  # it was not made because its author took it back
+    last_write: str = ""  # a digest of its author's last write to the set, if it was not made
+
+
 S = TypeVar("S", bound=Stored)
 
 
@@ -77,6 +89,13 @@ def pending_of(statefulset: Json) -> Pending | None:
 
 def previous_of(statefulset: Json) -> Previous | None:
     return _annotation(Previous, statefulset, annotations.PREVIOUS)
+
+
+def progress_of(event: Json) -> Progress:
+    """Empty for an Event of the first release, or in a newer format: its reason and message still say the most."""
+    with suppress(NewerFormat):
+        return _annotation(Progress, event, annotations.PROGRESS) or Progress()
+    return Progress()
 
 
 def set_aside_of(volume: Json) -> SetAside | None:

@@ -2,15 +2,16 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from unstuck_core import annotations, logs
+from unstuck_core import annotations, logs, stored
 from unstuck_core.annotations import Mode
 from unstuck_core.kube import events
 from unstuck_core.kube.client import KubeError
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
 from unstuck_core.objects import Json, annotations_of, namespace_of, with_value
-from unstuck_core.sets import differences, messages, statefulset
+from unstuck_core.sets import differences, messages, progress, statefulset
 from unstuck_core.sets.decide import Decision, Request, Verdict, decide
 from unstuck_core.sets.differences import Change
 from unstuck_core.sets.facts import FactNeeded, Facts
@@ -20,6 +21,7 @@ from webhook.last_word import MARK
 from webhook.review import Review
 
 _FACT_SECONDS = 8  # the API server waits 10
+_EVENT_SECONDS = 4
 _REMEMBER_SECONDS = 2
 _REMEMBER_COUNT = 1024
 _IN_MODE_FIX = Facts(namespace_mode=Mode.FIX)
@@ -29,7 +31,6 @@ _IN_MODE_FIX = Facts(namespace_mode=Mode.FIX)
 class Mutator:
     inquiry: Inquiry
     _unrestricted: dict[str, float] = field(default_factory=dict)  # namespaces lately seen in mode fix, until when
-    _recording: set[asyncio.Task[None]] = field(default_factory=set)
 
     async def answer(self, asked: Review) -> Json:
         """Any failure leaves plain Kubernetes."""
@@ -56,7 +57,7 @@ class Mutator:
         if decision.message:
             logs.info(decision.message, verdict=verdict, user=asked.user.username, dryRun=asked.dry_run)
         if decision.overtaken and not asked.dry_run:
-            self._record_drop(old)
+            await self._record_drop(old, new)
         if verdict is Verdict.REFUSE:
             return review.refuse(old, decision.status, decision.message, decision.causes)
         return review.rewrite(new, with_value(decision.admitted or new, MARK, None), decision.warnings)
@@ -86,13 +87,13 @@ class Mutator:
             self._unrestricted[namespace_of(old)] = time.monotonic() + _REMEMBER_SECONDS
         return decision
 
-    def _record_drop(self, old: Json) -> None:
-        about = Ref.to(STATEFUL_SET, old)
-        task = asyncio.create_task(
-            events.record(self.inquiry.kube, about, events.CHANGE_DROPPED, messages.OVERTAKEN, warning=True)
-        )
-        self._recording.add(task)
-        task.add_done_callback(self._recording.discard)
+    async def _record_drop(self, old: Json, new: Json) -> None:
+        """Before the answer, so that a `status` that follows this update finds the Event."""
+        pending, about = stored.pending_of(old), Ref.to(STATEFUL_SET, old)
+        dropped = progress.of(pending, live=new) if pending else None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_EVENT_SECONDS):
+                await progress.record(self.inquiry.kube, about, events.CHANGE_DROPPED, messages.OVERTAKEN, dropped)
 
 
 def _unchecked(old: Json, new: Json, cause: str) -> Json:

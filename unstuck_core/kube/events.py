@@ -6,13 +6,15 @@ import time
 from unstuck_core import logs
 from unstuck_core.kube.client import FIELD_MANAGER, Kube, KubeError
 from unstuck_core.kube.resources import EVENT, Ref
-from unstuck_core.objects import format_time
+from unstuck_core.objects import Json, format_time
 from unstuck_core.text import excerpt
 
 CHANGE_DROPPED, CHANGE_FAILED = "ChangeDropped", "ChangeFailed"
 
 
-async def record(kube: Kube, about: Ref, reason: str, message: str, *, warning: bool = False) -> None:
+async def record(
+    kube: Kube, about: Ref, reason: str, message: str, *, warning: bool = False, notes: Json | None = None
+) -> None:
     """Best effort: the work that an Event tells of never fails for want of it."""
     (logs.warning if warning else logs.info)(message, reason=reason, object=str(about))
     now = format_time(time.time())
@@ -20,6 +22,7 @@ async def record(kube: Kube, about: Ref, reason: str, message: str, *, warning: 
         "metadata": {
             "name": f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}{secrets.token_hex(2)}",
             "namespace": about.namespace or "default",
+            "annotations": notes or {},
         },
         "involvedObject": {
             "apiVersion": about.resource.api_version,

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from unstuck_core import annotations
-from unstuck_core.objects import Json, annotations_of, canonical, dig, map_at, maps_at, text_at, with_value
+from unstuck_core.objects import Json, annotations_of, canonical, dig, digest, map_at, maps_at, text_at, with_value
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 Path = tuple[str, ...]
@@ -100,7 +100,7 @@ def _union(one: Any, other: Any) -> Any:
 
 
 def packed(body: Json, entries: list[Json], beside: Json) -> Json:
-    """A write that asks the webhook for these entries. If they do not fit `beside` the set's annotations, it does not."""
+    """The write, asking the webhook for these entries, provided that they fit `beside` the set's annotations."""
     text = canonical(entries)
     if not annotations.fit({**beside, annotations.MANAGED_FIELDS: text}):
         return body
@@ -127,6 +127,12 @@ def last_applied(obj: Json) -> Json | None:
         return msgspec.json.decode(annotations_of(obj).get(LAST_APPLIED) or "", type=dict)
     except (ValueError, RecursionError):
         return None
+
+
+def last_write(obj: Json, manager: str) -> str:
+    """A digest that changes when this manager changes the object."""
+    times = [entry.get("time") for entry in entries_of(obj) if entry.get("manager") == manager]
+    return digest([sorted(map(str, times)), annotations_of(obj).get(LAST_APPLIED)])
 
 
 def stated_by(obj: Json, writer: Writer) -> Json | None:
