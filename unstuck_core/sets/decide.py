@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from unstuck_core import annotations, stored
-from unstuck_core.annotations import Accept, Mode, accept_words, lowest, mode_of
+from unstuck_core.annotations import Accept, Mode, accept_words, lowest, mode_of, with_implied
 from unstuck_core.config import Config
 from unstuck_core.objects import (
     Json,
@@ -142,6 +142,13 @@ def _legal_update(
             note = messages.OVERTAKEN
     if note:
         admitted = with_annotation(admitted, annotations.PENDING, None)
+    if (
+        earlier
+        and note == messages.ROLLED_BACK
+        and accept_words(new) == accept_words(old)
+        and wish.uses_up(new, earlier)
+    ):
+        admitted = wish.without_acceptance(admitted)
     return Decision(
         Verdict.ALLOW,
         warnings=[f"{messages.title(old)}: {note}."] if note else (),
@@ -191,7 +198,7 @@ def _accepted(
             *config.statefulsets.accept,
             *(earlier.accepted if earlier else ()),
         }
-    return words | {Accept.RESTART_PODS} if Accept.LEAVE_DATA in words else words
+    return with_implied(words)
 
 
 def _operator(old: Json) -> str | None:
