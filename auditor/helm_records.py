@@ -28,6 +28,7 @@ class Unreadable(UnstuckError):
 
 class _Info(Struct):
     status: str
+    description: Raw = Raw(b'""')
 
 
 class _Hook(Struct):
@@ -69,6 +70,10 @@ def summary(record: Json, driver: Resource) -> Payload:
 def manifest(record: Json, driver: Resource) -> str:
     text: str = _decode(_parse(_unpack(record, driver)).manifest, str, "manifest is")
     return text
+
+
+def is_rollback(record: Json, driver: Resource) -> bool:
+    return bytes(_parse(_unpack(record, driver)).info.description).startswith(b'"Rollback to')
 
 
 def _decode(part: Raw, kind: Any, what: str) -> Any:

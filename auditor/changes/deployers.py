@@ -5,16 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from auditor import helm_records
-from auditor.inputs.cluster import APPLICATIONS
+from auditor.changes.journal import Waiting
+from auditor.inputs.cluster import APPLICATIONS, Application
 from auditor.snapshot import Snapshot, View
 from unstuck_core import documents
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import Kube, Query, unless
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json, annotations_of, labels_of, name_of, namespace_of
-from unstuck_core.sets import differences, shape
-from unstuck_core.sets.statefulset import deletes_claims
-from unstuck_core.stored import Pending
+from unstuck_core.sets import differences, shape, wish
+from unstuck_core.sets.statefulset import deletes_claims, fingerprint
+from unstuck_core.stored import Pending, previous_of
 
 _RELEASE_NAME = "meta.helm.sh/release-name"
 _TRACKING_ID = "argocd.argoproj.io/tracking-id"
@@ -50,22 +51,30 @@ async def newest_release(kube: Kube, live: Json) -> Release | None:
 
 async def has_rolled_back(kube: Kube, release: Release, live: Json, pending: Pending) -> bool:
     """Whether the release asks for the fields as they still are. Helm 3 then sees nothing to send."""
-    asked = await _asked_for(kube, release, live)
-    return asked is not None and not any(one.spec_field in pending.fields for one in differences.between(live, asked))
+    if "helm" not in pending.manager:
+        return False
+    record = await kube.get(release.record) or {}
+    if asked := _asked_for(record, release, live):
+        return not any(one.spec_field in pending.fields for one in differences.between(live, asked))
+    # With no manifest to go by, a rollback undoes any change but one that is itself the way back.
+    with suppress(UnstuckError):
+        previous = previous_of(live)
+        is_way_back = previous and previous.fields == fingerprint(wish.join(live, pending))
+        return not is_way_back and helm_records.is_rollback(record, release.record.resource)
+    return False
 
 
 async def now_retains_claims(kube: Kube, live: Json) -> bool:
     """Whether the set's release has stopped asking for `whenDeleted: Delete`."""
     release = await newest_release(kube, live)
-    asked = await _asked_for(kube, release, live) if release else None
+    asked = _asked_for(await kube.get(release.record) or {}, release, live) if release else None
     return asked is not None and not deletes_claims(asked)
 
 
-async def _asked_for(kube: Kube, release: Release, live: Json) -> Json | None:
+def _asked_for(record: Json, release: Release, live: Json) -> Json | None:
     """The set as the release's manifest has it."""
-    record = await kube.get(release.record)
     with suppress(UnstuckError, shape.Malformed):
-        manifest = helm_records.manifest(record or {}, release.record.resource)
+        manifest = helm_records.manifest(record, release.record.resource)
         parts = [part for part in re.split(r"^---.*$", manifest, flags=re.MULTILINE) if "StatefulSet" in part]
         if sum(map(len, parts)) > _MAX_PARSED_BYTES:
             return None
@@ -82,10 +91,33 @@ def can_see_applications(snapshot: Snapshot) -> bool:
     return APPLICATIONS in snapshot.stores and not snapshot[APPLICATIONS].problem and not snapshot[APPLICATIONS].absent
 
 
-def syncing_application(snapshot: Snapshot, live: Json) -> str | None:
+def applications_of(snapshot: Snapshot, live: Json) -> list[Application]:
     key = namespace_of(live), name_of(live)
     tracked_by = annotations_of(live).get(_TRACKING_ID, "").partition(":")[0]
-    for one in View(snapshot, key[0])[APPLICATIONS]:
-        if one.syncing and (key in one.stateful_sets or tracked_by in (one.name, f"{one.namespace}_{one.name}")):
-            return one.name
-    return None
+    return [
+        one
+        for one in (View(snapshot, key[0])[APPLICATIONS] if can_see_applications(snapshot) else ())
+        if key in one.stateful_sets or tracked_by in (one.name, f"{one.namespace}_{one.name}")
+    ]
+
+
+def wait_for_success(
+    live: Json, pending: Pending, release: Release | None, snapshot: Snapshot | None, *, to_the_end: bool
+) -> None:
+    """No pod is replaced for a release or a sync that failed, nor, with `to_the_end`, for one that still may."""
+    runs = []
+    if release and "helm" in pending.manager:
+        runs.append((f"the Helm release {release.name}", release.status in helm_records.PENDING, release.status))
+    if snapshot and pending.manager.startswith("argocd"):
+        applications = applications_of(snapshot, live)
+        runs += [(f"the sync of the Application {one.name}", one.syncing, one.phase.lower()) for one in applications]
+    for what, under_way, status in runs:
+        if status in ("failed", "error"):
+            raise Waiting(
+                f"{what} failed, so no pod is replaced for it. Mend it and deploy again, or roll it back", blocked=True
+            )
+        if under_way and to_the_end:
+            raise Waiting(
+                f"{what} is under way, and the pods leave their data only once it has succeeded. "
+                "If it is waiting for this change, deploy the set first, without waiting for it"
+            )

@@ -16,7 +16,7 @@ _POLICY = WHEN_DELETED[:-1]
 def while_retained(entries: list[Json], policy: Policy | None) -> list[Json]:
     """Nobody owns `whenDeleted`, so any apply may set it, and one that does shows.
 
-    Whoever applied it owns the policy around it instead. Their next apply ends that, so one that leaves it out shows too.
+    Whoever applied it owns the policy around it instead, until their next apply. So one that leaves it out shows too.
     """
     if not policy:
         return entries

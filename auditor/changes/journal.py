@@ -81,7 +81,8 @@ class Journal(stored.Stored):
     policy: Policy | None = None
     claim_owners: dict[str, Json] = field(default_factory=dict)  # by claim UID, what tied it to the old set
     ending: Ending = Ending.APPLIED
-    cause: str = ""
+    cause: str = ""  # why it was not applied; at `create`, why the new set was refused
+    postponed: bool = False  # it was called off before the delete, and the change is still pending
     waiting: str = ""
 
     @property

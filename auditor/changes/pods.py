@@ -38,6 +38,17 @@ async def pods_of(kube: Kube, live: Json) -> Pods:
     return dict(sorted(((int(name_of(pod).rpartition("-")[2]), pod) for pod in found), key=lambda pair: pair[0]))
 
 
+async def parts_of(kube: Kube, live: Json, resource: Resource) -> list[Json]:
+    """The metadata of the set's pods or revisions, whether it owns them or they are orphans."""
+
+    def belongs(found: Json) -> bool:
+        stem, _, suffix = name_of(found).rpartition("-")
+        owner = controller_of(found) or {"name": stem}
+        return stem == owner["name"] == name_of(live) and (resource is REVISION or suffix.isdecimal())
+
+    return await kube.select(selected_by(live, resource, metadata_only=True), belongs)
+
+
 def _is_available(pod: Json | None, live: Json) -> bool:
     ready = condition_of(pod, "Ready") if pod and not is_deleting(pod) else {}
     settling = dig(live, "spec", "minReadySeconds")
@@ -91,17 +102,38 @@ def _is_on_its_way(pod: Json | None) -> bool:
     return time.time() < (parse_time(dig(pod, "metadata", "creationTimestamp")) or 0) + _STARTING_SECONDS
 
 
-def wait_for_scale_up(live: Json, wanted: Json, pods: Pods) -> None:
-    """Once old pods wedge the controller it makes no new one, and a missing pod would look like a lost one."""
+def is_starting(pod: Json | None) -> bool:
+    """Whether a pod that is not available is merely new, as opposed to one that was ready and has failed."""
+    if not pod or is_deleting(pod) or not _is_on_its_way(pod):
+        return False
+    ready, started = condition_of(pod, "Ready"), parse_time(dig(pod, "status", "startTime")) or 0
+    # The kubelet sets both times when it first reports the pod, to the second.
+    return ready.get("status") != "False" or (parse_time(ready.get("lastTransitionTime")) or 0) <= started + 1
+
+
+def wait_until_at_rest(live: Json, wanted: Json, pods: Pods) -> None:
+    """Once old pods wedge the controller it makes no new one, so a pod that is away at that moment cannot return."""
     down = down_of(live, pods)
-    missing = [ordinal for ordinal in down if ordinal not in pods]
-    if not missing or not _will_wedge(live, wanted):
+    # Waiting brings no pod if one is stuck, and a set with none up may need the change to start at all.
+    if not _will_wedge(live, wanted) or len(down) == len(ordinals(live)):
         return
-    # Waiting brings no pod if the controller is wedged already, or if the set may need the change to start at all.
-    if _is_wedged(live, pods) or down[0] == ordinals(live)[0]:
+    if not all(_is_on_its_way(pods.get(ordinal)) for ordinal in down):
         return
-    if all(_is_on_its_way(pods.get(ordinal)) for ordinal in down):
-        raise Waiting(f"the pod {name_of(live)}-{missing[0]} has not been created yet")
+    stops_at = min((n for n, pod in pods.items() if lacks_claims(pod, live)), default=ordinals(live).stop)
+    for ordinal in (ordinal for ordinal in down if ordinal <= stops_at):
+        if ordinal not in pods or is_deleting(pods[ordinal]):
+            state = "is being replaced" if ordinal in pods else "has not been created yet"
+            raise Waiting(f"the pod {name_of(live)}-{ordinal} {state}")
+    if outdated_of(live, pods) and not _is_wedged(live, pods):
+        raise Waiting("the set is rolling its pods, and one that is down when the claim is added could not return")
+
+
+def end_of(live: Json, pods: Pods) -> int:
+    """Only a pod below this ordinal can count as lost. A set with no pod up has lost none that is missing now."""
+    span = ordinals(live)
+    if len(down_of(live, pods)) < len(span):
+        return span.stop
+    return max((n + 1 for n, pod in pods.items() if n in span and not is_deleting(pod)), default=span.start)
 
 
 async def _revisions_of(kube: Kube, live: Json, template: Json) -> set[str]:

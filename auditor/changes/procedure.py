@@ -6,8 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from auditor.changes import claims, ownership, recreate, replacement
+from auditor.changes import claims, deletion, ownership, recreate, replacement
 from auditor.changes.begin import Attempt, Beginning
+from auditor.changes.conditions import Conditions
 from auditor.changes.journal import Book, Ending, Journal, Step, Waiting
 from auditor.snapshot import Snapshot
 from unstuck_core import logs, stored
@@ -18,18 +19,18 @@ from unstuck_core.kube import events
 from unstuck_core.kube.client import Kube, KubeError
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
 from unstuck_core.objects import Json, is_deleting, uid_of
-from unstuck_core.sets import wish
+from unstuck_core.sets import progress, wish
 from unstuck_core.sets.inquiry import Inquiry
 from unstuck_core.text import command
 
-WAITING_REASONS = ("ChangeWaiting", "ChangeBlocked")
 # Few at a time keeps the garbage collector's queue short, and with it the time for which each set is away.
 _AT_ONCE = 8
 _POLL_SECONDS = (0.02, 5.0)
 _QUIET_SECONDS = 2  # a shorter wait is not worth an Event
+_BLOCKED_SECONDS = 20 * 60  # longer than any wait that ends by itself
 _REMIND_SECONDS = 1800  # Events expire after an hour
 _EVENT_OF = {
-    Ending.APPLIED: "ChangeApplied",
+    Ending.APPLIED: progress.APPLIED,
     Ending.CANCELLED: events.CHANGE_DROPPED,
     Ending.REFUSED: events.CHANGE_FAILED,
     Ending.OVERTAKEN: events.CHANGE_DROPPED,
@@ -48,13 +49,16 @@ class Change:
     waiting: str = ""
     waiting_since: float = 0
     told_at: float | None = None
+    told_blocked: bool = False
+    announced: stored.Pending | None = None  # whose journal is open, once an Event has said so
 
 
 class Procedure:
     def __init__(self, kube: Kube, installation: Installation, config: Config, snapshot: Snapshot | None) -> None:
         """With no snapshot it only finishes journals, and begins nothing new."""
         self._kube, self._installation, self.config = kube, installation, config
-        self._beginning = Beginning(Inquiry(kube, installation, config), snapshot) if snapshot else None
+        self._conditions = Conditions(Inquiry(kube, installation, config), snapshot)
+        self._beginning = Beginning(kube, self._conditions, snapshot) if snapshot else None
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
     async def carry_out(self, change: Change) -> None:
@@ -89,13 +93,15 @@ class Procedure:
         """Take one step. Gives whether there was one to take."""
         kube, journal = self._kube, await book.load()
         if not journal:
+            change.announced = None
             live = await kube.get(change.ref) if self._beginning else None
             return live is not None and await self._begin(change, book, live, None)
         change.ref, change.journal = journal.ref, journal
-        if journal.step in (Step.PROTECT, Step.DELETE):
-            await recreate.delete(kube, book, journal)
-        elif journal.step is Step.CREATE:
-            await recreate.create(kube, book, journal)
+        if change.announced != journal.pending and journal.step is not Step.FINISH:
+            await self._tell(change, progress.STARTED, f"the set is being changed: {journal.summary}", journal)
+            change.announced = journal.pending
+        if journal.step in (Step.PROTECT, Step.DELETE, Step.CREATE):
+            await self._recreate(book, journal)
         elif journal.step is Step.FINISH:
             await self._finish(change, book, journal)
         elif (live := await kube.get(journal.ref)) and uid_of(live) == journal.uid and not is_deleting(live):
@@ -104,6 +110,13 @@ class Procedure:
             journal.end(Ending.OVERTAKEN, "somebody else deleted the set")
             await book.save(journal, Step.FINISH)
         return True
+
+    async def _recreate(self, book: Book, journal: Journal) -> None:
+        """Both in one go, since the set is away between them."""
+        if journal.step is not Step.CREATE:
+            await deletion.delete(self._kube, book, journal, self._conditions)
+        if journal.step is Step.CREATE:
+            await recreate.create(self._kube, book, journal, self.config)
 
     async def _begin(self, change: Change, book: Book, live: Json, interrupted: Journal | None) -> bool:
         change.ref = Ref.to(STATEFUL_SET, live, unchanged=False)
@@ -115,7 +128,6 @@ class Procedure:
             change.attempt = Attempt(pending)
         if journal := await self._beginning.journal_for(live, change.attempt, interrupted):
             await book.save(journal)
-            logs.info("began a change", object=str(change.ref), change=journal.summary)
         change.attempt = None
         return True
 
@@ -125,6 +137,7 @@ class Procedure:
             await recreate.adopt(kube, book, journal, live)
             return await book.save(journal, Step.CLAIMS)
         if journal.step is Step.CLAIMS:
+            await recreate.keep_current_revision(kube, journal, live)
             await claims.relabel(kube, live, work)
             return await book.save(journal, Step.PODS if work.restart else Step.STORAGE)
         if await self._is_interrupted(change, book, journal, live):
@@ -148,24 +161,38 @@ class Procedure:
             return False
 
     async def _finish(self, change: Change, book: Book, journal: Journal) -> None:
-        applied = journal.ending is Ending.APPLIED
-        message = (
-            f"the set is now as asked: {journal.summary}" if applied else f"the change was not made: {journal.cause}"
-        )
-        await events.record(self._kube, journal.ref, _EVENT_OF[journal.ending], message, warning=not applied)
+        kube, reason, cancelled = self._kube, _EVENT_OF[journal.ending], journal.ending is Ending.CANCELLED
+        if journal.ending is Ending.APPLIED:
+            message, live = f"the set is now as asked: {journal.summary}", None
+        elif journal.postponed:
+            reason, message, live = progress.WAITING, journal.cause, None
+        else:
+            message, live = f"the change was not made: {journal.cause}", await kube.get(journal.ref)
+        ended = progress.of(journal.pending, step=Step.FINISH, live=live, cancelled=cancelled)
+        await progress.record(kube, journal.ref, reason, message, ended)
         await book.close()
-        change.ended(journal)
+        if not journal.postponed:
+            change.ended(journal)
+
+    async def _tell(self, change: Change, reason: str, message: str, journal: Journal | None) -> None:
+        about: stored.Progress | None
+        if journal:
+            about = progress.of(journal.pending, step=journal.step)
+        else:
+            about = progress.of(change.attempt.pending) if change.attempt else None
+        await progress.record(self._kube, change.ref, reason, message, about)
 
     async def _wait(self, change: Change, book: Book, pause: Waiting) -> None:
         now = time.monotonic()
         if str(pause) != change.waiting:
             change.waiting, change.waiting_since, change.told_at = str(pause), now, None
         waited = now - change.waiting_since
-        if waited >= _QUIET_SECONDS and (change.told_at is None or now - change.told_at >= _REMIND_SECONDS):
-            change.told_at = now
-            await events.record(
-                self._kube, change.ref, WAITING_REASONS[pause.blocked], str(pause), warning=pause.blocked
-            )
+        blocked = pause.blocked or waited >= _BLOCKED_SECONDS
+        is_news = change.told_at is None or blocked != change.told_blocked or now - change.told_at >= _REMIND_SECONDS
+        if waited >= _QUIET_SECONDS and is_news:
+            change.told_at, change.told_blocked = now, blocked
+            reason = progress.BLOCKED if blocked else progress.WAITING
+            await self._tell(change, reason, str(pause), change.journal if change.announced else None)
             with suppress(UnstuckError):
                 if journal := await book.load():
                     journal.waiting = str(pause)

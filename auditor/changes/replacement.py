@@ -1,7 +1,16 @@
 """Replacing a set's pods after the recreate, never two at once."""
 
 from auditor.changes.journal import Book, Journal, Waiting, Work
-from auditor.changes.pods import REVISION_LABEL, Pods, claims_mounted, down_of, lacks_claims, outdated_of, pods_of
+from auditor.changes.pods import (
+    REVISION_LABEL,
+    Pods,
+    claims_mounted,
+    down_of,
+    is_starting,
+    lacks_claims,
+    outdated_of,
+    pods_of,
+)
 from unstuck_core.kube.client import Kube, unless
 from unstuck_core.kube.resources import POD, Ref
 from unstuck_core.objects import (
@@ -25,7 +34,13 @@ _OUTDATED = "outdated-by-kube-unstuck"
 async def replace(kube: Kube, book: Book, journal: Journal, live: Json) -> None:
     """Take one step. Returns when every pod is as the set asks, and available."""
     work = journal.work
-    pods = {ordinal: pod for ordinal, pod in (await pods_of(kube, live)).items() if ordinal in ordinals(live)}
+    standing = await pods_of(kube, live)
+    pods = {ordinal: pod for ordinal, pod in standing.items() if ordinal in ordinals(live)}
+    # A pod that was scaled away is not lost when the set grows again, and one that has been seen since can be.
+    seen = [ordinal + 1 for ordinal, pod in pods.items() if not is_deleting(pod)]
+    if (end := max([min(work.end_ordinal, ordinals(live).stop), *seen])) != work.end_ordinal:
+        work.end_ordinal = end
+        await book.save(journal)
     current = text_at(live, "status", "updateRevision")
     lacking = [ordinal for ordinal, pod in pods.items() if lacks_claims(pod, live)]
     misfits = [pod for pod in pods.values() if _keeps_old_fields(pod, live, work)]
@@ -56,6 +71,10 @@ async def replace(kube: Kube, book: Book, journal: Journal, live: Json) -> None:
         raise _not_available(live, pods, down[0])
     if outdated or misfits:
         raise Waiting("the controller is rolling the pods")
+    # A scale-up could still keep such a pod, with nobody left to replace it.
+    for pod in standing.values():
+        if not is_deleting(pod) and (lacks_claims(pod, live) or _keeps_old_fields(pod, live, work)):
+            raise Waiting(f"the pod {name_of(pod)} has not been scaled away yet")
 
 
 def _keeps_old_fields(pod: Json, live: Json, work: Work) -> bool:
@@ -94,6 +113,8 @@ async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lackin
         raise _being_replaced(name_of(pods[target]))
     higher = [ordinal for ordinal in down if ordinal > target and (ordinal in pods or ordinal < work.end_ordinal)]
     if higher and target not in down:
+        if all(is_starting(pods.get(ordinal)) for ordinal in higher):
+            raise Waiting(f"the pod {name_of(live)}-{higher[0]} is starting")
         state = (
             "is not available"
             if higher[0] in pods

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.objects import obj
 from tests.support.sets import claim, db
+from tests.support.staging import frozen
 from unstuck.cluster.processes import wait_for
 from unstuck_core.kube.resources import POD
 from unstuck_core.objects import dig, uid_of
@@ -160,3 +161,16 @@ def test_a_mended_manifest_gets_past_the_pod_that_the_change_broke(space, runnin
         space.apply(db(claim(), claim("wal"), image="db:2"))
         space.settle()
     assert max(down) == 1 and len(space.claims()) == 4
+
+
+@pytest.mark.parametrize("policy", ["OrderedReady", "Parallel"])
+def test_a_higher_pod_that_is_still_starting_is_waited_for_and_blocks_nothing(space, running, policy):
+    space.start(db(podManagementPolicy=policy))
+    space.accept("restart-pods")
+    with frozen(space.cluster.stand_in):
+        space.apply(db(replicas=3, podManagementPolicy=policy))
+        wait_for(lambda: "db-2" in space.pods(), "the new pod")
+        space.apply(db(claim(), claim("wal"), replicas=3, podManagementPolicy=policy))
+        assert space.event("the pod db-2").startswith("ChangeWaiting")
+    space.settle()
+    assert len(space.claims()) == 6

@@ -163,7 +163,8 @@ def test_a_volume_that_is_wanted_again_is_kept_and_reported_with_the_restore_com
     claim, expiring = space.bound(pvc()), {"checks": {"orphaned-claim": {"keepFor": "0s"}}}
     set_aside(space, claim)
     wanting = space.create(WANTING[case](claim["spec"]["volumeName"]))
-    (finding,) = space.audit("--check=orphaned-claim", "--fix", config=expiring)["findings"]
+    found = space.audit("--check=orphaned-claim", "--fix", config=expiring)["findings"]
+    (finding,) = (one for one in found if one["kind"] == VOLUME.kind)
     assert (finding["reason"], finding["outcome"]) == ("wanted-again", "reported")
     assert space.unstuck(*finding["remedy"].split()[1:]).exit_code == 0
     back = name_of(wanting) if "volume" in case else NAME

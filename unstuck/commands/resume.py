@@ -50,8 +50,9 @@ def command(target: options.Target, timeout: float, install_namespace: str) -> N
         ended, unfinished, unreadable = target.run(lambda kube: resume(kube, show))
     for journal in ended:
         applied = journal.ending is Ending.APPLIED
+        ending = "still pending" if journal.postponed else journal.ending
         render.line(
-            f"{journal.ref}: {journal.ending}: {journal.summary if applied else journal.cause}",
+            f"{journal.ref}: {ending}: {journal.summary if applied else journal.cause}",
             "green" if applied else "yellow",
         )
     for change in unfinished:
@@ -60,4 +61,4 @@ def command(target: options.Target, timeout: float, install_namespace: str) -> N
         raise UnstuckError("; ".join(one.waiting for one in unreadable))
     if not ended and not unfinished:
         render.line("No journal is open.")
-    sys.exit(bool(unfinished) or any(journal.ending is Ending.REFUSED for journal in ended))
+    sys.exit(bool(unfinished) or any(journal.ending is Ending.REFUSED or journal.postponed for journal in ended))

@@ -31,6 +31,7 @@ class KubeError(UnstuckError):
         super().__init__(message)
         self.status = status
         self.body = body or {}
+        self.repeated = False  # an earlier try of this request failed, and may have landed all the same
 
     @property
     def transient(self) -> bool:
@@ -157,6 +158,7 @@ class Kube:
             except KubeError as error:
                 # Writes carry preconditions or a name, so one that did land is refused the second time.
                 if attempt == _ATTEMPTS or not error.transient or error.status == 0:
+                    error.repeated = attempt > 1
                     raise
                 asked = min(dig(error.body, "details", "retryAfterSeconds") or 0, 10)
                 await asyncio.sleep(max(asked, 0.1 * 2**attempt * random.uniform(0.5, 1)))

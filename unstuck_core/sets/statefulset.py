@@ -112,6 +112,10 @@ def rolls_every_pod(statefulset: Json) -> bool:
     return text_at(statefulset, "spec", "updateStrategy", "type") != "OnDelete" and not partition(statefulset)
 
 
+def has_ready_pods(statefulset: Json) -> bool:
+    return bool(dig(statefulset, "status", "readyReplicas"))
+
+
 def is_rolled_out(statefulset: Json) -> bool:
     status, replicas = map_at(statefulset, "status"), len(ordinals(statefulset))
     return (

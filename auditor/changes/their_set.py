@@ -1,0 +1,47 @@
+"""A manifest that is applied while the set is away creates it, and admission never sees that as a change."""
+
+from auditor.changes import work
+from auditor.changes.journal import Ending, Journal
+from unstuck_core.annotations import Mode, accept_words, mode_of, with_implied
+from unstuck_core.config import Config
+from unstuck_core.objects import Json
+from unstuck_core.sets import differences, messages, table
+from unstuck_core.sets.differences import Change
+from unstuck_core.sets.facts import Facts
+
+_OF_PODS = (Change.SELECTOR, Change.SERVICE_NAME, Change.ADD_CLAIM, Change.DROP_CLAIM)
+_OF_THE_SET_ALONE = (Change.CLAIM_ORDER, Change.POD_MANAGEMENT, Change.HISTORY_LIMIT)
+_CAUSE = "somebody else created the set meanwhile, and theirs stands"
+
+
+def give_way(journal: Journal, old: Json, wanted: Json, theirs: Json, config: Config) -> None:
+    """Its pods are replaced as far as that is accepted: whoever creates a set can restart them anyway.
+
+    Nobody has checked their rights to claims, so those get only what the admitted change asked for.
+    """
+    found, admitted = differences.between(old, theirs), journal.ending is Ending.APPLIED
+    if not found:
+        return journal.end(Ending.CANCELLED, _CAUSE)
+    asked = differences.between(old, wanted)
+    made = admitted and all(one in found for one in asked)
+    rulings = table.rule([one for one in found if one.change in _OF_PODS], old, theirs, Facts())
+    words = {*accept_words(theirs), *config.statefulsets.accept, *(journal.pending.accepted if admitted else ())}
+    accepted = mode_of(theirs) is Mode.FIX and all(ruling.needs in with_implied(words) for ruling in rulings)
+
+    todo = work.called_for(rulings)
+    todo.old_pods, todo.end_ordinal = journal.work.old_pods, journal.work.end_ordinal
+    todo = work.joined(todo, journal.work if made else journal.inherited, theirs, rulings)
+    todo.claims, todo.restart = journal.work.claims if made else todo.claims, todo.restart and accepted
+
+    left = [one for one in found if one.change not in _OF_THE_SET_ALONE]
+    left = [one for one in left if not (accepted if one.change in _OF_PODS else made and one in asked)]
+    notes = [messages.outcome(ruling) for ruling in rulings if accepted and not (made and ruling.difference in asked)]
+    said = "; ".join((_CAUSE, *notes))
+    if left:
+        said += f". Its pods and claims may not match it in: {', '.join(one.field for one in left)}"
+    if made and all(one.change is Change.CLAIM_METADATA for one in left):
+        journal.summary += f"; {said}"
+    else:
+        journal.end(Ending.OVERTAKEN, said)
+    journal.work = todo
+    return None

@@ -1,0 +1,47 @@
+"""From the rulings on a change to what must be done to claims and pods."""
+
+from collections.abc import Sequence
+
+from auditor.changes.journal import ClaimWork, Work
+from unstuck_core.objects import Json, quantity
+from unstuck_core.sets import statefulset
+from unstuck_core.sets.differences import Change
+from unstuck_core.sets.table import RESTARTING, Effect, Ruling
+
+
+def called_for(rulings: Sequence[Ruling]) -> Work:
+    work = Work(restart=any(ruling.effect in RESTARTING for ruling in rulings))
+    for ruling in rulings:
+        difference = ruling.difference
+        if difference.change is Change.DROP_CLAIM:
+            work.dropped.append(difference.template)
+        if ruling.effect not in (Effect.GROW, Effect.REMAKE, Effect.RELABEL) or (
+            ruling.effect is Effect.RELABEL and difference.new is None
+        ):
+            continue
+        claim = work.claims.setdefault(difference.template, ClaimWork())
+        if ruling.effect is Effect.GROW:
+            claim.size = str(difference.new)
+        elif ruling.effect is Effect.REMAKE:
+            claim.wrong_classes = list(ruling.wrong_classes)
+        elif not difference.path[2].startswith("pv.kubernetes.io/"):  # those are the binder's own
+            (claim.labels if difference.path[1] == "labels" else claim.annotations)[difference.path[2]] = difference.new
+    return work
+
+
+def joined(work: Work, inherited: Work, wanted: Json, rulings: Sequence[Ruling]) -> Work:
+    """Take over what an interrupted change left undone, as far as the newer change still wants it."""
+    templates = statefulset.templates_by_name(wanted)
+    reclassed = {ruling.difference.template for ruling in rulings if ruling.difference.change is Change.STORAGE_CLASS}
+    for name, earlier in inherited.claims.items():
+        if name in templates:
+            claim = work.claims.setdefault(name, ClaimWork())
+            if quantity(earlier.size) <= quantity(statefulset.requested_size(templates[name])):
+                claim.size = claim.size or earlier.size
+            if name not in reclassed:
+                claim.wrong_classes = earlier.wrong_classes
+    if inherited.restart:
+        work.restart, work.old_pods = True, inherited.old_pods
+        work.end_ordinal = min(work.end_ordinal, inherited.end_ordinal)
+        work.dropped += inherited.dropped
+    return work
