@@ -190,7 +190,7 @@ def test_if_the_new_set_is_refused_the_old_one_and_its_labels_are_put_back(space
         done = space.unstuck("status", "-n", space.name, "--wait", "-o", "json")
         return done.exit_code, [(one["name"], one["failed"]) for one in json.loads(done.stdout)["notMade"]]
 
-    assert not_made() == (0, [("db", True)])
+    assert not_made() == (1, [("db", True)])
     space.apply(sized("2Gi", **DELETING))
     assert not_made() == (0, [])
 

@@ -11,7 +11,7 @@ from unstuck import options, overview, render
 from unstuck.overview import NotMade, UnderWay
 from unstuck_core import text
 from unstuck_core.errors import UnstuckError
-from unstuck_core.kube.client import Kube, unless
+from unstuck_core.kube.client import FIELD_MANAGER, Kube, unless
 from unstuck_core.objects import format_time
 
 _Seen = tuple[list[UnderWay], bool, list[NotMade], list[Volume] | None]
@@ -19,7 +19,9 @@ _Seen = tuple[list[UnderWay], bool, list[NotMade], list[Volume] | None]
 
 @click.command("status")
 @options.namespace("Only this namespace.")
-@click.option("--wait", is_flag=True, help="End only when no change is under way.")
+@click.option(
+    "--wait", is_flag=True, help="End only when no change is under way, and with 1 if the last one was not made."
+)
 @click.option("--timeout", metavar="D", default="30m", show_default=True, callback=options.DURATION, help="For --wait.")
 @options.output
 @options.install_namespace
@@ -63,11 +65,19 @@ def command(
         render.line("Volumes are not shown: that needs permission to list persistentvolumes.", err=True)
     if not complete:
         raise UnstuckError(
-            f"changes past their first step are not shown: that needs permission to list secrets in {install_namespace}"
+            "changes past their first step are not shown: that needs permission to list events, "
+            f"or secrets in {install_namespace}"
         )
     if changes and wait:
         render.line(f"Timed out after {text.age(timeout)}.", "red", err=True)
-    sys.exit(bool(changes) or any(one.failed and _key(one) in waited_for for one in not_made))
+    missed = [one for one in not_made if wait and (one.unresolved or (_key(one) in waited_for and not one.cancelled))]
+    for one in missed:
+        render.line(text.printable(f"{one.namespace}/{one.name}: {one.why}"), "red", err=True)
+        if one.unresolved:
+            ours = f"--field-selector=involvedObject.name={one.name},source={FIELD_MANAGER}"
+            render.line("Apply it again. If it is no longer wanted, remove the record of it:", err=True)
+            render.line("  " + text.kubectl(one.namespace, "delete", "events", ours), err=True)
+    sys.exit(bool(changes or missed))
 
 
 def _key(one: UnderWay | NotMade) -> tuple[str, str]:
