@@ -103,6 +103,15 @@ def contains(obj: Any, patch: Any) -> bool:
     return bool(obj == patch)
 
 
+def union(one: Any, other: Any) -> Any:
+    """Mappings are merged at every depth, and lists joined. Elsewhere the second wins."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return {key: union(one.get(key), other.get(key)) for key in {**one, **other}}
+    if isinstance(one, list) and isinstance(other, list):
+        return one + other
+    return one if other is None else other
+
+
 def canonical(value: Any) -> str:
     return _sorted_encoder.encode(value).decode()
 

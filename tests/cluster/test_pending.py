@@ -9,7 +9,7 @@ from tests.support.sets import claim, db, sized
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.kube.resources import APPLICATION, CLAIM, SECRET, STATEFUL_SET
-from unstuck_core.objects import annotations_of, dig, uid_of
+from unstuck_core.objects import annotations_of, dig, uid_of, with_value
 from unstuck_core.sets import differences
 from unstuck_core.sets.statefulset import requested_size
 
@@ -68,6 +68,37 @@ def test_a_newer_wish_does_not_bring_back_what_the_earlier_one_removed(space, pa
     space.apply(db(claim(), claim("wal"), image="db:2", env={"BACK": "1"}), *flags)
     container = space.pending()["template"]["spec"]["containers"][0]
     assert (container["image"], container["env"]) == ("db:2", [{"name": "BACK", "value": "1"}])
+
+
+def with_grace(manifest, seconds):
+    return with_value(manifest, ("spec", "template", "spec", "terminationGracePeriodSeconds"), seconds)
+
+
+WAL = claim(), claim("wal")
+TAKEN_BACK = {
+    # the set, a change to it, and the manifest that follows while that change is pending
+    "default-left-out-again": (db(), db(podManagementPolicy="Parallel"), db()),
+    "default-in-a-held-template": (db(), with_grace(db(*WAL), 60), db(*WAL)),
+    "claim-taken-back-but-not-the-rest": (db(env={"OLD": "1"}), db(*WAL), db()),
+    "selector-taken-back-but-not-a-label": (
+        db(labels={"app": "db", "v": "1"}),
+        db(),
+        db(labels={"app": "db", "v": "1"}),
+    ),
+}
+
+
+@pytest.mark.parametrize("flags", [(), ("--server-side",)])
+@pytest.mark.parametrize("case", TAKEN_BACK)
+def test_the_set_ends_as_the_last_manifest_says_whatever_was_pending(space, paused, flags, case):
+    before, change, last = TAKEN_BACK[case]
+    space.start(before, *flags)
+    space.accept("restart-pods")
+    space.apply(change, *flags)
+    space.apply(last, *flags)
+    paused.start_auditor()
+    fresh = space.kubectl("create", "--dry-run=server", "-o=json", manifest=last | {"metadata": {"name": "fresh"}})
+    assert space.settle()["spec"] == json.loads(fresh.stdout)["spec"]
 
 
 def test_a_server_side_dry_run_shows_a_difference_that_the_applier_owns(space, running):

@@ -70,14 +70,15 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
         earlier = None
     writer = managed_fields.find_writer(old, new, request.field_manager)
     own = earlier is not None and writer.manager == earlier.manager and writer.manager not in _EDITORS
-    wanted = _meant(old, new, earlier, writer, config) if earlier and own else new
+    stated = repeats.settled_by(writer, old, new) if own else None
+    wanted = _meant(old, new, earlier, writer, stated, config) if earlier and own else new
     found = differences.between(old, wanted)
     if any(d.change is Change.HISTORY_LIMIT for d in found) and not known(
         facts.history_limit_frozen, "history_limit_frozen"
     ):
         found = [d for d in found if d.change is not Change.HISTORY_LIMIT]
     if not found:
-        return _legal_update(old, new, earlier, own, config, now, request)
+        return _legal_update(old, wanted if stated else new, earlier, own, config, now, request)
 
     mode = lowest(config.mode, config.statefulsets.mode, mode_of(old), mode_of(new))
     if mode is Mode.OFF or config.excludes(namespace_of(old)):
@@ -119,13 +120,12 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
     return Decision(Verdict.REWRITE, found, rulings, "\n".join(warnings), warnings=warnings, admitted=admitted)
 
 
-def _meant(old: Json, new: Json, earlier: Pending, writer: Writer, config: Config) -> Json:
+def _meant(old: Json, new: Json, earlier: Pending, writer: Writer, stated: Json | None, config: Config) -> Json:
     """What the author of the earlier wish is asking for now."""
     if not writer.applies and annotations.PENDING not in annotations_of(new):
         return new  # a replace: nothing was merged
     # The auditor can tell Helm's repeat from its rollback, by the release's manifest.
     checked_later = "helm" in writer.manager and config.check_mode("helm-pending") is not Mode.OFF
-    stated = managed_fields.stated_by(new, writer)
     return repeats.intended(old, new, earlier, stated, keep_if_unsure=checked_later)
 
 

@@ -6,7 +6,18 @@ from typing import Any
 import msgspec
 
 from unstuck_core import annotations
-from unstuck_core.objects import Json, annotations_of, canonical, dig, digest, map_at, maps_at, text_at, with_value
+from unstuck_core.objects import (
+    Json,
+    annotations_of,
+    canonical,
+    dig,
+    digest,
+    map_at,
+    maps_at,
+    text_at,
+    union,
+    with_value,
+)
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 Path = tuple[str, ...]
@@ -89,14 +100,8 @@ def united(earlier: list[Json], later: list[Json]) -> list[Json]:
     by_writer: dict[tuple[Writer, str | None], Json] = {}
     for entry in (*earlier, *later):
         key = writer_of(entry), entry.get("subresource")
-        by_writer[key] = _union(by_writer.get(key), entry)
+        by_writer[key] = union(by_writer.get(key), entry)
     return list(by_writer.values())
-
-
-def _union(one: Any, other: Any) -> Any:
-    if isinstance(one, dict) and isinstance(other, dict):
-        return {key: _union(one.get(key), other.get(key)) for key in {**one, **other}}
-    return one if other is None else other
 
 
 def packed(body: Json, entries: list[Json], beside: Json) -> Json:
@@ -138,7 +143,7 @@ def last_write(obj: Json, manager: str) -> str:
 def stated_by(obj: Json, writer: Writer) -> Json | None:
     """The outline of the manifest that the writer sent, where the object shows it."""
     if writer.applies:
-        entry = next(entry for entry in entries_of(obj) if writer_of(entry) == writer)
+        entry = next((entry for entry in entries_of(obj) if writer_of(entry) == writer), {})
         outline: Json = _outline(map_at(entry, "fieldsV1"))
         return outline
     by_writer = writer in owners(entries_of(obj), ("metadata", "annotations", LAST_APPLIED))

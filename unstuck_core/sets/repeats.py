@@ -4,10 +4,12 @@ Clients merge against the live object, which still has what the wish removes. So
 labels, variables and volumes that their manifest does not have. This takes those out again.
 """
 
+from functools import reduce
 from typing import Any
 
-from unstuck_core.objects import Json, dig, with_value
-from unstuck_core.sets import wish
+from unstuck_core.objects import Json, dig, union, with_value
+from unstuck_core.sets import managed_fields, wish
+from unstuck_core.sets.managed_fields import Writer
 from unstuck_core.sets.statefulset import FROZEN, TEMPLATE_LABELS
 from unstuck_core.stored import Pending
 
@@ -20,8 +22,17 @@ class _Unknown:
     """Stands for a manifest that the request does not show."""
 
 
+def settled_by(writer: Writer, live: Json, incoming: Json) -> Json | None:
+    """Outlines the fields that the client's merge has got right: those in its manifest, and in the one before.
+
+    What it has just removed may equal the live value all the same, once the API server has filled in the default.
+    """
+    now = managed_fields.stated_by(incoming, writer)
+    return now and union(managed_fields.stated_by(live, writer), now)
+
+
 def intended(live: Json, incoming: Json, pending: Pending, stated: Json | None, *, keep_if_unsure: bool) -> Json:
-    """The incoming object without its leftovers. `stated` outlines the client's manifest, if that is known."""
+    """The incoming object without its leftovers. `stated` is from `settled_by`."""
     earlier = wish.join(live, pending)
     held = wish.held_path(pending)
     paths: list[tuple[str, ...]] = [("spec", key) for key in FROZEN if key in pending.fields]
@@ -79,4 +90,5 @@ def _merge_key(incoming: Any, live: Any) -> str | None:
 def _twin(items: Any, key: str, item: Json) -> Any:
     if items is _Unknown:
         return _Unknown
-    return next((other for other in items if dig(other, key) == item[key]), None) if isinstance(items, list) else None
+    twins = (other for other in (items if isinstance(items, list) else ()) if dig(other, key) == item[key])
+    return reduce(union, twins, None)
