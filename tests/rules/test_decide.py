@@ -1,11 +1,13 @@
 """`decide`, held to its promises."""
 
 import base64
+import itertools
 import json
+from collections import Counter
 
 import jsonpatch
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.support.sets import claim, db, sized
@@ -30,6 +32,12 @@ def ask(old, new, accept=(), facts=None, config=None, now=NOW):
     return decide(old, new, facts or world(old), Config.model_validate(config or {}), now)
 
 
+def assert_reached(reached, *cases):
+    """A property that is asserted under a condition proves nothing unless some example met that condition."""
+    missed = [case for case in cases if not reached[case]]
+    assert not missed, f"no example reached {missed}, only {reached}"
+
+
 @given(pairs())
 def test_what_kubernetes_accepts_passes_untouched_and_needs_no_facts(pair):
     old, new = pair
@@ -40,54 +48,105 @@ def test_what_kubernetes_accepts_passes_untouched_and_needs_no_facts(pair):
     assert (decision.verdict, decision.admitted, decision.warnings) == (Verdict.ALLOW, None, ())
 
 
-@given(pairs(), acceptances)
-def test_a_rewrite_is_legal_and_its_wish_is_the_manifest(pair, accept):
-    old, new = pair
-    decision = ask(old, new, accept)
-    if decision.verdict is Verdict.REWRITE:
+def test_a_rewrite_is_legal_and_its_wish_is_the_manifest():
+    reached = Counter()
+
+    @given(pairs(), acceptances)
+    def check(pair, accept):
+        old, new = pair
+        decision = ask(old, new, accept)
+        if decision.verdict is not Verdict.REWRITE:
+            return
         admitted = decision.admitted
+        pending = stored.pending_of(admitted)
+        reached[wish.held_path(pending)] += 1
         assert not differences.between(old, admitted)
-        assert wish.join(admitted, stored.pending_of(admitted))["spec"] == new["spec"]
+        assert wish.join(admitted, pending)["spec"] == new["spec"]
         patch = json.loads(base64.b64decode(review.rewrite(new, admitted, ())["patch"]))
         assert jsonpatch.apply_patch(new, patch) == admitted
         assert (
             ask(admitted, new, accept, Facts(namespace_mode=Mode.FIX, history_limit_frozen=True)).admitted == admitted
         )
 
+    check()
+    assert_reached(reached, None, statefulset.TEMPLATE, statefulset.TEMPLATE_LABELS)
 
-@given(pairs(), acceptances, st.booleans())
-def test_no_data_goes_and_no_pod_restarts_unaccepted(pair, accept, bound):
-    old, new = pair
-    decision = ask(old, new, accept, world(old, bound))
-    if decision.verdict is Verdict.REWRITE:
+
+def test_no_data_goes_and_no_pod_restarts_unaccepted():
+    reached = Counter()
+
+    # Few generated pairs change a class and nothing else that needs an acceptance.
+    @example((db(), db(claim(storageClassName="fixed"))), {Accept.RESTART_PODS}, False)
+    @example((db(), db(claim(storageClassName="fixed"))), set(Accept), True)
+    @given(pairs(), acceptances, st.booleans())
+    def check(pair, accept, bound):
+        old, new = pair
+        decision = ask(old, new, accept, world(old, bound))
         effects = {ruling.effect for ruling in decision.rulings}
-        assert not (bound and Effect.REMAKE in effects)
-        assert not effects & RESTARTING or accept & {Accept.RESTART_PODS, Accept.LEAVE_DATA}
-        kept = statefulset.templates_by_name(old).keys() <= statefulset.templates_by_name(new).keys()
-        assert kept or Accept.LEAVE_DATA in accept
-        assert effects & RESTARTING or decision.admitted["spec"]["template"] == new["spec"]["template"]
+        drops = not statefulset.templates_by_name(old).keys() <= statefulset.templates_by_name(new).keys()
+        if effects & RESTARTING:
+            reached["restart", decision.verdict] += 1
+        if drops:
+            reached["drop", decision.verdict] += 1
+        if decision.verdict is not Verdict.REWRITE:
+            return
+        if any(ruling.difference.change is differences.Change.STORAGE_CLASS for ruling in decision.rulings) and bound:
+            reached["another class for bound claims"] += 1
+        if Effect.REMAKE in effects:
+            reached["remake"] += 1
+            assert not bound
+        if drops:
+            assert Accept.LEAVE_DATA in accept
+        if effects & RESTARTING:
+            assert accept & {Accept.RESTART_PODS, Accept.LEAVE_DATA}
+        else:
+            reached["no restart"] += 1
+            assert decision.admitted["spec"]["template"] == new["spec"]["template"]
+
+    check()
+    assert_reached(reached, "remake", "another class for bound claims", "no restart")
+    assert_reached(reached, *itertools.product(("restart", "drop"), (Verdict.REWRITE, Verdict.REFUSE)))
 
 
-@given(pairs())
-def test_what_was_admitted_can_be_rolled_back_within_the_window(pair):
-    old, new = pair
-    previous = stored.Previous(fields=statefulset.fingerprint(old), at=format_time(NOW))
-    live = with_annotation(new, annotations.PREVIOUS, stored.encode(previous))
-    assert ask(live, old, now=NOW + 86399).verdict is not Verdict.REFUSE
-    assert ask(live, old, now=NOW + 86400).verdict is ask(new, old).verdict
+def test_what_was_admitted_can_be_rolled_back_within_the_window():
+    reached = Counter()
+
+    @given(pairs())
+    def check(pair):
+        old, new = pair
+        previous = stored.Previous(fields=statefulset.fingerprint(old), at=format_time(NOW))
+        live = with_annotation(new, annotations.PREVIOUS, stored.encode(previous))
+        without_window = ask(new, old).verdict
+        reached[without_window] += 1
+        assert ask(live, old, now=NOW + 86399).verdict is not Verdict.REFUSE
+        assert ask(live, old, now=NOW + 86400).verdict is without_window
+
+    check()
+    assert_reached(reached, Verdict.REFUSE)
 
 
-@given(pairs())
-def test_a_refusal_lists_every_difference_and_never_invites_a_forced_delete(pair):
-    old, new = pair
-    decision = ask(old, new)
-    if decision.verdict is Verdict.REFUSE:
-        assert all(difference.field in decision.message for difference in differences.between(old, new))
+def test_a_refusal_lists_every_difference_and_never_invites_a_forced_delete():
+    reached = Counter()
+
+    @given(pairs())
+    def check(pair):
+        old, new = pair
+        decision = ask(old, new)
+        if decision.verdict is not Verdict.REFUSE:
+            return
+        found = differences.between(old, new)
+        reached[decision.status] += 1
+        reached["several differences"] += len(found) > 1
+        reached["a value that says immutable"] += any("immutable" in f"{one.old}{one.new}" for one in found)
+        assert found and all(difference.field in decision.message for difference in found)
         assert len(decision.causes) == len(decision.differences)
         assert "immutable" not in decision.message + str(decision.causes)
         assert decision.status == (403 if any(map(statefulset.deletes_claims, pair)) else 422)
         accept = decision.message.rpartition("accept=")[2].split(",")
         assert ask(old, new, accept).verdict is Verdict.REWRITE
+
+    check()
+    assert_reached(reached, 403, 422, "several differences", "a value that says immutable")
 
 
 SHARED = {"volumes": [{"name": "old", "persistentVolumeClaim": {"claimName": "shared"}}], "mounts": {"old": "/data/"}}
