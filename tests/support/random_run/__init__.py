@@ -1,0 +1,1 @@
+"""The parts of the seeded random run in `tests/cluster/test_random_run.py`."""

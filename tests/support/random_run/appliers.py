@@ -1,0 +1,39 @@
+"""Client-side and server-side apply. Each gives the stored set, or raises `Rejected` with the client's words."""
+
+import json
+
+from unstuck_core.kube.resources import STATEFUL_SET
+from unstuck_core.objects import name_of
+
+
+class Rejected(Exception):
+    pass
+
+
+def client_side(space, manifest):
+    # Validation reads the OpenAPI schema a second time, and does not alter the request.
+    done = space.apply(manifest, "--validate=false", "--output=json", check=False)
+    if done.returncode:
+        # kubectl repeats the whole patch before it says what is wrong.
+        raise Rejected(done.stderr.rpartition('for: "STDIN": ')[2])
+    return json.loads(done.stdout)
+
+
+def server_side(space, manifest):
+    """The request that `kubectl apply --server-side` sends, without the cost of starting kubectl."""
+    kube = space.api.kube
+
+    async def send():
+        url = kube.credentials.server + STATEFUL_SET.path(space.name, name_of(manifest))
+        headers = {
+            "Authorization": await kube.credentials.authorization(),
+            "Content-Type": "application/apply-patch+yaml",
+        }
+        params = {"fieldManager": "kubectl", "force": "false"}
+        async with kube.session.patch(url, params=params, headers=headers, data=json.dumps(manifest)) as response:
+            return response.ok, await response.json()
+
+    ok, body = space.api.call(send())
+    if not ok:
+        raise Rejected(body["message"])
+    return body

@@ -1,0 +1,51 @@
+"""Killing the auditor and pausing the controllers. Run it in the main thread, since it starts processes."""
+
+import signal
+import time
+
+from tests.support.random_run.tally import KILLS, pauses_of
+
+_CALM_SECONDS = (0.3, 2.0)
+_PAUSE_SECONDS = (0.2, 2.5)
+_DEAD_SECONDS = (0.0, 1.0)
+
+
+class Disruptions:
+    def __init__(self, plant, dice, tally):
+        self._plant, self._dice, self._tally = plant, dice, tally
+        self.history = []
+
+    def until(self, is_over):
+        """In shuffled rounds, so that a short run has some of each kind. The first round is always completed."""
+        cluster, first_round = self._plant.cluster, True
+        while True:
+            victims = [None, cluster.controllers, cluster.controllers, cluster.stand_in, cluster.stand_in]
+            for victim in self._dice.sample(victims, len(victims)):
+                if is_over() and not first_round:
+                    return
+                time.sleep(self._dice.uniform(*_CALM_SECONDS))
+                if victim:
+                    self.pause(victim, lambda: time.sleep(self._dice.uniform(*_PAUSE_SECONDS)))
+                else:
+                    self._kill_auditor()
+            first_round = False
+
+    def pause(self, process, meanwhile):
+        process.check()
+        began = self._tally.seconds
+        process.child.send_signal(signal.SIGSTOP)
+        try:
+            meanwhile()
+        finally:
+            process.child.send_signal(signal.SIGCONT)
+        self._tally.add(pauses_of(process.name))
+        self.history.append((began, f"({process.name} is paused until {self._tally.seconds:.2f})"))
+
+    def _kill_auditor(self):
+        process, began = self._plant.auditor.process, self._tally.seconds
+        process.check()
+        process.kill()
+        time.sleep(self._dice.uniform(*_DEAD_SECONDS))
+        self._plant.start_auditor()
+        self._tally.add(KILLS)
+        self.history.append((began, f"(the auditor is killed, and another leads at {self._tally.seconds:.2f})"))

@@ -1,0 +1,36 @@
+"""What a run has done so far, counted across its threads."""
+
+import threading
+import time
+from collections import Counter
+
+CHANGES = "admitted changes to immutable fields"
+REFUSALS = "refusals for want of an acceptance"
+KILLS = "kills of the auditor"
+
+
+def pauses_of(process):
+    return f"pauses of {process}"
+
+
+def claims_added_mid_roll(policy):
+    return f"claims added mid-roll under {policy}"
+
+
+class Tally:
+    def __init__(self, target):
+        self.counts, self.enough = Counter(), threading.Event()
+        self._target, self._began, self._lock = target, time.monotonic(), threading.Lock()
+
+    @property
+    def seconds(self):
+        return time.monotonic() - self._began
+
+    def add(self, what):
+        with self._lock:
+            self.counts[what] += 1
+            if self.counts[CHANGES] >= self._target:
+                self.enough.set()
+
+    def __str__(self):
+        return f"in {self.seconds:.0f} s, " + "; ".join(f"{what}: {n}" for what, n in sorted(self.counts.items())) + "."
