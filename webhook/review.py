@@ -12,7 +12,7 @@ from unstuck_core.sets import shape
 from unstuck_core.sets.messages import Cause
 from unstuck_core.text import excerpt
 
-_REASONS = {403: "Forbidden", 422: "Invalid", 429: "TooManyRequests"}
+_REASONS = {403: "Forbidden", 409: "Conflict", 422: "Invalid", 429: "TooManyRequests"}
 _MAX_WARNINGS = 8
 TOO_DEEP = "it is nested too deeply"
 
@@ -45,6 +45,7 @@ class _Metadata(TypedDict, total=False):
     annotations: Any
     ownerReferences: Any
     finalizers: Any
+    creationTimestamp: Any
     deletionTimestamp: Any
 
 

@@ -1,6 +1,8 @@
 """Somebody else writes between two of the auditor's requests."""
 
 import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,9 +11,10 @@ from tests.support.sets import DELETING, claim, db, sized
 from tests.support.space import assert_whole
 from tests.support.staging import once
 from unstuck.cluster.processes import wait_for
+from unstuck.cluster.relay import Relay
 from unstuck_core import annotations
 from unstuck_core.kube.resources import POD, STATEFUL_SET
-from unstuck_core.objects import annotations_of, labels_of
+from unstuck_core.objects import annotations_of, labels_of, uid_of
 from unstuck_core.sets.statefulset import deletes_claims
 
 SERVER_SIDE = "--server-side"
@@ -97,6 +100,26 @@ def test_with_the_webhook_down_the_policy_and_its_owner_still_come_back(space, p
     live = space.live()
     assert (labels_of(live), annotations_of(live).keys()) == ({}, {annotations.PREVIOUS})
     assert "kube-unstuck" not in managers(live) and not deletes_claims(space.start(sized("2Gi"), SERVER_SIDE))
+
+
+@pytest.mark.oldest
+def test_an_apply_that_reads_the_old_set_and_patches_the_new_one_is_not_lost(space, plant):
+    plant.run(auditor=False).pause()
+    space.start(db())
+    space.apply(db(podManagementPolicy="Parallel"))
+    uid, back = uid_of(space.live()), db(podManagementPolicy="OrderedReady")
+    read, recreated = threading.Event(), threading.Event()
+    space.user("deployer", ("apps", "statefulsets", "get patch create delete"))
+    with Relay(space.cluster, space.api.token(space.name, "deployer")) as relay, ThreadPoolExecutor() as pool:
+        relay.before = once(lambda call: is_on_set(call, "PATCH"), lambda: (read.set(), recreated.wait(60)))
+        relayed = space.cluster.kubeconfig_for("relayed-kubectl", server=relay.url)
+        applying = pool.submit(space.apply, back, f"--kubeconfig={relayed}", "--validate=false")
+        wait_for(lambda: read.is_set() or (applying.done() and applying.result()), "kubectl to have read the set")
+        plant.start_auditor()
+        assert uid_of(space.finished()) != uid
+        recreated.set()
+        applying.result()
+    assert space.settle()["spec"]["podManagementPolicy"] == "OrderedReady"
 
 
 ACCEPTING = {"annotations": {annotations.ACCEPT: "restart-pods"}}

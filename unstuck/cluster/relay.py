@@ -28,7 +28,9 @@ class Call:
 class Relay:
     """The hooks run in a thread, and may use the cluster's client."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, token: str = "") -> None:
+        """The token is for a client that sends none over plain HTTP, such as kubectl."""
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._api, self._upstream = cluster.api, cluster.server
         self.before: Callable[[Call], int | None] = lambda _: None  # may give a status to answer with instead
         self.after: Callable[[Call], object] = lambda _: None  # runs before the caller gets the answer
@@ -64,7 +66,7 @@ class Relay:
             return web.json_response(
                 {"kind": "Status", "code": status, "message": "answered by the relay"}, status=status
             )
-        headers = {name: request.headers[name] for name in _FORWARDED if name in request.headers}
+        headers = self._headers | {name: request.headers[name] for name in _FORWARDED if name in request.headers}
         with suppress(aiohttp.ClientError, ConnectionError):
             async with self._api.kube.session.request(
                 call.method, self._upstream + request.raw_path, headers=headers, data=body

@@ -18,7 +18,7 @@ from unstuck_core.objects import (
     parse_time,
     with_annotation,
 )
-from unstuck_core.sets import differences, managed_fields, messages, repeats, statefulset, table, wish
+from unstuck_core.sets import differences, managed_fields, messages, repeats, stale_patches, statefulset, table, wish
 from unstuck_core.sets.differences import Change, Difference
 from unstuck_core.sets.facts import Facts, known
 from unstuck_core.sets.managed_fields import Writer
@@ -64,6 +64,9 @@ class Request:
 
 def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, request: Request = Request()) -> Decision:
     """Raises FactNeeded if the answer depends on a fact that is missing."""
+    if stale_patches.is_stale(old, new, request.field_manager, now):
+        message = f"{messages.title(old)}: it was recreated after this apply had read it. Apply again."
+        return Decision(Verdict.REFUSE, message=message, status=409)
     try:
         earlier = stored.pending_of(old)
     except NewerFormat:

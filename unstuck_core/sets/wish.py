@@ -2,7 +2,7 @@
 
 from unstuck_core import annotations, selectors, stored
 from unstuck_core.objects import Json, annotations_of, dig, digest, map_at, uid_of, with_annotation, with_value
-from unstuck_core.sets import managed_fields
+from unstuck_core.sets import managed_fields, stale_patches
 from unstuck_core.sets.differences import Change, Difference
 from unstuck_core.sets.managed_fields import Writer
 from unstuck_core.sets.statefulset import FROZEN, TEMPLATE, TEMPLATE_LABELS
@@ -32,7 +32,7 @@ def split(old: Json, wanted: Json, differences: list[Difference], manager: str) 
 
 
 def record(legal: Json, pending: Pending, writer: Writer) -> Json:
-    admitted = with_annotation(legal, annotations.PENDING, stored.encode(pending))
+    admitted = with_annotation(stale_patches.marked(legal, writer.manager), annotations.PENDING, stored.encode(pending))
     if writer.applies:
         # Argo CD's server-side diff ignores what the applier does not own, and would call the set synced.
         # Owning it also makes an apply of the old manifest remove it.
@@ -81,5 +81,6 @@ def without_acceptance(statefulset: Json) -> Json:
 
 
 def for_create(statefulset: Json) -> Json:
-    metadata = {key: value for key, value in map_at(statefulset, "metadata").items() if key in _KEPT_METADATA}
+    kept = map_at(stale_patches.unmarked(statefulset), "metadata")
+    metadata = {key: value for key, value in kept.items() if key in _KEPT_METADATA}
     return {"metadata": metadata, "spec": statefulset["spec"]}
