@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shlex
 import subprocess
 from contextlib import suppress
@@ -66,11 +67,9 @@ def test_without_fix_it_only_reads_and_prints_commands_that_work(space, plant):
     assert done.exit_code == 1 and {call.method for call in calls} == {"GET"}
     assert "orphaned-claim: 2 findings, 2Gi of storage" in done.stdout and "4 findings from 10 checks" in done.stdout
     assert r"\x1b[2J[red]boom\nforged" in done.stdout and "\x1b" not in done.stdout
-    for line in {
-        line.removeprefix("    fix: unstuck ")
-        for line in done.stdout.splitlines()
-        if line.startswith("    fix: unstuck ")
-    }:
+    fixes = set(re.findall(r"^    fix: unstuck (.*)", done.stdout, re.MULTILINE))
+    assert fixes
+    for line in fixes:
         assert space.unstuck(*shlex.split(line)).exit_code == 0
     assert outcomes(space.audit("--after=0s")) == {"worker-a": "reported"}
 

@@ -119,7 +119,7 @@ def test_it_notices_a_silent_watch_and_meanwhile_lists_nothing(space, quick):
     quick.relay.after = calls.append
     quick.relay.silence_watches()
     assert fixes_a_lock(space, "silent")
-    assert not [call for call in calls if call.path.endswith(("/pods", "/statefulsets", "/secrets"))]
+    assert calls and not [call for call in calls if call.path.endswith(("/pods", "/statefulsets", "/secrets"))]
 
 
 def test_a_crd_that_is_installed_later_is_picked_up(space, quick):

@@ -151,12 +151,14 @@ def test_an_admitted_change_ends_as_asked(space, running, case):
     assert running.webhook.metric("unstuck_admissions_total", change=change, verdict="rewrite") > counted
     assert space.kubectl("diff", manifest=after).stdout == ""
     assert not differences.between(live, after) and annotations.ACCEPT not in annotations_of(live)
-    assert claims.items() <= space.claims().items()
+    assert claims.items() <= space.claims().items() and (claims or not claims_hold)
     assert all(contains(space.api.get(CLAIM, space.name, name), claims_hold) for name in claims)
     assert space.pods() == pods if pods_kept else not pods.items() & space.pods().items()
     assert max(down, default=0) == (0 if pods_kept else 1)
     templates = {one["metadata"]["name"] for one in after["spec"].get("volumeClaimTemplates", ())}
-    for pod in space.api.select(POD, space.name):
+    standing = space.api.select(POD, space.name)
+    assert len(standing) == len(pods) == after["spec"]["replicas"]
+    for pod in standing:
         assert pod["spec"]["subdomain"] == after["spec"]["serviceName"]
         assert {one["name"] for one in pod["spec"].get("volumes", ()) if "persistentVolumeClaim" in one} == templates
     space.event("ChangeApplied")

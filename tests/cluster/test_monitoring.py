@@ -55,6 +55,7 @@ def test_prometheus_fires_for_a_staged_finding_and_clears_after_the_fix(space, p
 
         panels = json.loads((CHART / "files" / "dashboard.json").read_text())["panels"]
         expressions = [target["expr"] for panel in panels for target in panel["targets"]]
+        assert any("unstuck_" in expression for expression in expressions)
         for expression in (*expressions, *(rule["expr"] for group in rules["groups"] for rule in group["rules"])):
             query(expression)
             assert all(query(metric) for metric in re.findall(r"unstuck_\w+", expression)), expression

@@ -189,7 +189,7 @@ class Space:
 def assert_whole(space, manifest, claims):
     live = space.finished()
     assert not differences.between(live, manifest) and deletes_claims(live)
-    assert claims.items() <= space.claims().items()
+    assert claims and claims.items() <= space.claims().items()
     for name in claims:
         assert [owner["uid"] for owner in owners_of(space.api.get(CLAIM, space.name, name))] == [uid_of(live)]
 
