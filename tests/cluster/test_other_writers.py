@@ -126,6 +126,15 @@ ACCEPTING = {"annotations": {annotations.ACCEPT: "restart-pods"}}
 WAL, LABELLED = db(claim(), claim("wal")), claim(labels={"tier": "gold"})
 
 
+def start_with_their_set_to_come(space, plant, accept, theirs):
+    plant.run(relayed=True)
+    space.start(db())
+    if accept:
+        space.accept(accept)
+    plant.relay.before = once(lambda call: is_on_set(call, "POST"), lambda: space.apply(theirs))
+    return space.pods()
+
+
 @pytest.mark.parametrize(
     ("accept", "admitted", "theirs", "says"),
     [
@@ -137,12 +146,7 @@ WAL, LABELLED = db(claim(), claim("wal")), claim(labels={"tier": "gold"})
     ids=["one-more-label", "another-claim", "service-name", "their-own-acceptance"],
 )
 def test_pods_are_replaced_as_accepted_whoever_created_the_set(space, plant, accept, admitted, theirs, says):
-    plant.run(relayed=True)
-    space.start(db())
-    pods = space.pods()
-    if accept:
-        space.accept(accept)
-    plant.relay.before = once(lambda call: is_on_set(call, "POST"), lambda: space.apply(theirs))
+    pods = start_with_their_set_to_come(space, plant, accept, theirs)
     with space.counting_down_pods() as down:
         space.apply(admitted)
         space.event(*says)
@@ -157,12 +161,7 @@ def test_pods_are_replaced_as_accepted_whoever_created_the_set(space, plant, acc
     ids=["no-acceptance", "data-left-behind"],
 )
 def test_no_pod_is_deleted_for_their_set_beyond_what_was_accepted(space, plant, accept, admitted, theirs):
-    plant.run(relayed=True)
-    space.start(db())
-    pods = space.pods()
-    if accept:
-        space.accept(accept)
-    plant.relay.before = once(lambda call: is_on_set(call, "POST"), lambda: space.apply(theirs))
+    pods = start_with_their_set_to_come(space, plant, accept, theirs)
     space.apply(admitted)
     space.event("ChangeDropped", "theirs stands", "may not match it in", "[wal]")
     assert space.finished() and space.pods() == pods

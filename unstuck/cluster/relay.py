@@ -69,13 +69,14 @@ class Relay:
         headers = self._headers | {name: request.headers[name] for name in _FORWARDED if name in request.headers}
         with suppress(aiohttp.ClientError, ConnectionError):
             async with self._api.kube.session.request(
-                call.method, self._upstream + request.raw_path, headers=headers, data=body
+                call.method, self._upstream + request.raw_path, headers=headers, data=body or None
             ) as answer:
                 if "watch" in call.query:
                     return await self._stream(request, answer)
                 data = await answer.read()
                 await asyncio.to_thread(self.after, call)
-                return web.Response(status=answer.status, body=data, content_type=answer.content_type)
+                kind = {"Content-Type": answer.headers.get("Content-Type", "")}  # discovery says its form in here
+                return web.Response(status=answer.status, body=data, headers=kind)
         return web.Response(status=502)
 
     async def _stream(self, request: web.BaseRequest, answer: aiohttp.ClientResponse) -> web.StreamResponse:
