@@ -13,7 +13,7 @@ _SHORTEST_LIFETIME = 10
 @click.command("webhook")
 @options.own_namespace
 @click.option(
-    "--listen", metavar="H:P", required=True, callback=options.ADDRESS, help="For /mutate and /validate, over TLS."
+    "--listen", metavar="H:P", required=True, callback=options.ADDRESS, help="For admission reviews, over TLS."
 )
 @options.metrics_listen
 @options.own_name
