@@ -2,8 +2,10 @@
 
 import pytest
 
+from auditor.changes import procedure
 from tests.support.objects import LONG_AGO, obj, soon
 from tests.support.sets import db, sized
+from tests.support.space import repeatedly
 from tests.support.staging import frozen
 from unstuck_core.kube.resources import CLAIM
 from unstuck_core.objects import uid_of
@@ -42,3 +44,16 @@ def test_a_growth_that_the_storage_has_not_finished(space, running, case):
         space.apply(sized("2Gi", replicas=1))
         assert space.event("data-db-0 has 1Gi").startswith(reason)
     assert space.event("ChangeApplied")
+
+
+def test_any_wait_that_lasts_is_blocked_in_the_end(space, running, monkeypatch):
+    space.start(db(replicas=1))
+    space.kubectl("annotate", "pvc", "data-db-0", "stand-in/resize=Resizing")
+    space.apply(sized("2Gi", replicas=1))
+    space.event("ChangeWaiting", "Resizing")
+    running.stop_auditor()
+    monkeypatch.setattr(procedure, "_BLOCKED_SECONDS", 0)
+    with repeatedly(lambda: space.unstuck("resume", "--timeout=4s")):
+        assert space.event("ChangeBlocked", "Resizing")
+    space.kubectl("annotate", "pvc", "data-db-0", "stand-in/resize-")
+    assert space.unstuck("resume").exit_code == 0
