@@ -82,8 +82,11 @@ async def put_back(kube: Kube, book: Book, journal: Journal, live: Json) -> None
     entries = entries_of(live)
     if journal.policy and field_owners.US in managed_fields.owners(entries, WHEN_DELETED):
         entries = field_owners.once_restored(entries, journal.policy)
-    await field_owners.replace_ours(kube, live, entries)
+    live = await field_owners.replace_ours(kube, live, entries)
     if deletes_claims(live) and journal.claim_owners:
+        # The controller ties the lowest pod's claims first. If that write conflicts with ours, its retry takes a pod
+        # that lacks an added claim for one that has it. It then rolls the highest pod, which it cannot create again.
+        await wait_until_observed(kube, live)
         query = Query(CLAIM, namespace_of(live), metadata_only=True)
         for claim in await kube.select(query, lambda claim: uid_of(claim) in journal.claim_owners):
             owners, tie = owners_of(claim), {**journal.claim_owners[uid_of(claim)], "uid": uid_of(live)}

@@ -11,7 +11,7 @@ from tests.support.staging import frozen, is_journal_write, once
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.kube.resources import CLAIM, NAMESPACE, POD, STATEFUL_SET
-from unstuck_core.objects import is_deleting, uid_of
+from unstuck_core.objects import is_deleting, owners_of, uid_of
 from unstuck_core.sets import differences
 from unstuck_core.sets.statefulset import deletes_claims, requested_size
 
@@ -130,6 +130,25 @@ def test_an_added_claim_waits_for_the_roll_that_is_under_way(space, running, pol
         space.settle()
     assert max(down) == 1 and len(space.claims()) == 6
     assert not [one for one in space.events() if "ChangeBlocked" in one]
+
+
+def test_claims_are_tied_again_only_after_the_controller_has_seen_the_policy(space, plant):
+    plant.run(relayed=True)
+    uid, claims = uid_of(space.start(db(**DELETING))), space.claims()
+    after, controllers = db(claim(), claim("wal"), **DELETING), space.cluster.controllers.child
+    space.accept("restart-pods")
+    plant.relay.before = once(
+        lambda call: is_on_set(call, "PATCH") and uid_of(space.live()) != uid,
+        lambda: controllers.send_signal(signal.SIGSTOP),
+    )
+    try:
+        space.apply(after)
+        wait_for(lambda: uid_of(live := space.live()) != uid and deletes_claims(live), "the policy to be back")
+        wait_for(lambda: "has not caught up" in space.journal().waiting, "the auditor to wait")
+        assert [owners_of(one) for one in space.api.select(CLAIM, space.name)] == [[]] * len(space.claims())
+    finally:
+        controllers.send_signal(signal.SIGCONT)
+    assert_whole(space, after, claims)
 
 
 def test_a_claim_that_a_scale_up_has_just_made_does_not_block_a_growth(space, running):
