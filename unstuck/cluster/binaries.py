@@ -16,7 +16,7 @@ _SERVER = (f"kubernetes-server {KUBERNETES}.*", f"kubernetes-client {KUBERNETES}
 _PROGRAMS = {
     **{
         name: (f"kubernetes-{KUBERNETES}", name, _SERVER)
-        for name in ("kube-apiserver", "kube-controller-manager", "kubectl")
+        for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl")
     },
     "etcd": ("etcd", "etcd", ("etcd",)),
     "helm": ("helm-4", "helm", ("kubernetes-helm 4.2.*",)),
@@ -28,12 +28,16 @@ _WHOLE = ".installed"  # written last, so that an interrupted install is done ag
 _OTHERWISE = "Or put the programs in a folder, and name it in UNSTUCK_BIN_DIR."
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kube-unstuck")
+
+
 def find(program: str, progress: Callable[[str], None] = lambda _: None) -> Path:
     if folder := os.environ.get("UNSTUCK_BIN_DIR"):
         if not shutil.which(program, path=folder):
             raise UnstuckError(f"UNSTUCK_BIN_DIR is {folder}, which holds no program called {program}")
         return Path(folder, program).absolute()
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kube-unstuck")
+    cache = cache_folder()
     environment, name, packages = _PROGRAMS[program]
     if not _is_installed(cache, environment):
         progress(f"Downloading {', '.join(packages)} from conda-forge into {cache} (only this once)")

@@ -21,6 +21,9 @@ from unstuck_core.kube.client import KubeError
 from unstuck_core.kube.resources import NODE
 
 Arguments = Sequence[str | Path]
+PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kubectl", "etcd", "helm")
+_LOOPBACK = "127.0.0.1"
+_NO_PROXY = ("NO_PROXY", "no_proxy")
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -30,11 +33,12 @@ _AUDIT_POLICY = {
 
 
 class Cluster:
-    def __init__(self, folder: Path, stack: ExitStack) -> None:
+    def __init__(self, folder: Path, stack: ExitStack, address: str, api_server_flags: Arguments) -> None:
         self.folder, self._stack = folder, stack
+        self._address, self._api_server_flags = address, api_server_flags
         self.audit_log = folder / "audit.log"
         self._port, self._etcd_port, self._peer_port = free_ports(3)
-        self.server = f"https://127.0.0.1:{self._port}"
+        self.server = f"https://{address}:{self._port}"
         self._token = secrets.token_hex(16)
         self.kubeconfig = self.kubeconfig_for("admin", self._token)
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(("HELM_", "KUBE", "ETCD_"))}
@@ -42,7 +46,7 @@ class Cluster:
             key: str(folder / "home")
             for key in ("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME")
         }
-        direct = dict.fromkeys(("NO_PROXY", "no_proxy"), "*")
+        direct = dict.fromkeys(_NO_PROXY, "*")
         self.env = {**inherited, **homes, **direct, "KUBECONFIG": str(self.kubeconfig)}
 
     def kubeconfig_for(self, user: str, token: str = "", server: str = "") -> Path:
@@ -93,6 +97,18 @@ class Cluster:
             raise UnstuckError(f"{program} {' '.join(map(str, arguments))} failed:\n{done.stdout}{done.stderr}".strip())
         return done
 
+    def attach(self, kubeconfig: Path, context: str) -> None:
+        """Start nothing, and send every request to the cluster of this context."""
+        view = ("config", "view", "--minify", "--flatten", f"--kubeconfig={kubeconfig}", f"--context={context}")
+        self.kubeconfig.write_text(self.run("kubectl", *view).stdout)
+        self.env |= {key: os.environ.get(key, "") for key in _NO_PROXY}
+        self._connect()
+        self.server = self.api.kube.credentials.server
+
+    def _connect(self) -> None:
+        self.api = Api(self.kubeconfig)
+        self._stack.callback(self.api.close)
+
     def start(self, stand_in: bool) -> None:
         key = ec.generate_private_key(ec.SECP256R1())
         pem = key.private_bytes(
@@ -113,14 +129,14 @@ class Cluster:
         ]
         self._etcd = self.spawn("etcd", [binaries.find("etcd"), *etcd])
         self.start_api_server()
-        self.api = Api(self.kubeconfig)
-        self._stack.callback(self.api.close)
+        self._connect()
         controllers = [
             f"--kubeconfig={self.kubeconfig}",
             "--leader-elect=false",
             "--secure-port=0",
             "--controllers=*,-node-lifecycle-controller",
             f"--flex-volume-plugin-dir={self.folder / 'flex'}",
+            f"--root-ca-file={self.folder / 'apiserver.crt'}",
             "--kube-api-qps=200",
             "--kube-api-burst=300",
         ]
@@ -139,8 +155,8 @@ class Cluster:
             f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
             f"--cert-dir={self.folder}",
             f"--secure-port={self._port}",
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
+            f"--bind-address={self._address}",
+            f"--advertise-address={self._address}",
             "--endpoint-reconciler-type=none",
             "--authorization-mode=RBAC",
             # A ClusterIP is then a loopback address, which a local process can listen on.
@@ -151,6 +167,7 @@ class Cluster:
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--audit-policy-file={self.folder / 'audit.json'}",
             f"--audit-log-path={self.audit_log}",
+            *self._api_server_flags,  # last, so that they override the ones above
         ]
         self.api_server = self.spawn("kube-apiserver", [binaries.find("kube-apiserver"), *arguments])
 
@@ -172,11 +189,31 @@ class Cluster:
 
 
 @contextmanager
-def running(progress: Callable[[str], None] = lambda _: None, *, stand_in: bool = True) -> Iterator[Cluster]:
-    for program in ("kube-apiserver", "kube-controller-manager", "kubectl", "etcd", "helm"):
+def _not_started(address: str = _LOOPBACK, api_server_flags: Arguments = ()) -> Iterator[Cluster]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kube-unstuck-")))
+        yield Cluster(folder, stack, address, api_server_flags)
+
+
+@contextmanager
+def running(
+    progress: Callable[[str], None] = lambda _: None,
+    *,
+    stand_in: bool = True,
+    address: str = _LOOPBACK,
+    api_server_flags: Arguments = (),
+) -> Iterator[Cluster]:
+    for program in PROGRAMS:
         binaries.find(program, progress)
     progress("Starting etcd, kube-apiserver and kube-controller-manager")
-    with ExitStack() as stack:
-        cluster = Cluster(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kube-unstuck-"))), stack)
+    with _not_started(address, api_server_flags) as cluster:
         cluster.start(stand_in)
+        yield cluster
+
+
+@contextmanager
+def existing(kubeconfig: Path, context: str) -> Iterator[Cluster]:
+    """A cluster that is running already. An empty context stands for the file's current one."""
+    with _not_started() as cluster:
+        cluster.attach(kubeconfig, context)
         yield cluster
