@@ -15,6 +15,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, disable_creat
 from unstuck_core.errors import UnstuckError
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+_LAST_CALL_SECONDS = 1
 _DRAIN_SECONDS = 10
 
 
@@ -36,8 +37,20 @@ def new_registry() -> CollectorRegistry:
 
 @asynccontextmanager
 async def listening(address: Address, handler: Handler, tls: ssl.SSLContext | None = None) -> AsyncIterator[None]:
-    """Serve for the length of the block, then finish the requests that are under way."""
-    server = web.Server(handler, access_log=None, auto_decompress=False)
+    """Serve for the length of the block, then finish the requests that are under way.
+
+    The API server goes on using its open connections after a pod has left the Service, and does not send a request
+    again if the connection closes under it. So for a moment we still answer on those, and ask it to close them itself.
+    """
+    stopping = False
+
+    async def handle(request: web.BaseRequest) -> web.StreamResponse:
+        response = await handler(request)
+        if stopping:
+            response.force_close()
+        return response
+
+    server = web.Server(handle, access_log=None, auto_decompress=False)
     runner = web.ServerRunner(server, shutdown_timeout=_DRAIN_SECONDS)
     await runner.setup()
     try:
@@ -48,6 +61,13 @@ async def listening(address: Address, handler: Handler, tls: ssl.SSLContext | No
             raise UnstuckError(f"cannot listen on {address}: {cause}") from None
         yield
     finally:
+        stopping = True
+        for site in runner.sites:
+            await site.stop()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_CALL_SECONDS):
+                while server.connections:
+                    await asyncio.sleep(0.02)
         await runner.cleanup()
 
 
