@@ -5,13 +5,16 @@ BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 LOCK := $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: demo test lint bench image lock schema
+.PHONY: demo test test-node lint bench image lock schema
 
 demo: .venv/.ready
 	@$(BIN)/unstuck demo $(ARGS)
 
 test: .venv/.ready
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+
+test-node: .venv/.ready
+	$(BIN)/python -m tests.node $(ARGS)
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

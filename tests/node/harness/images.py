@@ -1,0 +1,115 @@
+"""Building the node's images with no registry and no Docker engine.
+
+mmdebstrap makes two Debian roots, which are kept: one with PostgreSQL, and one with Python that takes the name of the
+Dockerfile's base image. buildah then runs the Dockerfile as it is, every time, and reuses the layers that still hold.
+"""
+
+import ast
+import configparser
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import ssl
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.node.harness import isolation, packages
+from tests.node.harness.commands import run
+from unstuck.cluster import binaries
+
+PRODUCT, POSTGRES, SANDBOX = (f"localhost/{name}:test" for name in ("kube-unstuck", "postgres", "sandbox"))
+ARCHIVES = isolation.SCRATCH / "images"
+_CHECKOUT = Path(__file__).parents[3]
+_STORE = binaries.cache_folder() / "node" / "images"
+_PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host", "proxy", "timeout", "default-timeout", "cert")
+_SLIM = (
+    "--variant=essential",
+    "--dpkgopt=force-unsafe-io",
+    *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "locale")),
+    '--customize-hook=rm -f "$1"/etc/apt/apt.conf.d/99mmdebstrap "$1"/etc/apt/sources.list',
+)
+_PYTHON = ("--include=python3-venv,python-is-python3",)
+# As in the official image: the UID is 999, the programs are on the PATH, and no database exists yet.
+_POSTGRES = (
+    "--include=postgresql,passwd",
+    """--essential-hook=echo 'postgres:x:999:999::/var/lib/postgresql:/bin/sh' >> "$1"/etc/passwd""",
+    """--essential-hook=echo 'postgres:x:999:' >> "$1"/etc/group""",
+    """--customize-hook=rm -r "$1"/var/lib/postgresql/*""",
+    """--customize-hook=chroot "$1" sh -c 'ln -s /usr/lib/postgresql/*/bin/* /usr/local/bin'""",
+)
+
+
+def _buildah(*arguments):
+    return run(
+        "buildah", f"--root={_STORE}", f"--runroot={isolation.SCRATCH}/buildah", "--storage-driver=overlay", *arguments
+    ).strip()
+
+
+def _debian(recipe, sources):
+    """Gives the name of an image that is made once for each recipe and set of mirrors."""
+    name = "localhost/debian:" + hashlib.sha256(repr((_SLIM, recipe, sources)).encode()).hexdigest()[:12]
+    if name in _buildah("images", "--format={{.Name}}:{{.Tag}}").split():
+        return name
+    print(f"Making a Debian image with {recipe[0].removeprefix('--include=')} (only this once)")
+    container = _buildah("from", "scratch")
+    settings = [f"--aptopt={line}" for line in packages.download_settings()]
+    suite = sources[0].split()[2]
+    with tempfile.TemporaryDirectory() as root:
+        Path(root).chmod(0o755)
+        run("mmdebstrap", "--mode=root", *_SLIM, *recipe, *settings, suite, root, *sources)
+        _buildah("add", container, root, "/")
+    _buildah("config", "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin", "--cmd=sleep infinity", container)
+    _buildah("commit", "--rm", container, name)
+    return name
+
+
+def _pip_mounts():
+    """How the machine's pip reaches its index. The files are mounted for the build, and stay out of the image."""
+    python = shutil.which("python3", path=Path(sys.base_prefix, "bin"))
+    listed = subprocess.run([python, "-m", "pip", "config", "list"], capture_output=True, text=True).stdout
+    # The environment overrides the files, and is listed before them.
+    found = {key: ast.literal_eval(value) for key, value in reversed(re.findall(r"(?m)^\S+?\.([\w-]+)=(.*)$", listed))}
+    settings = {key: found[key] for key in _PIP_SETTINGS if key in found}
+    mounts = {"/etc/pip.conf": isolation.SCRATCH / "pip.conf"}
+    if authorities := settings.get("cert") or ssl.get_default_verify_paths().cafile:
+        settings["cert"] = "/etc/pip-ca.crt"
+        mounts[settings["cert"]] = authorities
+    config = configparser.RawConfigParser()
+    config["global"] = settings
+    with mounts["/etc/pip.conf"].open("w") as file:
+        config.write(file)
+    return [f"--volume={source}:{target}:ro" for target, source in mounts.items()]
+
+
+def _build_product(python):
+    bases = set(re.findall(r"(?m)^FROM (\S+)", (_CHECKOUT / "Dockerfile").read_text()))
+    _buildah("tag", python, SANDBOX, *(f"docker.io/library/{base}" for base in bases))
+    print("Building the Dockerfile")
+    build = ("build", "--layers", "--isolation=chroot", "--pull-never", *_pip_mounts())
+    # The first stage gets a name too, or its layers would be pruned with those of older builds.
+    _buildah(*build, "--target=build", f"--tag={PRODUCT}-build", _CHECKOUT)
+    _buildah(*build, f"--tag={PRODUCT}", _CHECKOUT)
+
+
+def build(sources):
+    """Leaves an archive of each image in ARCHIVES."""
+    ARCHIVES.mkdir()
+    settings = isolation.SCRATCH / "containers.conf"  # or buildah leaves a lock file in /etc/cni
+    settings.write_text(f'[network]\nnetwork_config_dir = "{isolation.SCRATCH}/networks"\n')
+    os.environ["CONTAINERS_CONF"] = str(settings)
+    _STORE.mkdir(parents=True, exist_ok=True)
+    with _STORE.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _buildah("rm", "--all")  # what an interrupted build left
+        with ThreadPoolExecutor() as pool:
+            postgres = pool.submit(_debian, _POSTGRES, sources)
+            _build_product(_debian(_PYTHON, sources))
+        _buildah("tag", postgres.result(), POSTGRES)
+        _buildah("rmi", "--prune")
+        for number, image in enumerate((PRODUCT, POSTGRES, SANDBOX)):
+            _buildah("push", "--disable-compression", image, f"docker-archive:{ARCHIVES}/{number}.tar:{image}")

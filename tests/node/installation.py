@@ -1,0 +1,93 @@
+"""kube-unstuck as the tests install it: by Helm, from the real image, in a namespace at the `restricted` level.
+
+The cluster may be somebody's own. So this refuses to run beside another installation, and the one that it makes
+leaves alone every namespace that was there before it.
+"""
+
+import secrets
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.objects import obj
+from unstuck.cluster.processes import wait_for
+from unstuck.cluster.release import Release
+from unstuck_core.config import Checks
+from unstuck_core.installation import DEFAULT_NAME
+from unstuck_core.kube.resources import LEASE, NAMESPACE, POD
+from unstuck_core.objects import condition_of, is_deleting, name_of, text_at
+
+NAME = DEFAULT_NAME
+PATIENCE_SECONDS = 180
+_RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
+_RUN_LABEL = "test.kube-unstuck.io/run"
+_OURS = "app.kubernetes.io/name=kube-unstuck"
+CLUSTER_WIDE = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings"
+
+
+def eventually(condition, what):
+    return wait_for(condition, what, PATIENCE_SECONDS)
+
+
+def is_ready(pod):
+    return not is_deleting(pod) and condition_of(pod, "Ready").get("status") == "True"
+
+
+class Installed:
+    def __init__(self, cluster, image):
+        self.cluster, self.api = cluster, cluster.api
+        self.prefix = f"unstuck-test-{secrets.token_hex(3)}"
+        self.orphans_namespace = f"{self.prefix}-orphans"  # the only one in which claims are set aside
+        checks = {field.alias: {"namespaces": [f"{self.prefix}-*"]} for field in Checks.model_fields.values()}
+        checks["orphaned-claim"] = {"mode": "fix", "after": "0s", "namespaces": [self.orphans_namespace]}
+        repository, _, tag = image.rpartition(":")
+        self._values = {
+            "image": {"repository": repository, "tag": tag},
+            "service": {},  # the chart's own port, which only a kube-proxy makes work
+            "config": {"excludeNamespaces": list(map(name_of, self.api.select(NAMESPACE))), "checks": checks},
+        }
+
+    def kubectl(self, *arguments, **more):
+        return self.cluster.run("kubectl", "-n", NAME, *arguments, **more)
+
+    def create_namespace(self, name):
+        self.api.create(obj("v1", NAMESPACE.kind, name, _RESTRICTED | {_RUN_LABEL: self.prefix}))
+
+    def pods(self):
+        return self.api.select(POD, NAME, _OURS)
+
+    def leader(self):
+        """The name of the pod that holds the Lease, or an empty text."""
+        return text_at(self.api.get(LEASE, NAME, NAME), "spec", "holderIdentity").partition("_")[0]
+
+    def deploy(self):
+        """Install or upgrade with Helm. Returns when every earlier pod has gone, and one of the new ones leads."""
+        earlier = set(map(name_of, self.pods()))
+        Release(self.cluster).install(self._values | {"podAnnotations": {"rollout": secrets.token_hex(4)}})
+        self.kubectl("rollout", "status", f"deployment/{NAME}", f"--timeout={PATIENCE_SECONDS}s")
+        eventually(lambda: earlier.isdisjoint(map(name_of, self.pods())), "the earlier pods to go")
+        eventually(lambda: self.leader() in map(name_of, self.pods()), "a new pod to lead")
+
+
+def _refuse_another(cluster):
+    found = cluster.run("kubectl", "get", CLUSTER_WIDE, "--selector", _OURS, "-o=name").stdout.split()
+    if cluster.api.get(NAMESPACE, "", NAME):
+        found.insert(0, f"namespace/{NAME}")
+    if found:
+        pytest.exit(
+            f"the cluster at {cluster.server} already has kube-unstuck, which the tests will not touch: "
+            f"{', '.join(found)}. Use another cluster, or uninstall it and delete its namespace.",
+            pytest.ExitCode.USAGE_ERROR,
+        )
+
+
+@contextmanager
+def installed(cluster, image):
+    _refuse_another(cluster)
+    made = Installed(cluster, image)
+    made.create_namespace(NAME)  # of two runs that start together, the second fails here, with nothing to remove
+    try:
+        yield made
+    finally:
+        cluster.run("helm", "uninstall", NAME, "-n", NAME, "--ignore-not-found")
+        cluster.run("kubectl", "delete", "namespaces", f"--selector={_RUN_LABEL}={made.prefix}")
