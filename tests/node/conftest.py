@@ -1,0 +1,84 @@
+import itertools
+import signal
+
+import pytest
+
+from tests.node import installation, options
+from tests.node.database import Database
+from tests.node.installation import eventually
+from tests.support.space import Space
+from unstuck.cluster import control_plane
+from unstuck.cluster.api import SERVICE_ACCOUNT
+from unstuck_core.errors import UnstuckError
+from unstuck_core.kube.client import unless
+from unstuck_core.kube.resources import VOLUME
+from unstuck_core.objects import dig, name_of
+
+_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session")
+def cluster(pytestconfig):
+    if not pytestconfig.pluginmanager.has_plugin(options.__name__):
+        pytest.exit("the node tests need a cluster: run them with make test-node", pytest.ExitCode.USAGE_ERROR)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as for Ctrl-C, the fixtures then clean up
+    with control_plane.existing(pytestconfig.getoption("kubeconfig"), pytestconfig.getoption("context")) as found:
+        yield found
+
+
+@pytest.fixture(scope="session")
+def _installed(cluster, pytestconfig):
+    with installation.installed(cluster, pytestconfig.getoption("image")) as made:
+        try:
+            made.deploy()
+        except UnstuckError:
+            print(made.kubectl("get", "pods,events").stdout)
+            raise
+        yield made
+
+
+@pytest.fixture
+def installed(_installed):
+    """A failing test shows what the daemons have logged."""
+    yield _installed
+    for pod in _installed.pods():
+        logged = _installed.kubectl("logs", name_of(pod), "--all-containers", "--prefix").stdout
+        print(logged[-4000:])
+        assert not [line for line in logged.splitlines() if '"level":"error"' in line or "Traceback" in line]
+
+
+@pytest.fixture
+def namespace(installed):
+    return f"{installed.prefix}-{next(_numbers)}"
+
+
+@pytest.fixture
+def space(cluster, installed, namespace, tmp_path):
+    """A failing test shows the pods, claims and Events of its namespace."""
+    installed.create_namespace(namespace)
+    space = Space(cluster, namespace, tmp_path)
+    try:
+        eventually(lambda: cluster.api.get(SERVICE_ACCOUNT, namespace, "default"), "the default ServiceAccount")
+        yield space
+        print(space.kubectl("get", "pods,pvc,events").stdout)
+    finally:
+        # A namespace is slow to empty itself, so only the end of the session waits for it to go.
+        cluster.run("kubectl", "delete", "namespace", namespace, "--wait=false")
+        space.kubectl("delete", "statefulsets,pods,pvc", "--all", "--wait=false")
+        eventually(lambda: not _give_up_volumes(cluster.api, namespace), f"the volumes of {namespace} to be deleted")
+
+
+def _give_up_volumes(api, namespace):
+    """Gives those that are left. A volume that was set aside, or is of a class that retains, would stay for good."""
+    left = [volume for volume in api.select(VOLUME) if dig(volume, "spec", "claimRef", "namespace") == namespace]
+    for volume in left:
+        with unless(404):
+            api.patch(VOLUME, "", name_of(volume), {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
+    return left
+
+
+@pytest.fixture
+def database(space, pytestconfig):
+    database = Database(space, pytestconfig.getoption("postgres_image"), pytestconfig.getoption("storage_class"))
+    database.start()
+    return database

@@ -1,0 +1,126 @@
+"""PostgreSQL as a StatefulSet, and a client in the cluster that writes to it and records each acknowledged row.
+
+The two replicas are independent databases, so a lost volume cannot be hidden by replication. A replica that starts on
+an empty volume makes a new database, as the official image does: its earlier rows are then missing.
+"""
+
+from tests.node.installation import PATIENCE_SECONDS, eventually, is_ready
+from tests.support.objects import obj
+from tests.support.sets import claim, db
+from unstuck_core.kube.resources import POD
+
+REPLICAS = ("db-0", "db-1")
+LABELS = {"app": "db"}
+_UID = 999
+_POD_SECURITY = {
+    "runAsNonRoot": True,
+    "runAsUser": _UID,
+    "runAsGroup": _UID,
+    "fsGroup": _UID,
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+_SERVER = """
+if [ ! -d /data/db ]; then
+  rm -rf /data/new
+  initdb --auth=trust --pgdata=/data/new
+  echo 'host all all all trust' >> /data/new/pg_hba.conf
+  echo 'create table written (id integer primary key)' | postgres --single -D /data/new postgres
+  mv /data/new /data/db
+fi
+chmod 700 /data/db
+exec postgres -D /data/db -c listen_addresses='*' -c unix_socket_directories=/tmp
+"""
+# A number is printed only after its commit was acknowledged, and is never used again. The pause leaves a small machine
+# some time for the cluster.
+_WRITER = """
+for id in $(seq 20000); do
+  psql --quiet --host="$1" --command="insert into written values ($id)" 2>/dev/null && echo "$id"
+  sleep 0.05
+done
+"""
+_NEW_ROWS = 20
+
+
+class Database:
+    def __init__(self, space, image, storage_class):
+        self.space, self._image, self._storage_class = space, image, storage_class
+
+    def _container(self, name, script, *arguments, **more):
+        return {
+            "name": name,
+            "image": self._image,
+            "command": ["sh", "-ec", script, name, *arguments],
+            "env": [{"name": "PGCONNECT_TIMEOUT", "value": "2"}],
+            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+            **more,
+        }
+
+    def manifest(self, sizes=None, labels=LABELS, **pod):
+        """`sizes` names the claims. Each is mounted at /<name>."""
+        sizes = sizes or {"data": "1Gi"}
+        claims = [claim(name, size, storageClassName=self._storage_class) for name, size in sizes.items()]
+        manifest = db(*claims, labels=labels, replicas=len(REPLICAS))
+        template = manifest["spec"]["template"]
+        server = self._container(
+            "db",
+            _SERVER,
+            volumeMounts=template["spec"]["containers"][0]["volumeMounts"],
+            readinessProbe={
+                "exec": {"command": ["pg_isready", "-h", "/tmp"]},
+                "periodSeconds": 1,
+                "timeoutSeconds": 10,
+            },
+        )
+        template["spec"] = {"containers": [server], "securityContext": _POD_SECURITY, **pod}
+        return manifest
+
+    def start(self):
+        writers = []
+        for replica in REPLICAS:
+            spec = {
+                "selector": {"statefulset.kubernetes.io/pod-name": replica},
+                "ports": [{"port": 5432}],
+                "publishNotReadyAddresses": True,
+            }
+            address = self.space.create(obj("v1", "Service", replica, spec=spec))["spec"]["clusterIP"]
+            writers.append(self._container(replica, _WRITER, address))
+        self.space.apply(self.manifest())
+        pod = {"restartPolicy": "Never", "terminationGracePeriodSeconds": 0, "securityContext": _POD_SECURITY}
+        self.space.create(obj("v1", "Pod", "writer", spec={"containers": writers, **pod}))
+        self.settle()
+        eventually(lambda: is_ready(self.pod("writer")), "the writer to start")
+        self.wait_for_writes()
+
+    def settle(self):
+        """As a pipeline would wait. It fails if the change does."""
+        timeout = f"--timeout={PATIENCE_SECONDS}s"
+        self.space.cluster.run("unstuck", "status", "-n", self.space.name, "--wait", timeout)
+        self.space.kubectl("rollout", "status", "statefulset/db", timeout)
+
+    def pod(self, name):
+        return self.space.api.get(POD, self.space.name, name)
+
+    def execute(self, replica, *command):
+        return self.space.kubectl("exec", replica, "--", *command).stdout
+
+    def query(self, replica, sql):
+        return self.execute(replica, "psql", "--host=/tmp", "--no-align", "--tuples-only", "-c", sql).splitlines()
+
+    def acknowledged(self, replica):
+        return set(map(int, self.space.kubectl("logs", "writer", "--container", replica).stdout.split()))
+
+    def wait_for_writes(self):
+        goals = {replica: len(self.acknowledged(replica)) + _NEW_ROWS for replica in REPLICAS}
+        eventually(
+            lambda: all(len(self.acknowledged(replica)) >= goal for replica, goal in goals.items()),
+            "each replica to acknowledge more rows",
+        )
+
+    def assert_no_row_is_lost(self):
+        """Also that each replica still takes writes."""
+        self.wait_for_writes()
+        for replica in REPLICAS:
+            acknowledged = self.acknowledged(replica)
+            stored = set(map(int, self.query(replica, "select id from written")))
+            print(f"{replica}: {max(acknowledged)} rows sent, {len(acknowledged)} acknowledged, {len(stored)} stored")
+            assert not acknowledged - stored, f"{replica} has lost rows that it acknowledged"
