@@ -42,6 +42,7 @@ def test_a_growth_enlarges_the_file_system_under_a_running_database(space, datab
         assert before[replica] <= 1 << 30 < file_system(database, replica, "/data")[1]
     database.assert_no_row_is_lost()
     assert (space.pods(), space.claims(), started_at(database)) == (pods, claims, started)
+    assert not [event for event in space.events() if event.startswith("ChangeBlocked")]
 
 
 def test_a_selector_change_keeps_every_acknowledged_row(space, database):
