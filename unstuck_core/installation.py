@@ -23,6 +23,14 @@ class Installation:
 
 
 def is_held(lease: Json | None, now: float) -> bool:
+    return bool(text_at(lease, "spec", "holderIdentity")) and _is_fresh(lease, now)
+
+
+def is_changing_hands(lease: Json | None, now: float) -> bool:
+    return not text_at(lease, "spec", "holderIdentity") and _is_fresh(lease, now)
+
+
+def _is_fresh(lease: Json | None, now: float) -> bool:
     renewed = parse_time(dig(lease, "spec", "renewTime")) or 0
     seconds: int = dig(lease, "spec", "leaseDurationSeconds") or 0
-    return bool(text_at(lease, "spec", "holderIdentity")) and now < renewed + seconds
+    return now < renewed + seconds

@@ -1,5 +1,6 @@
 """Deciding against a live cluster: reading each fact when `decide` asks for it."""
 
+import asyncio
 import re
 import time
 from dataclasses import dataclass, replace
@@ -7,7 +8,7 @@ from typing import Any
 
 from unstuck_core.annotations import Mode, mode_of
 from unstuck_core.config import Config
-from unstuck_core.installation import Installation, is_held
+from unstuck_core.installation import Installation, is_changing_hands, is_held
 from unstuck_core.kube.client import Kube, KubeError, Query
 from unstuck_core.kube.resources import CLAIM, NAMESPACE, STATEFUL_SET, STORAGE_CLASS, Ref
 from unstuck_core.objects import Json, annotations_of, name_of, namespace_of, text_at
@@ -18,6 +19,7 @@ from unstuck_core.sets.statefulset import split_ordinal, templates_by_name
 
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _LAST_MINOR_WITH_FROZEN_HISTORY_LIMIT = 31
+_HANDOVER_LOOKS, _HANDOVER_POLL_SECONDS = 25, 0.2
 
 
 async def claims_of(kube: Kube, statefulset: Json, templates: list[str] | None = None) -> list[Json]:
@@ -54,12 +56,21 @@ class Inquiry:
             case "classes":
                 return _summary(await self.kube.select(Query(STORAGE_CLASS)))
             case "auditor_leads":
-                return is_held(await self.kube.get(self.installation.lease), time.time())
+                return await self._auditor_leads()
             case _:
                 return await self._create_error(needed.wanted or old)
 
     async def namespace_mode(self, namespace: str) -> Mode:
         return mode_of(await self.kube.get(Ref(NAMESPACE, "", namespace)))
+
+    async def _auditor_leads(self) -> bool:
+        """An auditor that stops gives up the Lease, and the other one takes it within a second. Wait for that."""
+        for _ in range(_HANDOVER_LOOKS):
+            lease = await self.kube.get(self.installation.lease)
+            if not is_changing_hands(lease, time.time()):
+                break
+            await asyncio.sleep(_HANDOVER_POLL_SECONDS)
+        return is_held(lease, time.time())
 
     async def _create_error(self, wanted: Json) -> str:
         try:
