@@ -3,6 +3,7 @@
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -102,24 +103,43 @@ def test_with_the_webhook_down_the_policy_and_its_owner_still_come_back(space, p
     assert "kube-unstuck" not in managers(live) and not deletes_claims(space.start(sized("2Gi"), SERVER_SIDE))
 
 
+@contextmanager
+def between_read_and_patch(space, manifest):
+    """The block runs after `kubectl apply` has read the set, and before its patch arrives."""
+    read, go_on = threading.Event(), threading.Event()
+    space.user("deployer", ("apps", "statefulsets", "get patch create delete"))
+    with Relay(space.cluster, space.api.token(space.name, "deployer")) as relay, ThreadPoolExecutor() as pool:
+        relay.before = once(lambda call: is_on_set(call, "PATCH"), lambda: (read.set(), go_on.wait(60)))
+        relayed = space.cluster.kubeconfig_for("relayed-kubectl", server=relay.url)
+        applying = pool.submit(space.apply, manifest, f"--kubeconfig={relayed}", "--validate=false")
+        wait_for(lambda: read.is_set() or (applying.done() and applying.result()), "kubectl to have read the set")
+        yield
+        go_on.set()
+        applying.result()
+
+
 @pytest.mark.oldest
 def test_an_apply_that_reads_the_old_set_and_patches_the_new_one_is_not_lost(space, plant):
     plant.run(auditor=False).pause()
-    space.start(db())
+    uid = uid_of(space.start(db()))
     space.apply(db(podManagementPolicy="Parallel"))
-    uid, back = uid_of(space.live()), db(podManagementPolicy="OrderedReady")
-    read, recreated = threading.Event(), threading.Event()
-    space.user("deployer", ("apps", "statefulsets", "get patch create delete"))
-    with Relay(space.cluster, space.api.token(space.name, "deployer")) as relay, ThreadPoolExecutor() as pool:
-        relay.before = once(lambda call: is_on_set(call, "PATCH"), lambda: (read.set(), recreated.wait(60)))
-        relayed = space.cluster.kubeconfig_for("relayed-kubectl", server=relay.url)
-        applying = pool.submit(space.apply, back, f"--kubeconfig={relayed}", "--validate=false")
-        wait_for(lambda: read.is_set() or (applying.done() and applying.result()), "kubectl to have read the set")
+    with between_read_and_patch(space, db(podManagementPolicy="OrderedReady")):
         plant.start_auditor()
         assert uid_of(space.finished()) != uid
-        recreated.set()
-        applying.result()
     assert space.settle()["spec"]["podManagementPolicy"] == "OrderedReady"
+
+
+@pytest.mark.oldest
+def test_an_apply_of_retain_that_reads_the_set_before_delete_is_put_back_is_not_lost(space, plant):
+    plant.run(relayed=True)
+    space.start(db(**DELETING))
+    plant.relay.after = once(lambda call: is_on_set(call, "POST"), plant.auditor.process.kill)
+    space.apply(sized("2Gi", **DELETING))
+    wait_for(plant.auditor.process.child.poll, "the new set to stand")
+    with between_read_and_patch(space, sized("2Gi", persistentVolumeClaimRetentionPolicy={"whenDeleted": "Retain"})):
+        plant.start_auditor()
+        assert deletes_claims(space.finished())
+    assert not deletes_claims(space.settle())
 
 
 ACCEPTING = {"annotations": {annotations.ACCEPT: "restart-pods"}}

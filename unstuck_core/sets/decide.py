@@ -17,6 +17,7 @@ from unstuck_core.objects import (
     namespace_of,
     parse_time,
     with_annotation,
+    with_value,
 )
 from unstuck_core.sets import differences, managed_fields, messages, repeats, stale_patches, statefulset, table, wish
 from unstuck_core.sets.differences import Change, Difference
@@ -67,6 +68,10 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
     if stale_patches.is_stale(old, new, request.field_manager, now):
         message = f"{messages.title(old)}: it was recreated after this apply had read it. Apply again."
         return Decision(Verdict.REFUSE, message=message, status=409)
+    if stale_patches.has_missed_retain(old, new, request.field_manager):
+        retaining = with_value(new, statefulset.WHEN_DELETED, "Retain")
+        decision = decide(old, retaining, facts, config, now, request)
+        return replace(decision, admitted=decision.admitted or retaining)
     try:
         earlier = stored.pending_of(old)
     except NewerFormat:

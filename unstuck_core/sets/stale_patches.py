@@ -1,4 +1,4 @@
-"""Noticing a `kubectl apply` that read the old set and writes to the new one.
+"""Noticing a `kubectl apply` that read the set before a write of the auditor, and patches it afterwards.
 
 Its patch has no precondition, and leaves out whatever the old set already had. So a manifest that takes a pending
 change back would be accepted and change nothing. But kubectl removes each key that the last-applied annotation has and
@@ -9,8 +9,9 @@ the manifest has not. While a change is pending, that annotation therefore lists
 import re
 
 from unstuck_core import annotations
-from unstuck_core.objects import Json, annotations_of, dig, parse_time, with_annotation
-from unstuck_core.sets.managed_fields import LAST_APPLIED
+from unstuck_core.objects import Json, annotations_of, canonical, dig, parse_time, text_at, with_annotation
+from unstuck_core.sets.managed_fields import LAST_APPLIED, last_applied
+from unstuck_core.sets.statefulset import WHEN_DELETED, deletes_claims
 
 _KUBECTL = "kubectl-client-side-apply"
 _MARK = f'"{annotations.PREVIOUS}":""'
@@ -30,6 +31,15 @@ def marked(statefulset: Json, manager: str) -> Json:
 def unmarked(statefulset: Json) -> Json:
     text = annotations_of(statefulset).get(LAST_APPLIED)
     return with_annotation(statefulset, LAST_APPLIED, text and re.sub(f"{re.escape(_MARK)},?", "", text, count=1))
+
+
+def has_missed_retain(old: Json, new: Json, manager: str) -> bool:
+    """Whether kubectl saw the auditor's passing `Retain`, and so sent nothing for a manifest that now asks for it."""
+    if manager != _KUBECTL or not deletes_claims(new) or text_at(last_applied(new), *WHEN_DELETED) != "Retain":
+        return False
+    # As an annotation or as the mark: only a set that has had a change can have read `Retain` for our sake.
+    had_a_change = annotations.PREVIOUS in canonical(annotations_of(old))
+    return had_a_change and deletes_claims(last_applied(old) or {})
 
 
 def is_stale(old: Json, new: Json, manager: str, now: float) -> bool:

@@ -23,6 +23,7 @@ rules:
   - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE], scope: Namespaced}
 matchConditions:
   # `previous` is for `kubectl replace`, which would drop the annotation that allows a rollback.
+  # `whenDeleted` is for a `kubectl apply` of `Retain` that read the set while the auditor had it on `Retain`.
   # `selfLink` is the mark that these webhooks leave for each other within one request.
   - name: an-immutable-field-differs-or-a-change-is-pending
     expression: >-
@@ -34,6 +35,9 @@ matchConditions:
       || oldObject.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
       || (oldObject.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue()
       && !object.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue())
+      || (object.spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete'
+      && object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Retain"')
+      && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Delete"'))
       || object.metadata.?selfLink.orValue('').startsWith('kube-unstuck/')
 {{- end }}
 apiVersion: admissionregistration.k8s.io/v1
