@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from tests.support.sets import DELETING, SCRATCH, claim, db, sized
+from tests.support.staging import frozen
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.kube.resources import CLAIM, NAMESPACE, POD, STATEFUL_SET
@@ -233,7 +234,10 @@ def test_claims_of_a_mistyped_class_are_made_anew(space, policy):
     )
     assert "restart-pods" in space.apply(after, check=False).stderr
     space.accept("restart-pods")
-    space.apply(after)
+    # Or a waiting pod could be scheduled onto its new claim first, and would rightly be left to run.
+    with frozen(space.cluster.stand_in):
+        space.apply(after)
+        wait_for(lambda: not pods.items() & space.pods().items(), "the pods that never started to go")
     space.settle()
     assert (
         len(space.claims()) == 2
