@@ -15,10 +15,8 @@ from unstuck_core.kube.client import Kube, KubeError
 from unstuck_core.kube.resources import LEASE, Ref
 from unstuck_core.objects import Json, format_time, map_at
 
-LEASE_SECONDS = 15
-RENEW_DEADLINE_SECONDS = 10
-RENEW_SECONDS = 2
-_RETRY_SECONDS = 1
+# As shares of the Lease's duration. A leader stops writing well before another auditor may take the Lease.
+_RENEW_DEADLINE, _RENEW, _RETRY = 10 / 15, 2 / 15, 1 / 15
 _REQUEST_SECONDS = 4
 
 
@@ -32,8 +30,8 @@ def _clock() -> float:
 
 
 class Election:
-    def __init__(self, kube: Kube, lease: Ref) -> None:
-        self._kube, self._lease = kube, lease
+    def __init__(self, kube: Kube, lease: Ref, seconds: float) -> None:
+        self._kube, self._lease, self._seconds = kube, lease, int(seconds)
         self.identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{secrets.token_hex(4)}"
         self._leads_until = 0.0
         self._seen: tuple[Json, float] | None = None  # another's record, and since when it has stood unchanged
@@ -53,7 +51,7 @@ class Election:
                 await self._claim()
                 if self.leading:
                     await self._term(lead)
-                await asyncio.sleep(_RETRY_SECONDS)
+                await asyncio.sleep(self._seconds * _RETRY)
         finally:
             await self._release()
 
@@ -62,7 +60,7 @@ class Election:
         work = asyncio.create_task(lead(replace(self._kube, fence=self._fence)))
         try:
             while not work.done():
-                await asyncio.wait([work], timeout=min(RENEW_SECONDS, self._leads_until - _clock()))
+                await asyncio.wait([work], timeout=min(self._seconds * _RENEW, self._leads_until - _clock()))
                 if not self.leading:
                     break
                 await self._claim(self._leads_until)
@@ -86,7 +84,7 @@ class Election:
                 await self._write(lease, spec)
             # A term that has lapsed stays lapsed: some of its work may have been stopped at the fence.
             if _clock() < deadline:
-                self._leads_until = began + RENEW_DEADLINE_SECONDS
+                self._leads_until = began + self._seconds * _RENEW_DEADLINE
         except (KubeError, TimeoutError) as error:
             logs.warning("cannot take or renew the Lease", error=str(error) or "no answer in time")
 
@@ -94,17 +92,17 @@ class Election:
         """By this machine's own clock, since the holder's may differ."""
         if not spec:
             # A Lease that was deleted may still have a holder, who has not noticed yet.
-            return self._seen is not None and _clock() - self._seen[1] < LEASE_SECONDS
+            return self._seen is not None and _clock() - self._seen[1] < self._seconds
         if spec.get("holderIdentity") in (None, "", self.identity):
             self._seen = None
             return False
         if not self._seen or self._seen[0] != spec:
             self._seen = spec, _clock()
-        return bool(_clock() - self._seen[1] < spec.get("leaseDurationSeconds", LEASE_SECONDS))
+        return bool(_clock() - self._seen[1] < spec.get("leaseDurationSeconds", self._seconds))
 
     async def _write(self, lease: Json | None, spec: Json) -> None:
         now = format_time(time.time(), "microseconds")
-        wanted = {"holderIdentity": self.identity, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now}
+        wanted = {"holderIdentity": self.identity, "leaseDurationSeconds": self._seconds, "renewTime": now}
         if spec.get("holderIdentity") != self.identity:
             wanted |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         if lease:

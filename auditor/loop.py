@@ -20,7 +20,6 @@ from unstuck_core.kube.client import KubeError
 
 _SETTLE_SECONDS = (0.1, 1.0)  # the least and the most to wait for more events before a round
 _IDLE_SHARE = 10  # and within those, this many times as long as the last round took
-_RETRY_SECONDS = 5
 _MAX_RETRY_SECONDS = 300
 _EVENT_GAP_SECONDS = 0.1
 
@@ -145,7 +144,7 @@ class Loop:
             pause = self._executor.budget.wait(check.id, time.monotonic())
         else:
             # As a rule the watch now ends the finding. If it lives on, each try waits longer.
-            pause = min(_RETRY_SECONDS * 2 ** min(one.failures, 10), _MAX_RETRY_SECONDS)
+            pause = min(self.config.timings.retry * 2 ** min(one.failures, 10), _MAX_RETRY_SECONDS)
             one.failures += 1
         one.next_try = time.time() + pause
 
@@ -173,7 +172,7 @@ class Loop:
             if error.status not in (404, 409):
                 logs.warning("cannot annotate", object=str(write.ref), error=str(error))
                 await asyncio.sleep(1)
-            self._alarms[place] = min(self._alarms.get(place, math.inf), time.time() + _RETRY_SECONDS)
+            self._alarms[place] = min(self._alarms.get(place, math.inf), time.time() + self.config.timings.retry)
             self._to_look.set()
 
     async def _announce(self, one: Tracked) -> None:

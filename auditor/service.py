@@ -24,7 +24,7 @@ from unstuck_core.kube.client import Kube
 
 
 async def serve(kube: Kube, config: Config, installation: Installation, metrics_listen: Address) -> None:
-    election, registry = Election(kube, installation.lease), daemon.new_registry()
+    election, registry = Election(kube, installation.lease, config.timings.lease), daemon.new_registry()
     metrics = Metrics(registry, lambda: election.leading)
     # A watch that is down must not make the pod unready: that would take its webhook out of the Service.
     probes = daemon.telemetry(registry, lambda: None if election.reached_cluster else "the Lease has not been read yet")
@@ -53,6 +53,6 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
             metrics.term = Term(loop, runner)
             group.create_task(loop.run())
             for source, store in snapshot.stores.items():
-                group.create_task(Watch(reader, source, store, changed).run())
+                group.create_task(Watch(reader, source, store, changed, config.timings).run())
     finally:
         metrics.term = None

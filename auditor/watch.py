@@ -1,6 +1,7 @@
 """Keeping the snapshot current: list once, then watch."""
 
 import asyncio
+import math
 import random
 import time
 from collections.abc import Callable
@@ -14,11 +15,7 @@ from auditor.snapshot import EVERYWHERE, Input, Store
 from unstuck_core import logs
 from unstuck_core.kube.client import KubeError, Query
 from unstuck_core.objects import version_of
-
-# The server ends each watch after this long, which is how one that has gone silent is noticed.
-_WATCH_SECONDS = (20, 25)
-_DISCOVERY_SECONDS = 5
-_MAX_BACKOFF_SECONDS = 10
+from unstuck_core.timings import Timings
 
 Listener = Callable[[Input[Any], set[str]], None]
 
@@ -29,6 +26,7 @@ class Watch:
     source: Input[Any]
     store: Store[Any]
     changed: Listener
+    timings: Timings
     _query: Query | None = None
     _version: str = ""
     _failures: int = 0
@@ -51,14 +49,14 @@ class Watch:
                 for key in list(self.store.records):
                     self.changed(self.source, reader.forget(self.store, key))
                 self._set_problem(None)
-                await asyncio.sleep(_DISCOVERY_SECONDS)
+                await asyncio.sleep(self.timings.discovery)
                 return
             self._query = self.reader.query(self.source, resource)
             self._version, scopes = await self.reader.list_into(self.source, self.store, self._query)
             self.changed(self.source, scopes)
-        async with aclosing(
-            self.reader.kube.watch(self._query, self._version, random.randint(*_WATCH_SECONDS))
-        ) as events:
+        # The server ends each watch after this long, which is how one that has gone silent is noticed.
+        seconds = math.ceil(self.timings.watch * random.uniform(0.8, 1))
+        async with aclosing(self.reader.kube.watch(self._query, self._version, seconds)) as events:
             async for kind, raw in events:
                 if kind == "OPEN":
                     self._set_problem(None)
@@ -77,7 +75,7 @@ class Watch:
             query = self._query or self.reader.query(self.source, self.source.resource)
             self._set_problem(reader.problem_of(error, query, "list and watch"))
         self._failures += 1
-        await asyncio.sleep(min(0.1 * 2 ** min(self._failures, 10), _MAX_BACKOFF_SECONDS) * random.uniform(0.5, 1))
+        await asyncio.sleep(min(0.1 * 2 ** min(self._failures, 10), self.timings.reconnect) * random.uniform(0.5, 1))
 
     def _set_problem(self, problem: str | None) -> None:
         if problem == self.store.problem:

@@ -16,6 +16,7 @@ from unstuck_core.daemon import Address
 from unstuck_core.installation import DEFAULT_NAME
 from unstuck_core.kube.client import Kube, connect
 from unstuck_core.objects import is_name
+from unstuck_core.settings import parse_duration
 from unstuck_core.text import quoted
 
 T = TypeVar("T")
@@ -86,7 +87,7 @@ def _address(text: str) -> Address:
     return Address(host.strip("[]"), int(port))
 
 
-NAME, DURATION, ADDRESS = _checked(_name), _checked(config.parse_duration), _checked(_address)
+NAME, DURATION, ADDRESS = _checked(_name), _checked(parse_duration), _checked(_address)
 
 
 def namespace(text: str, **more: Any) -> Callable[[Command], Command]:

@@ -16,7 +16,6 @@ from unstuck_core.objects import Json, dig, maps_at, with_value
 from webhook import authorities, metrics
 from webhook.authorities import Pair
 
-_POLL_SECONDS = 5.0
 _BUNDLE = ("clientConfig", "caBundle")
 
 
@@ -64,12 +63,13 @@ class SelfIssued:
     kube: Kube
     installation: Installation
     lifetime: float
+    check_every: float
     _known: list[Pair] = field(default_factory=list)
     _signer: Pair | None = None
 
     @property
     def period(self) -> float:
-        return min(_POLL_SECONDS, self.lifetime / 60)
+        return min(self.check_every, self.lifetime / 60)
 
     async def refresh(self) -> None:
         # Configurations before the Secret: a replica that then holds an outdated bundle loses on resourceVersion.

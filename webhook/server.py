@@ -83,7 +83,7 @@ async def serve(
         source = certificates.FromFiles(serving, tls_dir)
         await source.refresh()
     else:
-        source = certificates.SelfIssued(serving, kube, installation, lifetime)
+        source = certificates.SelfIssued(serving, kube, installation, lifetime, config.timings.certificate_check)
     last_word = LastWord(Mutator(Inquiry(kube, installation, config)).answer)
     routes = {
         "/decide": last_word.decide,

@@ -16,12 +16,8 @@ from unstuck_core.objects import Json, uid_of
 from unstuck_core.sets import progress, statefulset, wish
 
 _PATIENCE_SECONDS = 15 * 60
-# With the template held, or the first roll over, the deployer ends at once unless it needs the change.
-_NO_ROLLOUT_SECONDS = 10
 # With labels held, Services may be without endpoints. Helm 3 looks at once and then every 2 s: aim between the two.
 _HELD_LABELS_SECONDS = 0.7
-# Long enough for `--atomic` to begin its rollback, or for a deployer to take its last look.
-_AFTERMATH_SECONDS = 3
 
 
 @dataclass
@@ -100,7 +96,8 @@ class Beginning:
     def _wait_for_deployer(self, live: Json, attempt: Attempt, release: deployers.Release | None) -> None:
         pending, now = attempt.pending, time.monotonic()
         no_rollout = pending.template is not None or attempt.last_seen_rolling
-        held = _NO_ROLLOUT_SECONDS if no_rollout else _HELD_LABELS_SECONDS
+        timings = self.conditions.inquiry.config.timings
+        held = timings.deployer_without_rollout if no_rollout else _HELD_LABELS_SECONDS
         since = attempt.last_seen_rolling or attempt.began
         if now - since >= (held if wish.held_path(pending) else _PATIENCE_SECONDS):
             return
@@ -117,5 +114,7 @@ class Beginning:
             attempt.quiet_since = None
             raise Waiting(busy)
         attempt.quiet_since = attempt.quiet_since or now
-        if (unseen or (release and release.status == "failed")) and now - attempt.quiet_since < _AFTERMATH_SECONDS:
+        if (
+            unseen or (release and release.status == "failed")
+        ) and now - attempt.quiet_since < timings.deployer_aftermath:
             raise Waiting("the tool that deploys this set may not be done with it")

@@ -25,8 +25,7 @@ from unstuck_core.text import command
 
 # Few at a time keeps the garbage collector's queue short, and with it the time for which each set is away.
 _AT_ONCE = 8
-_POLL_SECONDS = (0.02, 5.0)
-_QUIET_SECONDS = 2  # a shorter wait is not worth an Event
+_FIRST_POLL_SECONDS = 0.02
 _BLOCKED_SECONDS = 20 * 60  # longer than any wait that ends by itself
 _REMIND_SECONDS = 1800  # Events expire after an hour
 _EVENT_OF = {
@@ -189,7 +188,7 @@ class Procedure:
         waited = now - change.waiting_since
         blocked = pause.blocked or waited >= _BLOCKED_SECONDS
         is_news = change.told_at is None or blocked != change.told_blocked or now - change.told_at >= _REMIND_SECONDS
-        if waited >= _QUIET_SECONDS and is_news:
+        if waited >= self.config.timings.waiting_event and is_news:
             change.told_at, change.told_blocked = now, blocked
             reason = progress.BLOCKED if blocked else progress.WAITING
             await self._tell(change, reason, str(pause), change.journal if change.announced else None)
@@ -198,5 +197,5 @@ class Procedure:
                     journal.waiting = str(pause)
                     await book.save(journal)
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(max(_POLL_SECONDS[0], waited / 4), _POLL_SECONDS[1])):
+            async with asyncio.timeout(min(max(_FIRST_POLL_SECONDS, waited / 4), self.config.timings.poll)):
                 await change.poked.wait()

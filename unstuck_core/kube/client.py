@@ -135,7 +135,7 @@ class Kube:
         """One watch request. Its first event is OPEN; one that outlives its time has gone silent, and fails."""
         params = {"watch": "1", "allowWatchBookmarks": "1", "resourceVersion": version, "timeoutSeconds": str(seconds)}
         headers = {"Accept": _METADATA.format("PartialObjectMetadata")} if query.metadata_only else {}
-        path, limit = query.resource.path(query.namespace), seconds + _WATCH_GRACE_SECONDS
+        path, limit = query.resource.path(query.namespace), seconds + min(seconds, _WATCH_GRACE_SECONDS)
         async with self._open("GET", path, {**query.params, **params}, headers, None, limit) as response:
             yield "OPEN", {}
             rest = b""

@@ -19,7 +19,7 @@ from unstuck_core.sets.statefulset import split_ordinal, templates_by_name
 
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _LAST_MINOR_WITH_FROZEN_HISTORY_LIMIT = 31
-_HANDOVER_SECONDS, _HANDOVER_POLL_SECONDS = 4, 0.2
+_HANDOVER_POLL_SECONDS = 0.2
 
 
 async def claims_of(kube: Kube, statefulset: Json, templates: list[str] | None = None) -> list[Json]:
@@ -65,7 +65,7 @@ class Inquiry:
 
     async def _auditor_leads(self) -> bool:
         """An auditor that stops gives up the Lease, and the other one takes it within a second. Wait for that."""
-        deadline = time.monotonic() + _HANDOVER_SECONDS
+        deadline = time.monotonic() + self.config.timings.lease_handover
         while True:
             lease = await self.kube.get(self.installation.lease)
             if not is_changing_hands(lease, time.time()) or time.monotonic() > deadline:
