@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass, replace
 
-from auditor import helm_records, set_aside, survey
+from auditor import set_aside, survey
 from auditor.budget import Budget
-from auditor.findings import Check, Delete, FailRelease, Finding, Fix, Outcome, Patch, SetAside, Write
 from auditor.reader import Reader
-from unstuck_core import logs
+from unstuck_core import helm_records, logs
+from unstuck_core.audit.findings import Check, Delete, FailRelease, Finding, Fix, Outcome, Patch, SetAside, Write
 from unstuck_core.config import Config
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube import events

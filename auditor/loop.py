@@ -10,10 +10,10 @@ from typing import Any
 
 from auditor import survey
 from auditor.executor import Executor
-from auditor.findings import Check, Chore, Finding, Outcome
 from auditor.reader import Reader
-from auditor.snapshot import EVERYWHERE, Input, Snapshot
 from unstuck_core import logs
+from unstuck_core.audit.findings import Check, Chore, Finding, Outcome
+from unstuck_core.audit.snapshot import EVERYWHERE, Input, Snapshot
 from unstuck_core.config import Config
 from unstuck_core.kube import events
 from unstuck_core.kube.client import KubeError

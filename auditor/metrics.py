@@ -10,10 +10,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from auditor.changes.runner import CHECK_LABEL, Runner
-from auditor.checks import CHECKS
-from auditor.findings import Outcome
-from auditor.inputs.storage import VOLUMES
 from auditor.loop import Loop
+from unstuck_core.audit.findings import Outcome
+from unstuck_core.audit.inputs.storage import VOLUMES
+from unstuck_core.checks import CHECKS
 
 
 @dataclass(frozen=True)

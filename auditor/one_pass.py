@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from auditor import survey
 from auditor.executor import Executor, Result
-from auditor.findings import Check, Chore, Finding, Outcome
 from auditor.reader import Reader
-from auditor.snapshot import Snapshot
+from unstuck_core.audit.findings import Check, Chore, Finding, Outcome
+from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.config import Config
 from unstuck_core.kube.client import Kube, KubeError, unless
 from unstuck_core.kube.resources import Ref

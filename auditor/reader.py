@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.snapshot import Input, Key, Reach, Snapshot, Store
 from unstuck_core import logs
+from unstuck_core.audit.snapshot import Input, Key, Reach, Snapshot, Store
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube, KubeError, Query, unless
 from unstuck_core.kube.resources import NAMESPACE, Ref, Resource

@@ -7,16 +7,17 @@ from typing import Any
 from auditor import survey
 from auditor.changes.procedure import Procedure
 from auditor.changes.runner import Runner
-from auditor.checks import CHECKS
-from auditor.inputs.workloads import JOURNALS, STATEFUL_SETS
 from auditor.leader import Election
 from auditor.loop import Loop
 from auditor.metrics import Metrics, Term
 from auditor.reader import Reader
-from auditor.snapshot import Input, Snapshot
 from auditor.watch import Watch
 from unstuck_core import daemon, logs
 from unstuck_core.annotations import Mode, lowest
+from unstuck_core.audit.inputs.journals import JOURNALS
+from unstuck_core.audit.inputs.workloads import STATEFUL_SETS
+from unstuck_core.audit.snapshot import EVERYWHERE, Input, Snapshot
+from unstuck_core.checks import CHECKS
 from unstuck_core.config import Config
 from unstuck_core.daemon import Address
 from unstuck_core.installation import Installation
@@ -48,7 +49,7 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
 
             def changed(source: Input[Any], scopes: set[str]) -> None:
                 loop.changed(source, scopes)
-                runner.changed(source, scopes)
+                runner.changed(source, snapshot[source].by_scope if EVERYWHERE in scopes else scopes)
 
             metrics.term = Term(loop, runner)
             group.create_task(loop.run())

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from auditor.findings import Check, Chore, Finding
-from auditor.inputs.cluster import NAMESPACES
-from auditor.snapshot import EVERYWHERE, Input, Reach, Snapshot, View
 from unstuck_core.annotations import Mode, lowest
+from unstuck_core.audit.findings import Check, Chore, Finding
+from unstuck_core.audit.inputs.cluster import NAMESPACES
+from unstuck_core.audit.snapshot import EVERYWHERE, Input, Reach, Snapshot, View
 from unstuck_core.config import Config, matches_any
 from unstuck_core.text import command
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from auditor import reader
 from auditor.reader import Reader
-from auditor.snapshot import EVERYWHERE, Input, Store
 from unstuck_core import logs
+from unstuck_core.audit.snapshot import EVERYWHERE, Input, Store
 from unstuck_core.kube.client import KubeError, Query
 from unstuck_core.objects import version_of
 from unstuck_core.timings import Timings

@@ -4,7 +4,6 @@ import json
 from functools import partial
 from statistics import median
 
-from auditor.inputs.workloads import JOURNAL_LABEL
 from benchmarks import load
 from benchmarks.figures import show, timed
 from unstuck.cluster import control_plane
@@ -12,6 +11,7 @@ from unstuck.cluster.control_plane import Cluster
 from unstuck.cluster.processes import wait_for
 from unstuck.cluster.release import Release
 from unstuck_core import annotations
+from unstuck_core.audit.inputs.journals import JOURNAL_LABEL
 from unstuck_core.kube.resources import CLAIM, POD, SECRET, STATEFUL_SET
 from unstuck_core.objects import dig, owners_of, uid_of, with_value
 from unstuck_core.sets.statefulset import WHEN_DELETED, claim_templates, deletes_claims, is_rolled_out, requested_size

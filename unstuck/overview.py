@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from auditor.changes import journal
 from auditor.changes.journal import Step
-from auditor.inputs.storage import VOLUMES, Volume
-from auditor.inputs.workloads import JOURNAL_LABEL, JOURNALS
 from unstuck_core import annotations, stored
+from unstuck_core.audit.inputs.journals import JOURNAL_LABEL, JOURNALS
+from unstuck_core.audit.inputs.storage import VOLUMES, Volume
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import FIELD_MANAGER, Kube, Query, unless
 from unstuck_core.kube.events import CHANGE_FAILED

@@ -3,12 +3,11 @@
 import time
 from dataclasses import dataclass, field
 
-from auditor import helm_records
 from auditor.changes import claims, deployers, ownership, pods, work
 from auditor.changes.conditions import Conditions, Unwanted
 from auditor.changes.journal import Journal, Step, Waiting, Work
-from auditor.snapshot import Snapshot
-from unstuck_core import annotations, stored
+from unstuck_core import annotations, helm_records, stored
+from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.kube import events
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import STATEFUL_SET, Ref

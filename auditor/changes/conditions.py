@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from auditor.changes import deployers, ownership, pods, work
 from auditor.changes.deployers import Release
 from auditor.changes.journal import Waiting, Work
-from auditor.snapshot import Snapshot
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import Accept, Mode, lowest, mode_of
+from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json, is_deleting, name_of, namespace_of, text_at, uid_of, with_annotation
 from unstuck_core.sets import messages, shape, statefulset, wish

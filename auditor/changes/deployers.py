@@ -4,11 +4,10 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from auditor import helm_records
 from auditor.changes.journal import Waiting
-from auditor.inputs.cluster import APPLICATIONS, Application
-from auditor.snapshot import Snapshot, View
-from unstuck_core import documents
+from unstuck_core import documents, helm_records
+from unstuck_core.audit.inputs.cluster import APPLICATIONS, Application
+from unstuck_core.audit.snapshot import Snapshot, View
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import Kube, Query, unless
 from unstuck_core.kube.resources import Ref

@@ -6,8 +6,8 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
-from auditor.inputs.workloads import JOURNAL_LABEL, JOURNAL_SET, JOURNAL_TEMPLATES
 from unstuck_core import stored
+from unstuck_core.audit.inputs.journals import JOURNAL_LABEL, JOURNAL_SET, JOURNAL_TEMPLATES
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import SECRET, STATEFUL_SET, Ref

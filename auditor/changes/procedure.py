@@ -10,8 +10,8 @@ from auditor.changes import claims, deletion, ownership, recreate, replacement
 from auditor.changes.begin import Attempt, Beginning
 from auditor.changes.conditions import Conditions
 from auditor.changes.journal import Book, Ending, Journal, Step, Waiting
-from auditor.snapshot import Snapshot
 from unstuck_core import logs, stored
+from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.config import Config
 from unstuck_core.errors import UnstuckError
 from unstuck_core.installation import Installation

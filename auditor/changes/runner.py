@@ -2,15 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from auditor.changes.journal import Ending, Journal
 from auditor.changes.procedure import Change, Procedure
-from auditor.findings import Outcome
-from auditor.inputs.workloads import JOURNALS, STATEFUL_SETS
-from auditor.snapshot import EVERYWHERE, Input, Key, Snapshot, View
+from unstuck_core.audit.findings import Outcome
+from unstuck_core.audit.inputs.journals import JOURNALS
+from unstuck_core.audit.inputs.workloads import STATEFUL_SETS
+from unstuck_core.audit.snapshot import Input, Key, Snapshot, View
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
 
 CHECK_LABEL = "statefulset-change"
@@ -41,10 +42,10 @@ class Runner:
         """When each unfinished change began."""
         return [running.since for running in self._running.values()]
 
-    def changed(self, source: Input[Any], scopes: set[str]) -> None:
+    def changed(self, source: Input[Any], namespaces: Iterable[str]) -> None:
         if source not in (JOURNALS, STATEFUL_SETS):
             return
-        for namespace in list(self.snapshot[source].by_scope) if EVERYWHERE in scopes else scopes:
+        for namespace in namespaces:
             view = View(self.snapshot, namespace)
             if source is JOURNALS:
                 for journal in view[JOURNALS]:

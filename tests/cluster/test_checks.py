@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from auditor.checks import CHECKS
 from tests.support.objects import (
     BAD_AMI,
     KURED,
@@ -31,6 +30,7 @@ from tests.support.objects import (
 from tests.support.sets import claim
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
+from unstuck_core.checks import CHECKS
 from unstuck_core.kube.resources import CLAIM, NAMESPACE, VOLUME
 from unstuck_core.objects import annotations_of, contains, dig, is_deleting, name_of, parse_time, uid_of
 

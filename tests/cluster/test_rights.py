@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from auditor.checks import CHECKS
 from tests.support.chart import rendered
 from tests.support.objects import application, helm_record, kured, machine, pvc, ztp_lock
 from tests.support.sets import claim, db, sized
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
+from unstuck_core.checks import CHECKS
 from unstuck_core.objects import uid_of
 
 PATCH_ONLY = ("apps", "statefulsets statefulsets/status", "get patch update")

@@ -5,11 +5,11 @@ import json
 import pytest
 import yaml
 
-from auditor.checks import CHECKS
 from auditor.survey import inputs_of
 from tests.support.chart import MONITORING, helm, render, rendered
 from unstuck.cluster.release import CHART
 from unstuck.values_schema import config_schema
+from unstuck_core.checks import CHECKS
 from unstuck_core.config import Checks, Config
 from webhook.validate import VERSION_LABELS
 

@@ -4,8 +4,8 @@ import tracemalloc
 
 import pytest
 
-from auditor import helm_records
 from tests.support.objects import helm_record
+from unstuck_core import helm_records
 from unstuck_core.kube.resources import SECRET
 
 

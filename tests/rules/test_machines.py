@@ -3,9 +3,9 @@
 import pytest
 
 from auditor import survey
-from auditor.checks.openshift_machine import CHECK, MACHINES
-from auditor.snapshot import Snapshot
 from tests.support.objects import LONG_AGO, machine
+from unstuck_core.audit.snapshot import Snapshot
+from unstuck_core.checks.openshift_machine import CHECK, MACHINES
 from unstuck_core.config import Config
 
 STORED = {"namespace": "machines", "uid": "1", "resourceVersion": "1", "creationTimestamp": LONG_AGO}

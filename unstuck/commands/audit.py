@@ -9,15 +9,15 @@ from typing import Any
 import click
 
 from auditor import one_pass
-from auditor.checks import CHECKS
 from auditor.executor import Result
-from auditor.findings import Finding, Outcome
 from auditor.one_pass import Report
 from auditor.reader import Reader
-from auditor.snapshot import Input
 from unstuck import options, render
 from unstuck_core import text
 from unstuck_core.annotations import Mode
+from unstuck_core.audit.findings import Finding, Outcome
+from unstuck_core.audit.snapshot import Input
+from unstuck_core.checks import CHECKS
 from unstuck_core.config import Config
 from unstuck_core.errors import UnstuckError
 from unstuck_core.installation import DEFAULT_NAME, Installation

@@ -6,10 +6,10 @@ from dataclasses import asdict
 
 import click
 
-from auditor.inputs.storage import Volume
 from unstuck import options, overview, render
 from unstuck.overview import NotMade, UnderWay
 from unstuck_core import text
+from unstuck_core.audit.inputs.storage import Volume
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import FIELD_MANAGER, Kube, unless
 from unstuck_core.objects import format_time

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from auditor.snapshot import Input, View
 from unstuck_core.annotations import Mode
+from unstuck_core.audit.snapshot import Input, View
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json

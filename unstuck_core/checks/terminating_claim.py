@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from auditor.findings import Check, Delete, Finding, Fix
-from auditor.inputs.storage import CLAIMS
-from auditor.inputs.workloads import PODS, Pod
-from auditor.snapshot import View
 from unstuck_core.annotations import Mode, lowest
+from unstuck_core.audit.findings import Check, Delete, Finding, Fix
+from unstuck_core.audit.inputs.storage import CLAIMS
+from unstuck_core.audit.inputs.workloads import PODS, Pod
+from unstuck_core.audit.snapshot import View
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import CLAIM, POD
 

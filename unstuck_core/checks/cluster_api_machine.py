@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from auditor.checks.machine_errors import failure_text, hands_off, incurable
-from auditor.findings import Check, Finding, Fix, Patch
-from auditor.snapshot import Input, Record, View, identity
+from unstuck_core.audit.findings import Check, Finding, Fix, Patch
+from unstuck_core.audit.machine_errors import failure_text, hands_off, incurable
+from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import CLUSTER_API_MACHINE, OLD_CLUSTER_API_MACHINE, Resource
 from unstuck_core.objects import Json, annotations_of, dig, labels_of, map_at, maps_at, parse_time, text_at

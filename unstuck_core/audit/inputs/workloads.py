@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from auditor.snapshot import Input, Reach, Record, identity
 from unstuck_core import annotations, stored
+from unstuck_core.audit.snapshot import Input, Record, identity
 from unstuck_core.kube import resources
 from unstuck_core.objects import (
     Json,
@@ -19,9 +19,6 @@ from unstuck_core.objects import (
 from unstuck_core.sets import wish
 from unstuck_core.sets.statefulset import templates_by_name
 
-JOURNAL_LABEL = annotations.PREFIX + "journal"
-JOURNAL_SET = annotations.PREFIX + "statefulset"
-JOURNAL_TEMPLATES = annotations.PREFIX + "claim-templates"
 # Argo CD runs Helm's hooks as its own, unless the object has an Argo CD hook as well.
 _HELM_POST_HOOKS = frozenset({"post-install", "post-upgrade"})
 
@@ -114,30 +111,9 @@ def _held_claims(statefulset: Json) -> list[str]:
     return [name for volume in volumes if (name := text_at(volume, "persistentVolumeClaim", "claimName"))]
 
 
-@dataclass(frozen=True, slots=True)
-class JournalEntry(Record):
-    """What every format version of a journal shows in its metadata."""
-
-    set_namespace: str
-    set_name: str
-    templates: tuple[str, ...]
-
-    @property
-    def scopes(self) -> tuple[str, ...]:
-        return (self.set_namespace,)
-
-
-def _journal(raw: Json) -> JournalEntry:
-    namespace, _, name = annotations_of(raw).get(JOURNAL_SET, "").partition("/")
-    return JournalEntry(
-        *identity(raw), namespace, name, tuple(annotations_of(raw).get(JOURNAL_TEMPLATES, "").split(","))
-    )
-
-
 PODS = Input(resources.POD, _pod)
 JOBS = Input(resources.JOB, _job)
 STATEFUL_SETS = Input(resources.STATEFUL_SET, _stateful_set)
-JOURNALS = Input(resources.SECRET, _journal, Reach.INSTALLATION, labels=JOURNAL_LABEL, metadata_only=True)
 OTHER_WORKLOADS = (
     _workloads(resources.DEPLOYMENT, "spec", "template", "spec"),
     _workloads(resources.REPLICA_SET, "spec", "template", "spec"),

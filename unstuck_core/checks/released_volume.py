@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from auditor.findings import Check, Finding
-from auditor.inputs.storage import VOLUMES
-from auditor.snapshot import View
+from unstuck_core.audit.findings import Check, Finding
+from unstuck_core.audit.inputs.storage import VOLUMES
+from unstuck_core.audit.snapshot import View
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import VOLUME
 from unstuck_core.text import kubectl, size

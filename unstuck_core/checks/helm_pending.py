@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from auditor import helm_records
-from auditor.findings import Check, FailRelease, Finding, Fix
-from auditor.inputs.workloads import JOBS
-from auditor.snapshot import Input, Record, View, identity
+from unstuck_core import helm_records
+from unstuck_core.audit.findings import Check, FailRelease, Finding, Fix
+from unstuck_core.audit.inputs.workloads import JOBS
+from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import Resource
 from unstuck_core.objects import Json, labels_of

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import cache
 
-from auditor.findings import Check, Delete, Finding, Fix
-from auditor.inputs.cluster import APPLICATIONS, Application
-from auditor.inputs.workloads import JOBS
-from auditor.snapshot import Input, Record, View, identity
+from unstuck_core.audit.findings import Check, Delete, Finding, Fix
+from unstuck_core.audit.inputs.cluster import APPLICATIONS, Application
+from unstuck_core.audit.inputs.workloads import JOBS
+from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import CONFIG_MAP
 from unstuck_core.text import kubectl

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from auditor.snapshot import EVERYWHERE, Input, Reach, Record, identity
 from unstuck_core import annotations, stored
+from unstuck_core.audit.snapshot import EVERYWHERE, Input, Reach, Record, identity
 from unstuck_core.kube.resources import CLAIM, VOLUME
 from unstuck_core.objects import (
     Json,

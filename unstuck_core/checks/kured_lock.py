@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from auditor.findings import Check, Finding, Fix, Patch
-from auditor.inputs.cluster import NODES
-from auditor.snapshot import Input, Record, View, identity
+from unstuck_core.audit.findings import Check, Finding, Fix, Patch
+from unstuck_core.audit.inputs.cluster import NODES
+from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import DAEMON_SET
 from unstuck_core.objects import Json, annotations_of, maps_at, parse_time, text_at

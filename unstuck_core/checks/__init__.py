@@ -1,6 +1,6 @@
 """The checks: pure functions from a snapshot and a time to findings."""
 
-from auditor.checks import (
+from unstuck_core.checks import (
     cluster_api_machine,
     helm_pending,
     kured_lock,

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from auditor.findings import Check, Finding, Fix, Patch
-from auditor.inputs.workloads import PODS
-from auditor.snapshot import Input, Record, View, identity
+from unstuck_core.audit.findings import Check, Finding, Fix, Patch
+from unstuck_core.audit.inputs.workloads import PODS
+from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import LEASE
 from unstuck_core.objects import Json, annotations_of, dig, labels_of, name_of, parse_time, text_at

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from auditor.checks.claim_use import EVIDENCE, Demand, Use, uses
-from auditor.findings import Check, Finding
-from auditor.inputs.storage import CLAIMS
-from auditor.snapshot import View
+from unstuck_core.audit.claim_use import EVIDENCE, Demand, Use, uses
+from unstuck_core.audit.findings import Check, Finding
+from unstuck_core.audit.inputs.storage import CLAIMS
+from unstuck_core.audit.snapshot import View
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import CLAIM
 from unstuck_core.text import kubectl, size

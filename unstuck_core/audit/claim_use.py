@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from auditor.inputs.storage import CLAIMS, Claim
-from auditor.inputs.workloads import JOBS, JOURNALS, OTHER_WORKLOADS, PODS, STATEFUL_SETS
-from auditor.snapshot import View
 from unstuck_core import selectors
+from unstuck_core.audit.inputs.journals import JOURNALS
+from unstuck_core.audit.inputs.storage import CLAIMS, Claim
+from unstuck_core.audit.inputs.workloads import JOBS, OTHER_WORKLOADS, PODS, STATEFUL_SETS
+from unstuck_core.audit.snapshot import View
 from unstuck_core.config import Config
 from unstuck_core.sets.statefulset import split_ordinal
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from auditor.snapshot import Input, Reach, Record, identity
+from unstuck_core.audit.snapshot import Input, Reach, Record, identity
 from unstuck_core.kube.resources import APPLICATION, NAMESPACE, NODE
 from unstuck_core.objects import Json, map_at, maps_at, parse_time, text_at
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from auditor.checks.machine_errors import failure_text, hands_off, incurable
-from auditor.findings import Check, Finding, Fix, Patch
-from auditor.inputs.cluster import NODES
-from auditor.snapshot import Input, Record, View, identity
+from unstuck_core.audit.findings import Check, Finding, Fix, Patch
+from unstuck_core.audit.inputs.cluster import NODES
+from unstuck_core.audit.machine_errors import failure_text, hands_off, incurable
+from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import OPENSHIFT_MACHINE
 from unstuck_core.objects import Json, condition_of, dig, labels_of, map_at, maps_at, text_at

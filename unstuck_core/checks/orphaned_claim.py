@@ -5,12 +5,12 @@ from functools import partial
 
 import msgspec
 
-from auditor.checks.claim_use import EVIDENCE, Demand, Use, uses
-from auditor.findings import Check, Chore, Delete, Finding, Fix, Patch, SetAside
-from auditor.inputs.storage import CLAIMS, VOLUMES, Aside, Claim, Volume
-from auditor.snapshot import View
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import lowest
+from unstuck_core.audit.claim_use import EVIDENCE, Demand, Use, uses
+from unstuck_core.audit.findings import Check, Chore, Delete, Finding, Fix, Patch, SetAside
+from unstuck_core.audit.inputs.storage import CLAIMS, VOLUMES, Aside, Claim, Volume
+from unstuck_core.audit.snapshot import View
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import CLAIM, VOLUME, Ref
 from unstuck_core.objects import format_time
