@@ -22,13 +22,14 @@ MOVED = {
     "auditor.inputs": "unstuck_core.audit.inputs",
     "auditor.snapshot": "unstuck_core.audit.snapshot",
 }
-# By a module's name today, each name that it used to have and where that is now.
-RENAMED = {
+# By a module's name today, each name that it used to have and where that is now, or else its value.
+RENAMED: dict[str, dict[str, Any]] = {
     "unstuck_core.audit.inputs.workloads": {
         "JOURNAL_LABEL": "unstuck_core.audit.inputs.journals:JOURNAL_LABEL",
         "JOURNALS": "unstuck_core.audit.inputs.journals:JOURNALS",
     },
     "unstuck_core.config": {"parse_duration": "unstuck_core.settings:parse_duration"},
+    "unstuck_core.stored": {"VERSION": 1},
 }
 
 
@@ -42,7 +43,8 @@ class _ModuleWithOldNames(SourceFileLoader):
         def old_name(name: str) -> Any:
             if name not in RENAMED[self.name]:
                 raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
-            return resolve_name(RENAMED[self.name][name])
+            today = RENAMED[self.name][name]
+            return resolve_name(today) if isinstance(today, str) else today
 
         super().exec_module(module)
         vars(module)["__getattr__"] = old_name

@@ -1,6 +1,11 @@
-"""The formats that are stored in annotations. Every later release must be able to open them."""
+"""The formats that are stored in annotations. Every later release must be able to open them.
+
+Each format has a version of its own, which is the default of its field `version`. A field that an older release may
+safely ignore can be added without raising it.
+"""
 
 from contextlib import suppress
+from functools import cache
 from typing import TypeVar
 
 import msgspec
@@ -9,20 +14,19 @@ from unstuck_core import annotations
 from unstuck_core.errors import UnstuckError
 from unstuck_core.objects import Json, annotations_of, canonical, uid_of
 
-VERSION = 1
-
 
 class NewerFormat(UnstuckError):
     """A later release wrote this, so it is reported and left as it is."""
 
 
 class Stored(msgspec.Struct, kw_only=True, rename="camel"):
-    version: int = VERSION
+    version: int = 1
 
 
-class Pending(Stored):
+class Pending(Stored, kw_only=True):
     """A change that was admitted and is still to be made."""
 
+    version: int = 1
     uid: str
     fields: Json  # the wanted value of each frozen spec field that differs; null removes it
     changes: list[str] = []
@@ -33,22 +37,29 @@ class Pending(Stored):
     base: str = ""  # a digest of what stands in for the held part on the live set
 
 
-class Previous(Stored):
+class Previous(Stored, kw_only=True):
+    """What a rollback returns to."""
+
+    version: int = 1
     fields: str  # a digest of the frozen fields before the last change
     at: str
     replaced: str = ""  # the UID of the set that this one was made from
 
 
-class SetAside(Stored):
+class SetAside(Stored, kw_only=True):
+    """On a PersistentVolume: the PVC that was removed from it, and all that is needed to restore that PVC."""
+
+    version: int = 1
     claim: Json
     at: str
     reclaim_policy: str
     name_reused: bool = False
 
 
-class Progress(Stored):
+class Progress(Stored, kw_only=True):
     """On an Event: which change it is about."""
 
+    version: int = 1
     change: str = ""  # a digest of its `pending`
     changes: list[str] = []
     manager: str = ""
@@ -64,14 +75,23 @@ def encode(value: Stored) -> str:
     return canonical(value)
 
 
+@cache
+def newest_version(kind: type[Stored]) -> int:
+    version: int = next(field.default for field in msgspec.structs.fields(kind) if field.name == "version")
+    return version
+
+
+def check_version(what: str, version: int, newest: int) -> None:
+    if version > newest:
+        raise NewerFormat(f"{what} has format version {version}, and this release reads up to {newest}")
+
+
 def decode(kind: type[S], text: str | bytes | None, what: str) -> S | None:
     """None for what is missing or is not in this format at all."""
     if not text:
         return None
     try:
-        version = msgspec.json.decode(text, type=Stored).version
-        if version > VERSION:
-            raise NewerFormat(f"{what} has format version {version}, and this release reads up to {VERSION}")
+        check_version(what, msgspec.json.decode(text, type=Stored).version, newest_version(kind))
         return msgspec.json.decode(text, type=kind)
     except (ValueError, RecursionError):
         return None
@@ -81,14 +101,14 @@ def _annotation(kind: type[S], obj: Json, key: str) -> S | None:
     return decode(kind, annotations_of(obj).get(key), f"the annotation {key}")
 
 
-def pending_of(statefulset: Json) -> Pending | None:
-    """A copy on another set, such as one restored from a backup, is void."""
-    pending = _annotation(Pending, statefulset, annotations.PENDING)
-    return pending if pending and pending.uid == uid_of(statefulset) else None
+def pending_of(workload: Json) -> Pending | None:
+    """A copy on another object, such as one restored from a backup, is void."""
+    pending = _annotation(Pending, workload, annotations.PENDING)
+    return pending if pending and pending.uid == uid_of(workload) else None
 
 
-def previous_of(statefulset: Json) -> Previous | None:
-    return _annotation(Previous, statefulset, annotations.PREVIOUS)
+def previous_of(workload: Json) -> Previous | None:
+    return _annotation(Previous, workload, annotations.PREVIOUS)
 
 
 def progress_of(event: Json) -> Progress:

@@ -17,6 +17,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from unstuck_core import stored
 from unstuck_core.objects import Json, map_at
 
+FORMAT_VERSION = 1
 _SKEW_SECONDS = 300
 _PEM_BLOCK = re.compile(rb"-----BEGIN .*?-----END [A-Z ]+-----\n", re.DOTALL)
 
@@ -67,7 +68,7 @@ def bundle(authorities: list[Pair]) -> str:
 def to_secret(authorities: list[Pair]) -> Json:
     keys = base64.b64encode(b"".join(authority.key for authority in authorities)).decode()
     return {
-        "version": base64.b64encode(str(stored.VERSION).encode()).decode(),
+        "version": base64.b64encode(str(FORMAT_VERSION).encode()).decode(),
         "ca.crt": bundle(authorities),
         "ca.key": keys,
     }
@@ -79,8 +80,7 @@ def from_secret(secret: Json) -> list[Pair]:
         version, certificates, keys = (
             base64.b64decode(map_at(secret, "data").get(key, "")) for key in ("version", "ca.crt", "ca.key")
         )
-        if int(version) > stored.VERSION:
-            raise stored.NewerFormat(f"the CA Secret has format version {int(version)}, from a newer release")
+        stored.check_version("the CA Secret", int(version), FORMAT_VERSION)
         pairs = [Pair(*both) for both in zip(_PEM_BLOCK.findall(certificates), _PEM_BLOCK.findall(keys), strict=True)]
         matching = all(
             x509.load_pem_x509_certificate(p.certificate).public_key() == _key(p).public_key() for p in pairs

@@ -70,7 +70,8 @@ class Policy(Struct, rename="camel"):
     marked: bool = False  # the set's managedFields show an apply that leaves the policy out
 
 
-class Journal(stored.Stored):
+class Journal(stored.Stored, kw_only=True):
+    version: int = 1
     step: Step
     statefulset: Json  # the old set, as last seen
     pending: stored.Pending

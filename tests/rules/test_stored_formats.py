@@ -6,9 +6,13 @@ from pathlib import Path
 import pytest
 
 from auditor.changes.journal import Journal
-from unstuck_core import stored
-from unstuck_core.objects import contains
+from tests.support.sets import db, sized
+from tests.support.strategies import world
+from unstuck_core import annotations, stored
+from unstuck_core.config import Config
+from unstuck_core.objects import contains, with_annotation
 from unstuck_core.sets import wish
+from unstuck_core.sets.decide import decide
 from unstuck_core.sets.statefulset import fingerprint
 
 SAMPLES = json.loads(Path(__file__).with_name("formats-v1.json").read_text())
@@ -20,7 +24,24 @@ def test_version_1_opens_whole_and_a_newer_one_is_known(name):
     opened = stored.decode(KINDS[name], json.dumps(SAMPLES[name]), name)
     assert contains(json.loads(stored.encode(opened)), SAMPLES[name])
     with pytest.raises(stored.NewerFormat):
-        stored.decode(KINDS[name], json.dumps({"version": stored.VERSION + 1}), name)
+        stored.decode(KINDS[name], json.dumps({"version": stored.newest_version(KINDS[name]) + 1}), name)
+
+
+def test_raising_one_formats_version_leaves_the_others_as_they_are():
+    class NextPending(stored.Pending, kw_only=True):
+        version: int = 2
+
+    written = stored.encode(NextPending(uid="1", fields={}))
+    assert stored.decode(NextPending, written, "pending").version == 2
+    assert stored.decode(NextPending, json.dumps(SAMPLES["pending"]), "pending").version == 1
+    with pytest.raises(stored.NewerFormat, match="format version 2, and this release reads up to 1"):
+        stored.decode(stored.Previous, json.dumps(SAMPLES["previous"] | {"version": 2}), "previous")
+
+
+def test_a_rollback_record_of_a_newer_release_outlasts_a_replace_and_holds_up_a_change():
+    live = with_annotation(db(), annotations.PREVIOUS, '{"version":2}')
+    assert decide(live, db(), world(live), Config(), 0).admitted == live
+    assert "format version 2" in decide(live, sized("2Gi"), world(live), Config(), 0).message
 
 
 def test_the_stored_digests_still_match():

@@ -1,6 +1,7 @@
 """The one decision on a StatefulSet update, for the webhook, the auditor and `plan`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -177,18 +178,24 @@ def _repeat(old: Json, wanted: Json, found: list[Difference], earlier: Pending, 
     return Decision(Verdict.REWRITE, found, (), warning, warnings=[warning], admitted=admitted)
 
 
-def _recent_previous(old: Json, config: Config, now: float) -> stored.Previous | None:
-    try:
-        previous = stored.previous_of(old)
-    except NewerFormat:
-        return None
-    return previous if previous and now - (parse_time(previous.at) or 0) < config.statefulsets.rollback_window else None
+def _is_recent(previous: stored.Previous | None, config: Config, now: float) -> bool:
+    return previous is not None and now - (parse_time(previous.at) or 0) < config.statefulsets.rollback_window
+
+
+def _is_rollback(old: Json, wanted: Json, config: Config, now: float) -> bool:
+    with suppress(NewerFormat):
+        if (previous := stored.previous_of(old)) and _is_recent(previous, config, now):
+            return previous.fields == statefulset.fingerprint(wanted)
+    return False
 
 
 def _keep_previous(old: Json, new: Json, config: Config, now: float) -> Json:
     """`kubectl replace` drops every annotation that the manifest lacks, and with this one the way back."""
-    if annotations.PREVIOUS in annotations_of(new) or not _recent_previous(old, config, now):
+    if annotations.PREVIOUS in annotations_of(new):
         return new
+    with suppress(NewerFormat):  # we cannot tell whether that one is still needed, so it stays
+        if not _is_recent(stored.previous_of(old), config, now):
+            return new
     return with_annotation(new, annotations.PREVIOUS, annotations_of(old)[annotations.PREVIOUS])
 
 
@@ -197,7 +204,7 @@ def _accepted(
 ) -> set[str]:
     if request.granted is not None:
         words = set(request.granted)
-    elif (previous := _recent_previous(old, config, now)) and previous.fields == statefulset.fingerprint(wanted):
+    elif _is_rollback(old, wanted, config, now):
         words = set(Accept)
     else:
         words = {
