@@ -9,8 +9,8 @@ from prometheus_client import CollectorRegistry, Counter
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from auditor.changes.runner import CHECK_LABEL, Runner
 from auditor.loop import Loop
+from auditor.runner import CHECK_LABEL, Runner
 from unstuck_core.audit.findings import Outcome
 from unstuck_core.audit.inputs.storage import VOLUMES
 from unstuck_core.checks import CHECKS

@@ -5,13 +5,13 @@ import gc
 from typing import Any
 
 from auditor import survey
-from auditor.changes.procedure import Procedure
-from auditor.changes.runner import Runner
 from auditor.leader import Election
 from auditor.loop import Loop
 from auditor.metrics import Metrics, Term
 from auditor.reader import Reader
+from auditor.runner import Runner
 from auditor.watch import Watch
+from unstuck_changes.procedure import Procedure
 from unstuck_core import daemon, logs
 from unstuck_core.annotations import Mode, lowest
 from unstuck_core.audit.inputs.journals import JOURNALS

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from auditor.changes import journal
-from auditor.changes.journal import Step
-from unstuck_core import annotations, stored
+from unstuck_changes import journal, progress
+from unstuck_changes.journal import Step
+from unstuck_core import annotations, managed_fields, stored
 from unstuck_core.audit.inputs.journals import JOURNAL_LABEL, JOURNALS
 from unstuck_core.audit.inputs.storage import VOLUMES, Volume
 from unstuck_core.errors import UnstuckError
@@ -12,7 +12,6 @@ from unstuck_core.kube.client import FIELD_MANAGER, Kube, Query, unless
 from unstuck_core.kube.events import CHANGE_FAILED
 from unstuck_core.kube.resources import EVENT, NAMESPACE, SECRET, STATEFUL_SET, VOLUME, Ref
 from unstuck_core.objects import Json, annotations_of, name_of, namespace_of, text_at, uid_of
-from unstuck_core.sets import managed_fields, progress
 
 
 @dataclass(frozen=True)

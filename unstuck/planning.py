@@ -8,10 +8,10 @@ from typing import Any
 from unstuck_core import annotations
 from unstuck_core.annotations import Mode
 from unstuck_core.config import Config
+from unstuck_core.decisions.facts import Claim, FactNeeded, Facts, StorageClasses
 from unstuck_core.kube.client import unless
 from unstuck_core.objects import Json, annotations_of, dig, name_of, quantity, with_annotation, with_value
 from unstuck_core.sets.decide import Decision, Verdict, decide
-from unstuck_core.sets.facts import Claim, FactNeeded, Facts, StorageClasses
 from unstuck_core.sets.inquiry import Inquiry
 from unstuck_core.sets.statefulset import class_of, requested_size, templates_by_name
 

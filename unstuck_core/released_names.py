@@ -14,6 +14,10 @@ from typing import Any
 
 # A module's old name, and today's. The modules of a package move with it.
 MOVED = {
+    "auditor.changes.journal": "unstuck_changes.journal",
+    "auditor.changes.procedure": "unstuck_changes.procedure",
+    "auditor.changes.runner": "auditor.runner",
+    "auditor.changes": "unstuck_changes.statefulsets",
     "auditor.checks.claim_use": "unstuck_core.audit.claim_use",
     "auditor.checks.machine_errors": "unstuck_core.audit.machine_errors",
     "auditor.checks": "unstuck_core.checks",
@@ -21,6 +25,9 @@ MOVED = {
     "auditor.helm_records": "unstuck_core.helm_records",
     "auditor.inputs": "unstuck_core.audit.inputs",
     "auditor.snapshot": "unstuck_core.audit.snapshot",
+    "unstuck_core.sets.facts": "unstuck_core.decisions.facts",
+    "unstuck_core.sets.managed_fields": "unstuck_core.managed_fields",
+    "unstuck_core.sets.wish": "unstuck_core.sets.rewrite",
 }
 # By a module's name today, each name that it used to have and where that is now, or else its value.
 RENAMED: dict[str, dict[str, Any]] = {

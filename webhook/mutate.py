@@ -5,16 +5,17 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from unstuck_changes import progress
 from unstuck_core import annotations, logs, stored
 from unstuck_core.annotations import Mode
+from unstuck_core.decisions.facts import FactNeeded, Facts
 from unstuck_core.kube import events
 from unstuck_core.kube.client import KubeError
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
 from unstuck_core.objects import Json, annotations_of, namespace_of, with_value
-from unstuck_core.sets import differences, messages, progress, statefulset
+from unstuck_core.sets import differences, messages, statefulset
 from unstuck_core.sets.decide import Decision, Request, Verdict, decide
 from unstuck_core.sets.differences import Change
-from unstuck_core.sets.facts import FactNeeded, Facts
 from unstuck_core.sets.inquiry import Inquiry
 from webhook import metrics, review
 from webhook.last_word import MARK

@@ -9,7 +9,7 @@ from unstuck_core.config import Config
 from unstuck_core.kube.client import Kube, KubeError
 from unstuck_core.kube.resources import ACCESS_REVIEW, CLAIM, POD, STATEFUL_SET, Resource
 from unstuck_core.objects import Json, annotations_of, dig, labels_of, map_at, name_of, namespace_of
-from unstuck_core.sets import differences, messages, shape, statefulset, wish
+from unstuck_core.sets import differences, messages, rewrite, shape, statefulset
 from unstuck_core.sets.decide import Verdict
 from unstuck_core.sets.differences import Change
 from unstuck_core.text import quoted
@@ -40,7 +40,7 @@ def rights_for(live: Json) -> list[Right]:
     try:
         if not (pending := stored.pending_of(live)):
             return _EVERYTHING
-        wanted = wish.join(live, pending)
+        wanted = rewrite.join(live, pending)
         shape.check(wanted)
         changes = {difference.change for difference in differences.between(live, wanted)}
     except (stored.NewerFormat, shape.Malformed, RecursionError):

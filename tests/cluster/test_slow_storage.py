@@ -2,11 +2,11 @@
 
 import pytest
 
-from auditor.changes import procedure
 from tests.support.objects import LONG_AGO, obj, soon
 from tests.support.sets import db, sized
 from tests.support.space import repeatedly
 from tests.support.staging import frozen
+from unstuck_changes import procedure
 from unstuck_core.kube.resources import CLAIM
 from unstuck_core.objects import uid_of
 

@@ -15,10 +15,10 @@ from tests.support.strategies import pairs, world
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import Accept, Mode
 from unstuck_core.config import Config
+from unstuck_core.decisions.facts import Claim, FactNeeded, Facts
 from unstuck_core.objects import format_time, with_annotation, with_value
-from unstuck_core.sets import differences, statefulset, wish
+from unstuck_core.sets import differences, rewrite, statefulset
 from unstuck_core.sets.decide import Verdict, decide
-from unstuck_core.sets.facts import Claim, FactNeeded, Facts
 from unstuck_core.sets.table import RESTARTING, Effect
 from webhook import review
 
@@ -59,9 +59,9 @@ def test_a_rewrite_is_legal_and_its_wish_is_the_manifest():
             return
         admitted = decision.admitted
         pending = stored.pending_of(admitted)
-        reached[wish.held_path(pending)] += 1
+        reached[rewrite.held_path(pending)] += 1
         assert not differences.between(old, admitted)
-        assert wish.join(admitted, pending)["spec"] == new["spec"]
+        assert rewrite.join(admitted, pending)["spec"] == new["spec"]
         patch = json.loads(base64.b64decode(review.rewrite(new, admitted, ())["patch"]))
         assert jsonpatch.apply_patch(new, patch) == admitted
         assert (

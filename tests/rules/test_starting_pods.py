@@ -2,8 +2,8 @@
 
 import pytest
 
-from auditor.changes.pods import is_starting
 from tests.support.objects import soon
+from unstuck_changes.statefulsets.pods import is_starting
 
 
 def pod(age, ready=None, since=None, **metadata):

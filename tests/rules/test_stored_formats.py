@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from auditor.changes.journal import Journal
 from tests.support.sets import db, sized
 from tests.support.strategies import world
+from unstuck_changes.journal import Journal
 from unstuck_core import annotations, stored
 from unstuck_core.config import Config
 from unstuck_core.objects import contains, with_annotation
-from unstuck_core.sets import wish
+from unstuck_core.sets import rewrite
 from unstuck_core.sets.decide import decide
 from unstuck_core.sets.statefulset import fingerprint
 
@@ -47,4 +47,4 @@ def test_a_rollback_record_of_a_newer_release_outlasts_a_replace_and_holds_up_a_
 def test_the_stored_digests_still_match():
     old = SAMPLES["journal"]["statefulset"]
     assert fingerprint(old) == SAMPLES["previous"]["fields"]
-    assert not wish.is_overtaken(old, stored.pending_of(old))
+    assert not rewrite.is_overtaken(old, stored.pending_of(old))

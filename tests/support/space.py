@@ -4,11 +4,11 @@ import json
 import threading
 from contextlib import contextmanager
 
-from auditor.changes.journal import Book
 from tests.support import cli
 from tests.support.objects import obj
 from unstuck.cluster.api import resource_of
 from unstuck.cluster.processes import wait_for
+from unstuck_changes.journal import Book
 from unstuck_core import annotations
 from unstuck_core.kube import resources
 from unstuck_core.kube.client import Query, unless

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from tests.support.sets import claim, db
 from unstuck_core.annotations import Mode
+from unstuck_core.decisions.facts import Claim, Facts, StorageClasses
 from unstuck_core.objects import quantity
-from unstuck_core.sets.facts import Claim, Facts, StorageClasses
 from unstuck_core.sets.statefulset import requested_size, templates_by_name
 
 

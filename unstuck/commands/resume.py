@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import click
 
-from auditor.changes.journal import Ending, Journal
-from auditor.changes.procedure import Change, Procedure
 from unstuck import options, overview, render
 from unstuck.overview import UnderWay
+from unstuck_changes.journal import Ending, Journal
+from unstuck_changes.procedure import Change, Procedure
 from unstuck_core.errors import UnstuckError
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube

@@ -5,9 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from unstuck_core import annotations, stored
+from unstuck_core import annotations, managed_fields, stored
 from unstuck_core.annotations import Accept, Mode, accept_words, lowest, mode_of, with_implied
 from unstuck_core.config import Config
+from unstuck_core.decisions.facts import Facts, known
+from unstuck_core.managed_fields import Writer
 from unstuck_core.objects import (
     Json,
     annotations_of,
@@ -20,10 +22,8 @@ from unstuck_core.objects import (
     with_annotation,
     with_value,
 )
-from unstuck_core.sets import differences, managed_fields, messages, repeats, stale_patches, statefulset, table, wish
+from unstuck_core.sets import differences, messages, repeats, rewrite, stale_patches, statefulset, table
 from unstuck_core.sets.differences import Change, Difference
-from unstuck_core.sets.facts import Facts, known
-from unstuck_core.sets.managed_fields import Writer
 from unstuck_core.sets.messages import Cause
 from unstuck_core.sets.table import RESTARTING, Ruling
 from unstuck_core.stored import NewerFormat, Pending
@@ -118,9 +118,9 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
         advice = messages.how_to_accept(old, missing, accept_words(old) | accept_words(new))
         return _refuse(old, new, found, rulings, advice, objecting=True)
 
-    legal, pending = wish.split(old, wanted, found, writer.manager)
+    legal, pending = rewrite.split(old, wanted, found, writer.manager)
     pending.accepted = sorted(map(str, needed))
-    admitted = wish.record(_keep_previous(old, legal, config, now), pending, writer)
+    admitted = rewrite.record(_keep_previous(old, legal, config, now), pending, writer)
     if obstacle := _obstacle(old, wanted, admitted, rulings, facts):
         return _refuse(old, new, found, rulings, obstacle)
     warnings = messages.promise(old, rulings, pending)
@@ -147,7 +147,7 @@ def _legal_update(
     if earlier and annotations_of(new).get(annotations.PENDING) in (None, annotations_of(old)[annotations.PENDING]):
         if own or annotations.PENDING not in annotations_of(new):
             note = messages.ROLLED_BACK
-        elif wish.is_overtaken(new, earlier):
+        elif rewrite.is_overtaken(new, earlier):
             note = messages.OVERTAKEN
     if note:
         admitted = with_annotation(admitted, annotations.PENDING, None)
@@ -155,9 +155,9 @@ def _legal_update(
         earlier
         and note == messages.ROLLED_BACK
         and accept_words(new) == accept_words(old)
-        and wish.uses_up(new, earlier)
+        and rewrite.uses_up(new, earlier)
     ):
-        admitted = wish.without_acceptance(admitted)
+        admitted = rewrite.without_acceptance(admitted)
     return Decision(
         Verdict.ALLOW,
         warnings=[f"{messages.title(old)}: {note}."] if note else (),
@@ -167,14 +167,14 @@ def _legal_update(
 
 
 def _repeat(old: Json, wanted: Json, found: list[Difference], earlier: Pending, writer: Writer) -> Decision | None:
-    legal, pending = wish.split(old, wanted, found, writer.manager)
+    legal, pending = rewrite.split(old, wanted, found, writer.manager)
     same_held = (pending.template, pending.labels, pending.base) == (earlier.template, earlier.labels, earlier.base)
-    if not same_held or differences.between(wish.join(legal, earlier), wanted):
+    if not same_held or differences.between(rewrite.join(legal, earlier), wanted):
         return None
     warning = f"{messages.title(old)}: this change is already pending. {messages.follow(old)}"
     if previous := annotations_of(old).get(annotations.PREVIOUS):
         legal = with_annotation(legal, annotations.PREVIOUS, previous)
-    admitted = managed_fields.unless_only_times_differ(old, wish.record(legal, earlier, writer))
+    admitted = managed_fields.unless_only_times_differ(old, rewrite.record(legal, earlier, writer))
     return Decision(Verdict.REWRITE, found, (), warning, warnings=[warning], admitted=admitted)
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from unstuck_core.annotations import Mode, mode_of
 from unstuck_core.config import Config
+from unstuck_core.decisions.facts import Claim, FactNeeded, Facts, StorageClasses
 from unstuck_core.installation import Installation, is_changing_hands, is_held
 from unstuck_core.kube.client import Kube, KubeError, Query
 from unstuck_core.kube.resources import CLAIM, NAMESPACE, STATEFUL_SET, STORAGE_CLASS, Ref
 from unstuck_core.objects import Json, annotations_of, name_of, namespace_of, text_at
-from unstuck_core.sets import wish
+from unstuck_core.sets import rewrite
 from unstuck_core.sets.decide import Decision, Request, decide
-from unstuck_core.sets.facts import Claim, FactNeeded, Facts, StorageClasses
 from unstuck_core.sets.statefulset import split_ordinal, templates_by_name
 
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
@@ -74,7 +74,7 @@ class Inquiry:
 
     async def _create_error(self, wanted: Json) -> str:
         try:
-            await self.kube.create(STATEFUL_SET, wish.for_create(wanted), dry_run=True)
+            await self.kube.create(STATEFUL_SET, rewrite.for_create(wanted), dry_run=True)
         except KubeError as error:
             if error.transient:
                 raise

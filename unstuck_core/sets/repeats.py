@@ -7,9 +7,10 @@ labels, variables and volumes that their manifest does not have. This takes thos
 from functools import reduce
 from typing import Any
 
+from unstuck_core import managed_fields
+from unstuck_core.managed_fields import Writer
 from unstuck_core.objects import Json, dig, union, with_value
-from unstuck_core.sets import managed_fields, wish
-from unstuck_core.sets.managed_fields import Writer
+from unstuck_core.sets import rewrite
 from unstuck_core.sets.statefulset import FROZEN, TEMPLATE_LABELS
 from unstuck_core.stored import Pending
 
@@ -33,8 +34,8 @@ def settled_by(writer: Writer, live: Json, incoming: Json) -> Json | None:
 
 def intended(live: Json, incoming: Json, pending: Pending, stated: Json | None, *, keep_if_unsure: bool) -> Json:
     """The incoming object without its leftovers. `stated` is from `settled_by`."""
-    earlier = wish.join(live, pending)
-    held = wish.held_path(pending)
+    earlier = rewrite.join(live, pending)
+    held = rewrite.held_path(pending)
     paths: list[tuple[str, ...]] = [("spec", key) for key in FROZEN if key in pending.fields]
     paths += [held] if held else []
     cleaned = {}

@@ -9,8 +9,8 @@ the manifest has not. While a change is pending, that annotation therefore lists
 import re
 
 from unstuck_core import annotations
+from unstuck_core.managed_fields import LAST_APPLIED, last_applied
 from unstuck_core.objects import Json, annotations_of, canonical, dig, parse_time, text_at, with_annotation
-from unstuck_core.sets.managed_fields import LAST_APPLIED, last_applied
 from unstuck_core.sets.statefulset import WHEN_DELETED, deletes_claims
 
 _KUBECTL = "kubectl-client-side-apply"

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from unstuck_core.annotations import Accept
+from unstuck_core.decisions.facts import Claim, Facts, known
 from unstuck_core.objects import Json, name_of, quantity
 from unstuck_core.sets import mounts
 from unstuck_core.sets.differences import Change, Difference
-from unstuck_core.sets.facts import Claim, Facts, known
 from unstuck_core.sets.statefulset import ordinal_in
 from unstuck_core.text import quoted
 

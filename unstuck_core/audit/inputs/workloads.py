@@ -16,7 +16,7 @@ from unstuck_core.objects import (
     name_of,
     text_at,
 )
-from unstuck_core.sets import wish
+from unstuck_core.sets import rewrite
 from unstuck_core.sets.statefulset import templates_by_name
 
 # Argo CD runs Helm's hooks as its own, unless the object has an Argo CD hook as well.
@@ -96,7 +96,7 @@ def _stateful_set(raw: Json) -> StatefulSet:
         is_pending = pending is not None
     except stored.NewerFormat:
         pending, is_pending = None, True
-    versions = [raw, wish.join(raw, pending)] if pending else [raw]
+    versions = [raw, rewrite.join(raw, pending)] if pending else [raw]
     return StatefulSet(
         *identity(raw),
         claims=tuple(name for one in versions for name in _held_claims(one)),

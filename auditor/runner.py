@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from auditor.changes.journal import Ending, Journal
-from auditor.changes.procedure import Change, Procedure
+from unstuck_changes.journal import Ending, Journal
+from unstuck_changes.procedure import Change, Procedure
 from unstuck_core.audit.findings import Outcome
 from unstuck_core.audit.inputs.journals import JOURNALS
 from unstuck_core.audit.inputs.workloads import STATEFUL_SETS

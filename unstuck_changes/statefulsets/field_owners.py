@@ -1,12 +1,11 @@
 """Keeping each field of a set with its owner, although the auditor creates the set and changes its policy."""
 
-from auditor.changes.journal import Journal, Policy
-from unstuck_core import annotations
+from unstuck_changes.journal import Journal, Policy
+from unstuck_core import annotations, managed_fields
 from unstuck_core.kube.client import FIELD_MANAGER, Kube
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
+from unstuck_core.managed_fields import Writer, entries_of, writer_of
 from unstuck_core.objects import Json, annotations_of, dig, labels_of, with_value
-from unstuck_core.sets import managed_fields
-from unstuck_core.sets.managed_fields import Writer, entries_of, writer_of
 from unstuck_core.sets.statefulset import WHEN_DELETED
 
 US = Writer(FIELD_MANAGER)

@@ -1,11 +1,10 @@
 """The Events of a change. Each says which change it is about, so that `status` can follow one by Events alone."""
 
-from unstuck_core import annotations, stored
+from unstuck_core import annotations, managed_fields, stored
 from unstuck_core.kube import events
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json, digest
-from unstuck_core.sets import managed_fields
 
 STARTED, WAITING, BLOCKED, APPLIED = "ChangeStarted", "ChangeWaiting", "ChangeBlocked", "ChangeApplied"
 NOT_MADE = (events.CHANGE_DROPPED, events.CHANGE_FAILED)

@@ -2,14 +2,14 @@
 
 from contextlib import aclosing
 
-from auditor.changes import ownership, pods
-from auditor.changes.conditions import Conditions, Unwanted
-from auditor.changes.journal import Book, Ending, Journal, Step, Waiting
+from unstuck_changes.journal import Book, Ending, Journal, Step, Waiting
+from unstuck_changes.statefulsets import ownership, pods
+from unstuck_changes.statefulsets.conditions import Conditions, Unwanted
 from unstuck_core import stored
 from unstuck_core.kube.client import Kube, KubeError, Query, unless
 from unstuck_core.kube.resources import REVISION, STATEFUL_SET, Ref
 from unstuck_core.objects import Json, controller_of, dig, is_deleting, uid_of, version_of
-from unstuck_core.sets import wish
+from unstuck_core.sets import rewrite
 
 _WATCH_SECONDS = 5
 _WITHDRAWN = "it was cancelled or replaced before the set was recreated"
@@ -35,7 +35,7 @@ async def delete(kube: Kube, book: Book, journal: Journal, conditions: Condition
 
 
 def _still_wanted(journal: Journal, live: Json) -> bool:
-    return stored.pending_of(live) == journal.pending and not wish.is_overtaken(live, journal.pending)
+    return stored.pending_of(live) == journal.pending and not rewrite.is_overtaken(live, journal.pending)
 
 
 async def _may_delete(kube: Kube, book: Book, journal: Journal, conditions: Conditions, live: Json) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from auditor.changes import claims, deletion, ownership, recreate, replacement
-from auditor.changes.begin import Attempt, Beginning
-from auditor.changes.conditions import Conditions
-from auditor.changes.journal import Book, Ending, Journal, Step, Waiting
+from unstuck_changes import progress
+from unstuck_changes.journal import Book, Ending, Journal, Step, Waiting
+from unstuck_changes.statefulsets import claims, deletion, ownership, recreate, replacement
+from unstuck_changes.statefulsets.begin import Attempt, Beginning
+from unstuck_changes.statefulsets.conditions import Conditions
 from unstuck_core import logs, stored
 from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.config import Config
@@ -19,7 +20,7 @@ from unstuck_core.kube import events
 from unstuck_core.kube.client import Kube, KubeError
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
 from unstuck_core.objects import Json, is_deleting, uid_of
-from unstuck_core.sets import progress, wish
+from unstuck_core.sets import rewrite
 from unstuck_core.sets.inquiry import Inquiry
 from unstuck_core.text import command
 
@@ -155,7 +156,7 @@ class Procedure:
             return await self._begin(change, book, live, journal)
         except Waiting:
             # While it cannot begin, go on, unless it asks for other pods than the ones that would be made.
-            if journal.step is Step.PODS and change.attempt and wish.held_path(change.attempt.pending):
+            if journal.step is Step.PODS and change.attempt and rewrite.held_path(change.attempt.pending):
                 raise
             return False
 

@@ -1,13 +1,13 @@
 """A manifest that is applied while the set is away creates it, and admission never sees that as a change."""
 
-from auditor.changes import work
-from auditor.changes.journal import Ending, Journal
+from unstuck_changes.journal import Ending, Journal
+from unstuck_changes.statefulsets import work
 from unstuck_core.annotations import Mode, accept_words, mode_of, with_implied
 from unstuck_core.config import Config
+from unstuck_core.decisions.facts import Facts
 from unstuck_core.objects import Json
 from unstuck_core.sets import differences, messages, table
 from unstuck_core.sets.differences import Change
-from unstuck_core.sets.facts import Facts
 
 _OF_PODS = (Change.SELECTOR, Change.SERVICE_NAME, Change.ADD_CLAIM, Change.DROP_CLAIM)
 _OF_THE_SET_ALONE = (Change.CLAIM_ORDER, Change.POD_MANAGEMENT, Change.HISTORY_LIMIT)

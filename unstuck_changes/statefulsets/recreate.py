@@ -2,9 +2,9 @@
 
 import time
 
-from auditor.changes import field_owners, ownership, pods, their_set
-from auditor.changes.journal import Book, Ending, Journal, Step, Waiting
-from unstuck_core import annotations, selectors, stored
+from unstuck_changes.journal import Book, Ending, Journal, Step, Waiting
+from unstuck_changes.statefulsets import field_owners, ownership, pods, their_set
+from unstuck_core import annotations, managed_fields, selectors, stored
 from unstuck_core.config import Config
 from unstuck_core.kube.client import Kube, KubeError, unless
 from unstuck_core.kube.resources import NAMESPACE, POD, REVISION, STATEFUL_SET, Ref
@@ -23,13 +23,13 @@ from unstuck_core.objects import (
     with_annotation,
     with_value,
 )
-from unstuck_core.sets import differences, managed_fields, statefulset, wish
+from unstuck_core.sets import differences, rewrite, statefulset
 from unstuck_core.sets.statefulset import TEMPLATE_LABELS, WHEN_DELETED
 
 
 async def create(kube: Kube, book: Book, journal: Journal, config: Config) -> None:
     old = with_annotation(journal.statefulset, annotations.PENDING, None)
-    wanted = with_annotation(wish.join(old, journal.pending), annotations.ACCEPT, None)
+    wanted = with_annotation(rewrite.join(old, journal.pending), annotations.ACCEPT, None)
     live = await kube.get(journal.ref)
     if not live and journal.ending is Ending.APPLIED:
         live = await _create_wanted(kube, book, journal, old, wanted)
@@ -92,7 +92,7 @@ def _is_refusal(error: KubeError) -> bool:
 
 
 async def _create(kube: Kube, journal: Journal, wanted: Json, previous: stored.Previous) -> Json:
-    new = wish.for_create(with_annotation(wanted, annotations.PREVIOUS, stored.encode(previous)))
+    new = rewrite.for_create(with_annotation(wanted, annotations.PREVIOUS, stored.encode(previous)))
     new = managed_fields.packed(new, field_owners.for_new_set(journal, new), annotations_of(new))
     return await kube.create(STATEFUL_SET, with_value(new, WHEN_DELETED, "Retain"))
 

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from auditor.changes import deployers, ownership, pods, work
-from auditor.changes.deployers import Release
-from auditor.changes.journal import Waiting, Work
+from unstuck_changes.journal import Waiting, Work
+from unstuck_changes.statefulsets import deployers, ownership, pods, work
+from unstuck_changes.statefulsets.deployers import Release
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import Accept, Mode, lowest, mode_of
 from unstuck_core.audit.snapshot import Snapshot
+from unstuck_core.decisions.facts import Claim, Facts
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json, is_deleting, name_of, namespace_of, text_at, uid_of, with_annotation
-from unstuck_core.sets import messages, shape, statefulset, wish
+from unstuck_core.sets import messages, rewrite, shape, statefulset
 from unstuck_core.sets.decide import Request, Verdict
 from unstuck_core.sets.differences import Change
-from unstuck_core.sets.facts import Claim, Facts
 from unstuck_core.sets.inquiry import Inquiry, claims_of
 from unstuck_core.sets.table import RESTARTING, Effect, Ruling
 from unstuck_core.text import kubectl
@@ -48,7 +48,7 @@ class Conditions:
             raise Waiting(f"kube-unstuck is in mode {mode} here", blocked=True)
         if is_deleting(live):
             raise Waiting("the set is being deleted")
-        if wish.is_overtaken(live, pending):
+        if rewrite.is_overtaken(live, pending):
             raise Unwanted(messages.OVERTAKEN, cancelled=False)
         reads_releases = config.check_mode("helm-pending") is not Mode.OFF
         release = await deployers.newest_release(kube, live) if reads_releases else None
@@ -58,7 +58,7 @@ class Conditions:
         return release
 
     async def decide_again(self, live: Json, pending: stored.Pending) -> Sequence[Ruling]:
-        wanted = wish.join(live, pending)
+        wanted = rewrite.join(live, pending)
         try:
             shape.check(wanted)
         except shape.Malformed as error:
@@ -80,7 +80,7 @@ class Conditions:
         self, live: Json, pending: stored.Pending, rulings: Sequence[Ruling], release: Release | None, inherited: Work
     ) -> tuple[Work, str]:
         """Gives what is then to be done, and a summary of it."""
-        kube, wanted, todo = self.inquiry.kube, wish.join(live, pending), work.called_for(rulings)
+        kube, wanted, todo = self.inquiry.kube, rewrite.join(live, pending), work.called_for(rulings)
         # Pods that never started have nothing to lose, and their deployer is bound to fail while it waits for them.
         if effects := {ruling.effect for ruling in rulings} & RESTARTING - {Effect.REMAKE}:
             # So is one that waits for a set which only this change can bring up.

@@ -1,12 +1,12 @@
 """Keeping claims from being collected with the old set, and tying them to the new one."""
 
-from auditor.changes import deployers, field_owners
-from auditor.changes.journal import Book, Journal, Policy, Waiting
+from unstuck_changes.journal import Book, Journal, Policy, Waiting
+from unstuck_changes.statefulsets import deployers, field_owners
+from unstuck_core import managed_fields
 from unstuck_core.kube.client import Kube, Query, unless
 from unstuck_core.kube.resources import CLAIM, STATEFUL_SET, Ref
+from unstuck_core.managed_fields import entries_of
 from unstuck_core.objects import Json, dig, digest, namespace_of, owners_of, uid_of
-from unstuck_core.sets import managed_fields
-from unstuck_core.sets.managed_fields import entries_of
 from unstuck_core.sets.statefulset import WHEN_DELETED, deletes_claims
 
 _NOT_CAUGHT_UP = "the StatefulSet controller has not caught up with the set"

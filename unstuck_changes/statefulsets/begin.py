@@ -3,16 +3,17 @@
 import time
 from dataclasses import dataclass, field
 
-from auditor.changes import claims, deployers, ownership, pods, work
-from auditor.changes.conditions import Conditions, Unwanted
-from auditor.changes.journal import Journal, Step, Waiting, Work
+from unstuck_changes import progress
+from unstuck_changes.journal import Journal, Step, Waiting, Work
+from unstuck_changes.statefulsets import claims, deployers, ownership, pods, work
+from unstuck_changes.statefulsets.conditions import Conditions, Unwanted
 from unstuck_core import annotations, helm_records, stored
 from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.kube import events
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
 from unstuck_core.objects import Json, uid_of
-from unstuck_core.sets import progress, statefulset, wish
+from unstuck_core.sets import rewrite, statefulset
 
 _PATIENCE_SECONDS = 15 * 60
 # With labels held, Services may be without endpoints. Helm 3 looks at once and then every 2 s: aim between the two.
@@ -77,13 +78,16 @@ class Beginning:
         """The Event comes first, so that whoever sees the annotation gone finds the reason."""
         ref, dropped = Ref.to(STATEFUL_SET, live), progress.of(pending, live=live, cancelled=why.cancelled)
         await progress.record(self.kube, ref, events.CHANGE_DROPPED, str(why), dropped)
-        gone = [annotations.PENDING, *([annotations.ACCEPT] if why.cancelled and wish.uses_up(live, pending) else [])]
+        gone = [
+            annotations.PENDING,
+            *([annotations.ACCEPT] if why.cancelled and rewrite.uses_up(live, pending) else []),
+        ]
         await self.kube.patch(ref, {"metadata": {"annotations": dict.fromkeys(gone)}})
 
     async def _wait_for_first_roll(self, live: Json, attempt: Attempt) -> None:
         """The delete would wait for it anyway. Waiting here gives the deployer its time after the roll, not during."""
-        kube, wanted = self.kube, wish.join(live, attempt.pending)
-        if wish.held_path(attempt.pending) != statefulset.TEMPLATE_LABELS or not statefulset.is_parallel(wanted):
+        kube, wanted = self.kube, rewrite.join(live, attempt.pending)
+        if rewrite.held_path(attempt.pending) != statefulset.TEMPLATE_LABELS or not statefulset.is_parallel(wanted):
             return
         await ownership.wait_until_observed(kube, live)
         try:
@@ -98,7 +102,7 @@ class Beginning:
         timings = self.conditions.inquiry.config.timings
         held = timings.deployer_without_rollout if no_rollout else _HELD_LABELS_SECONDS
         since = attempt.last_seen_rolling or attempt.began
-        if now - since >= (held if wish.held_path(pending) else _PATIENCE_SECONDS):
+        if now - since >= (held if rewrite.held_path(pending) else _PATIENCE_SECONDS):
             return
         sees_argo = deployers.can_see_applications(self.snapshot)
         unseen = (deployers.is_helms(live) and not release) or (deployers.is_argos(live, pending) and not sees_argo)

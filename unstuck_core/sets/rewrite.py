@@ -1,10 +1,10 @@
 """Splitting a wanted set into a legal update and a pending rest, and joining the two again."""
 
-from unstuck_core import annotations, selectors, stored
+from unstuck_core import annotations, managed_fields, selectors, stored
+from unstuck_core.managed_fields import Writer
 from unstuck_core.objects import Json, annotations_of, dig, digest, map_at, uid_of, with_annotation, with_value
-from unstuck_core.sets import managed_fields, stale_patches
+from unstuck_core.sets import stale_patches
 from unstuck_core.sets.differences import Change, Difference
-from unstuck_core.sets.managed_fields import Writer
 from unstuck_core.sets.statefulset import FROZEN, TEMPLATE, TEMPLATE_LABELS
 from unstuck_core.stored import Pending
 

@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncIterator
 
-from auditor.changes import resizing
-from auditor.changes.journal import ClaimWork, Waiting, Work
+from unstuck_changes.journal import ClaimWork, Waiting, Work
+from unstuck_changes.statefulsets import resizing
+from unstuck_core.decisions.facts import Claim
 from unstuck_core.kube.client import Kube, KubeError, unless
 from unstuck_core.kube.resources import CLAIM, Ref
 from unstuck_core.objects import (
@@ -15,7 +16,6 @@ from unstuck_core.objects import (
     name_of,
     quantity,
 )
-from unstuck_core.sets.facts import Claim
 from unstuck_core.sets.inquiry import claims_of
 from unstuck_core.sets.statefulset import ordinal_in, ordinals
 

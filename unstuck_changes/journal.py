@@ -12,7 +12,7 @@ from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import SECRET, STATEFUL_SET, Ref
 from unstuck_core.objects import Json, digest, name_of, namespace_of, text_at
-from unstuck_core.sets import wish
+from unstuck_core.sets import rewrite
 from unstuck_core.sets.statefulset import templates_by_name
 
 
@@ -123,7 +123,7 @@ class Book:
         if step:
             journal.step, journal.waiting = step, ""
         old = journal.statefulset
-        templates = {**templates_by_name(old), **templates_by_name(wish.join(old, journal.pending))}
+        templates = {**templates_by_name(old), **templates_by_name(rewrite.join(old, journal.pending))}
         notes = {JOURNAL_SET: f"{namespace_of(old)}/{name_of(old)}", JOURNAL_TEMPLATES: ",".join(templates)}
         metadata = {
             "namespace": self.ref.namespace,

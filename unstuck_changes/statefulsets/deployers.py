@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from auditor.changes.journal import Waiting
+from unstuck_changes.journal import Waiting
 from unstuck_core import documents, helm_records
 from unstuck_core.audit.inputs.cluster import APPLICATIONS, Application
 from unstuck_core.audit.snapshot import Snapshot, View
@@ -12,7 +12,7 @@ from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import Kube, Query, unless
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json, annotations_of, labels_of, name_of, namespace_of
-from unstuck_core.sets import differences, shape, wish
+from unstuck_core.sets import differences, rewrite, shape
 from unstuck_core.sets.statefulset import deletes_claims, fingerprint
 from unstuck_core.stored import Pending, previous_of
 
@@ -58,7 +58,7 @@ async def has_rolled_back(kube: Kube, release: Release, live: Json, pending: Pen
     # With no manifest to go by, a rollback undoes any change but one that is itself the way back.
     with suppress(UnstuckError):
         previous = previous_of(live)
-        is_way_back = previous and previous.fields == fingerprint(wish.join(live, pending))
+        is_way_back = previous and previous.fields == fingerprint(rewrite.join(live, pending))
         return not is_way_back and helm_records.is_rollback(record, release.record.resource)
     return False
 

@@ -1,7 +1,7 @@
 """Replacing a set's pods after the recreate, never two at once."""
 
-from auditor.changes.journal import Book, Journal, Waiting, Work
-from auditor.changes.pods import (
+from unstuck_changes.journal import Book, Journal, Waiting, Work
+from unstuck_changes.statefulsets.pods import (
     REVISION_LABEL,
     Pods,
     claims_mounted,

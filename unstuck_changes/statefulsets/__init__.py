@@ -1,0 +1,1 @@
+"""All that is particular to changing a StatefulSet."""
