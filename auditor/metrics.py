@@ -10,7 +10,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from auditor.loop import Loop
-from auditor.runner import CHECK_LABEL, Runner
+from auditor.runner import Runner, check_label
+from unstuck_changes.kinds import KINDS
 from unstuck_core.audit.findings import Outcome
 from unstuck_core.audit.inputs.storage import VOLUMES
 from unstuck_core.checks import CHECKS
@@ -32,7 +33,7 @@ class Metrics(Collector):
             "unstuck_fixes", "Fixes tried, by check and outcome.", ["check", "outcome"], registry=registry
         )
         # From zero, or `increase` would miss the first one.
-        for check in (*(check.id for check in CHECKS), CHECK_LABEL):
+        for check in (*(check.id for check in CHECKS), *(check_label(kind.resource) for kind in KINDS.values())):
             for outcome in set(Outcome) - {Outcome.REPORTED}:
                 self._fixes.labels(check, outcome)
         registry.register(self)

@@ -1,4 +1,4 @@
-"""One task for each set that has a pending change or an open journal."""
+"""One task for each workload that has a pending change or an open journal."""
 
 import asyncio
 import time
@@ -7,27 +7,32 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from unstuck_changes.journal import Ending, Journal
-from unstuck_changes.procedure import Change, Procedure
+from unstuck_changes.kinds import KINDS
+from unstuck_changes.procedure import ActiveChange, Procedure
+from unstuck_core import logs
 from unstuck_core.audit.findings import Outcome
-from unstuck_core.audit.inputs.journals import JOURNALS
-from unstuck_core.audit.inputs.workloads import STATEFUL_SETS
-from unstuck_core.audit.snapshot import Input, Key, Snapshot, View
-from unstuck_core.kube.resources import STATEFUL_SET, Ref
+from unstuck_core.audit.inputs.journals import JOURNALS, JournalEntry
+from unstuck_core.audit.snapshot import Input, Snapshot, View
+from unstuck_core.kube.resources import Ref, Resource
 
-CHECK_LABEL = "statefulset-change"
 _OUTCOME_OF = {
     Ending.APPLIED: Outcome.FIXED,
     Ending.CANCELLED: Outcome.CHANGED,
-    Ending.OVERTAKEN: Outcome.CHANGED,
+    Ending.DROPPED: Outcome.CHANGED,
     Ending.REFUSED: Outcome.FAILED,
 }
 
 
+def check_label(resource: Resource) -> str:
+    """What the metric of fixes counts this kind's changes under."""
+    return f"{resource.kind.lower()}-change"
+
+
 @dataclass
-class _Running:
-    change: Change
+class _Task:
+    change: ActiveChange
     since: float
-    cause: str  # what the snapshot last showed of it
+    pending: str = ""  # as the snapshot last showed it
 
 
 @dataclass
@@ -36,42 +41,46 @@ class Runner:
     snapshot: Snapshot
     group: asyncio.TaskGroup
     count: Callable[[str, Outcome], None]
-    _running: dict[Key, _Running] = field(default_factory=dict)
+    _tasks: dict[Ref, _Task] = field(default_factory=dict)
 
     def under_way(self) -> list[float]:
         """When each unfinished change began."""
-        return [running.since for running in self._running.values()]
+        return [task.since for task in self._tasks.values()]
 
     def changed(self, source: Input[Any], namespaces: Iterable[str]) -> None:
-        if source not in (JOURNALS, STATEFUL_SETS):
-            return
-        for namespace in namespaces:
-            view = View(self.snapshot, namespace)
-            if source is JOURNALS:
-                for journal in view[JOURNALS]:
-                    if journal.set_namespace and journal.set_name:
-                        running = self._start(namespace, journal.set_name)
-                        running.since = min(running.since, journal.created)
-            elif not self.procedure.config.excludes(namespace):
-                for one in view[STATEFUL_SETS]:
-                    if one.pending or (namespace, one.name) in self._running:
-                        running = self._start(namespace, one.name)
-                        if running.cause != one.pending:
-                            running.cause = one.pending
-                            running.change.poked.set()
+        if source is JOURNALS:
+            for namespace in namespaces:
+                for entry in View(self.snapshot, namespace)[JOURNALS]:
+                    self._follow_journal(entry)
+        for kind in KINDS.values():
+            for namespace in namespaces if source is kind.watched else ():
+                if not self.procedure.config.excludes(namespace):
+                    for one in View(self.snapshot, namespace)[source]:
+                        self._follow_workload(Ref(kind.resource, namespace, one.name), one.pending)
 
-    def _start(self, namespace: str, name: str) -> _Running:
-        key = namespace, name
-        if key not in self._running:
-            self._running[key] = _Running(Change(Ref(STATEFUL_SET, *key), self._ended), time.time(), "")
-            self.group.create_task(self._run(key))
-        return self._running[key]
+    def _follow_journal(self, entry: JournalEntry) -> None:
+        if entry.kind not in KINDS:
+            logs.warning("a journal is for a kind that this release cannot change", name=entry.name, kind=entry.kind)
+        elif entry.set_namespace and entry.set_name:
+            task = self._task_for(Ref(KINDS[entry.kind].resource, entry.set_namespace, entry.set_name))
+            task.since = min(task.since, entry.created)
 
-    async def _run(self, key: Key) -> None:
+    def _follow_workload(self, ref: Ref, pending: str) -> None:
+        if (pending or ref in self._tasks) and (task := self._task_for(ref)).pending != pending:
+            task.pending = pending
+            task.change.woken.set()
+
+    def _task_for(self, ref: Ref) -> _Task:
+        def ended(journal: Journal) -> None:
+            self.count(check_label(ref.resource), _OUTCOME_OF[journal.ending])
+
+        if ref not in self._tasks:
+            self._tasks[ref] = _Task(ActiveChange(ref, ended), time.time())
+            self.group.create_task(self._carry_out(ref))
+        return self._tasks[ref]
+
+    async def _carry_out(self, ref: Ref) -> None:
         try:
-            await self.procedure.carry_out(self._running[key].change)
+            await self.procedure.carry_out(self._tasks[ref].change)
         finally:
-            del self._running[key]
-
-    def _ended(self, journal: Journal) -> None:
-        self.count(CHECK_LABEL, _OUTCOME_OF[journal.ending])
+            del self._tasks[ref]

@@ -1,30 +1,34 @@
-"""Driving one set's change from step to step, and saying why whenever it has to wait."""
+"""Driving one workload's change until it ends, and saying why whenever it has to wait."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 from unstuck_changes import progress
-from unstuck_changes.journal import Book, Ending, Journal, Step, Waiting
-from unstuck_changes.statefulsets import claims, deletion, ownership, recreate, replacement
-from unstuck_changes.statefulsets.begin import Attempt, Beginning
-from unstuck_changes.statefulsets.conditions import Conditions
-from unstuck_core import logs, stored
+from unstuck_changes.journal import FINISH, Ending, Journal
+from unstuck_changes.journal_secret import JournalSecret
+from unstuck_changes.kind import Kind
+from unstuck_changes.kinds import KINDS
+from unstuck_changes.steps import Attempt, CalledOff, Gone, Run, Step, Waiting
+from unstuck_changes.walk import Walk, take_first
+from unstuck_core import annotations, logs, stored
 from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.config import Config
+from unstuck_core.decisions import acceptance
 from unstuck_core.errors import UnstuckError
 from unstuck_core.installation import Installation
 from unstuck_core.kube import events
 from unstuck_core.kube.client import Kube, KubeError
-from unstuck_core.kube.resources import STATEFUL_SET, Ref
-from unstuck_core.objects import Json, is_deleting, uid_of
-from unstuck_core.sets import rewrite
+from unstuck_core.kube.resources import Ref
+from unstuck_core.objects import Json, uid_of
 from unstuck_core.sets.inquiry import Inquiry
 from unstuck_core.text import command
 
-# Few at a time keeps the garbage collector's queue short, and with it the time for which each set is away.
+# Few at a time keeps the garbage collector's queue short, and with it the time for which each workload is missing.
 _AT_ONCE = 8
 _FIRST_POLL_SECONDS = 0.02
 _BLOCKED_SECONDS = 20 * 60  # longer than any wait that ends by itself
@@ -33,18 +37,18 @@ _EVENT_OF = {
     Ending.APPLIED: progress.APPLIED,
     Ending.CANCELLED: events.CHANGE_DROPPED,
     Ending.REFUSED: events.CHANGE_FAILED,
-    Ending.OVERTAKEN: events.CHANGE_DROPPED,
+    Ending.DROPPED: events.CHANGE_DROPPED,
 }
 
 
 @dataclass
-class Change:
-    """One set's change, as far as it is known between steps."""
+class ActiveChange:
+    """What this process knows of one workload's change between two tries. A crash loses nothing that matters."""
 
     ref: Ref
     ended: Callable[[Journal], None] = lambda _: None
     journal: Journal | None = None  # as last seen
-    poked: asyncio.Event = field(default_factory=asyncio.Event)
+    woken: asyncio.Event = field(default_factory=asyncio.Event)  # set it to end a wait early
     attempt: Attempt | None = None
     waiting: str = ""
     waiting_since: float = 0
@@ -52,23 +56,29 @@ class Change:
     told_blocked: bool = False
     announced: stored.Pending | None = None  # whose journal is open, once an Event has said so
 
+    @property
+    def kind(self) -> Kind[Any]:
+        return KINDS[self.ref.resource.kind]
+
+
+class _TakenOver(Exception):
+    """A newer change has replaced the journal, or has been dropped. Either way, read everything again."""
+
 
 class Procedure:
     def __init__(self, kube: Kube, installation: Installation, config: Config, snapshot: Snapshot | None) -> None:
         """With no snapshot it only finishes journals, and begins nothing new."""
-        self._kube, self._installation, self.config = kube, installation, config
-        self._conditions = Conditions(Inquiry(kube, installation, config), snapshot)
-        self._beginning = Beginning(kube, self._conditions, snapshot) if snapshot else None
+        self._kube, self._installation, self.config, self._snapshot = kube, installation, config, snapshot
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
-    async def carry_out(self, change: Change) -> None:
-        """Returns when the set has neither a journal nor a pending change."""
-        book = Book.of(self._kube, self._installation.namespace, change.ref)
+    async def carry_out(self, change: ActiveChange) -> None:
+        """Returns when the workload has neither a journal nor a pending change."""
+        secret = JournalSecret.of(self._kube, self._installation.namespace, change.ref)
         while True:
-            change.poked.clear()
+            change.woken.clear()
             try:
                 async with self._slots:
-                    if not await self._advance(change, book) and not change.poked.is_set():
+                    if not await self._advance(change, secret) and not change.woken.is_set():
                         return
                 change.waiting = ""
                 continue
@@ -79,102 +89,100 @@ class Procedure:
             except Exception as error:
                 logs.bug("a step of a change failed", error, object=str(change.ref))
                 pause = Waiting(f"an unexpected {type(error).__name__}; see the auditor's log", blocked=True)
-            await self._wait(change, book, pause)
+            await self._wait(change, secret, pause)
 
     def _explain(self, error: UnstuckError) -> Waiting:
         if isinstance(error, KubeError) and error.status in (404, 409):
             return Waiting(f"something else keeps writing: {error}")
-        if isinstance(error, KubeError) and error.status == 403 and self._beginning:
+        if isinstance(error, KubeError) and error.status == 403 and self._snapshot:
             resume = command("unstuck", "resume", "--install-namespace", self._installation.namespace)
             return Waiting(f"{error}. If the auditor lacks the rights for an open journal, run: {resume}", blocked=True)
         return Waiting(str(error), blocked=True)
 
-    async def _advance(self, change: Change, book: Book) -> bool:
-        """Take one step. Gives whether there was one to take."""
-        kube, journal = self._kube, await book.load()
-        if not journal:
+    async def _advance(self, change: ActiveChange, secret: JournalSecret) -> bool:
+        """Begin a change, or take its steps until one has to wait. Gives whether there was anything to do."""
+        if not (journal := await secret.load()):
             change.announced = None
-            live = await kube.get(change.ref) if self._beginning else None
-            return live is not None and await self._begin(change, book, live, None)
-        change.ref, change.journal = journal.ref, journal
-        if change.announced != journal.pending and journal.step is not Step.FINISH:
-            await self._tell(change, progress.STARTED, f"the set is being changed: {journal.summary}", journal)
+            live = await self._kube.get(change.ref) if self._snapshot else None
+            return live is not None and await self._begin(change, secret, live, None)
+        change.ref, change.journal, first = replace(change.ref, uid=journal.uid), journal, journal.step
+        if change.announced != journal.pending and journal.step != FINISH:
+            await self._tell(change, progress.STARTED, f"the change has started: {journal.summary}", journal)
             change.announced = journal.pending
-        if journal.step in (Step.PROTECT, Step.DELETE, Step.CREATE):
-            await self._recreate(book, journal)
-        elif journal.step is Step.FINISH:
-            await self._finish(change, book, journal)
-        elif (live := await kube.get(journal.ref)) and uid_of(live) == journal.uid and not is_deleting(live):
-            await self._complete(change, book, journal, live)
-        else:
-            journal.end(Ending.OVERTAKEN, "somebody else deleted the set")
-            await book.save(journal, Step.FINISH)
+        run = self._run(change, secret, journal, Attempt(journal.pending))
+        try:
+            await Walk(run, partial(self._offer, change, secret, run)).through(change.kind.steps[1:], journal)
+        except _TakenOver:
+            return True
+        except Gone as gone:
+            journal.end(Ending.DROPPED, str(gone))
+            journal.step, journal.postponed = FINISH, False
+            await secret.save(journal)
+        finally:
+            if journal.step != first:  # the same reason at a later step is a new wait
+                change.ref, change.waiting = replace(change.ref, uid=journal.uid), ""
+        await self._finish(change, secret, journal)
         return True
 
-    async def _recreate(self, book: Book, journal: Journal) -> None:
-        """Both in one go, since the set is away between them."""
-        if journal.step is not Step.CREATE:
-            await deletion.delete(self._kube, book, journal, self._conditions)
-        if journal.step is Step.CREATE:
-            await recreate.create(self._kube, book, journal, self.config)
+    def _run(self, change: ActiveChange, secret: JournalSecret, journal: Journal, attempt: Attempt) -> Run[Journal]:
+        inquiry, ref = Inquiry(self._kube, self._installation, self.config), replace(change.ref, uid="")
+        return Run(self._kube, inquiry, self._snapshot, ref, journal, partial(secret.save, journal), attempt)
 
-    async def _begin(self, change: Change, book: Book, live: Json, interrupted: Journal | None) -> bool:
-        change.ref = Ref.to(STATEFUL_SET, live, unchanged=False)
+    async def _begin(
+        self, change: ActiveChange, secret: JournalSecret, live: Json, interrupted: Journal | None
+    ) -> bool:
+        """Take the first step of the workload's pending change, and store its journal. Gives whether there is one."""
+        change.ref = Ref.to(change.kind.resource, live, unchanged=False)
         pending = stored.pending_of(live)
-        if not (pending and self._beginning) or self.config.excludes(change.ref.namespace):
+        if not (pending and self._snapshot) or self.config.excludes(change.ref.namespace):
             change.attempt = None
             return False
         if not change.attempt or change.attempt.pending != pending:
             change.attempt = Attempt(pending)
-        if journal := await self._beginning.journal_for(live, change.attempt, interrupted):
-            await book.save(journal)
+        first, second, *_ = change.kind.steps
+        journal = change.kind.journal(step=second.name, workload=live, pending=pending, uid=uid_of(live))
+        run = replace(self._run(change, secret, journal, change.attempt), live=live, interrupted=interrupted)
+        try:
+            await take_first(first, run)
+        except CalledOff as off:
+            await self._drop(change, live, pending, off)
+        else:
+            await secret.save(journal)
         change.attempt = None
         return True
 
-    async def _complete(self, change: Change, book: Book, journal: Journal, live: Json) -> None:
-        kube, work = self._kube, journal.work
-        if journal.step is Step.ADOPT:
-            await recreate.adopt(kube, book, journal, live)
-            return await book.save(journal, Step.CLAIMS)
-        if journal.step is Step.CLAIMS:
-            await recreate.keep_current_revision(kube, journal, live)
-            await claims.relabel(kube, live, work)
-            return await book.save(journal, Step.PODS if work.restart else Step.STORAGE)
-        if await self._is_interrupted(change, book, journal, live):
-            return None
-        if journal.step is Step.PODS:
-            await ownership.wait_until_observed(kube, live)
-            await claims.delete_mistyped(kube, live, work)
-            await replacement.replace(kube, book, journal, live)
-            return await book.save(journal, Step.STORAGE)
-        await claims.wait_for_storage(kube, live, work)
-        return await self._finish(change, book, journal)
+    async def _drop(self, change: ActiveChange, live: Json, pending: stored.Pending, off: CalledOff) -> None:
+        """The Event comes first, so that whoever sees the annotation gone finds the reason."""
+        ref, cancelled = Ref.to(change.kind.resource, live), off.ending is Ending.CANCELLED
+        dropped = progress.of(pending, live=live, cancelled=cancelled)
+        await progress.record(self._kube, ref, events.CHANGE_DROPPED, str(off), dropped)
+        used_up = [annotations.ACCEPT] if cancelled and acceptance.goes_with(live, pending) else []
+        await self._kube.patch(ref, {"metadata": {"annotations": dict.fromkeys([annotations.PENDING, *used_up])}})
 
-    async def _is_interrupted(self, change: Change, book: Book, journal: Journal, live: Json) -> bool:
-        """A newer wish takes over the journal, and with it whatever is left to do."""
+    async def _offer(self, change: ActiveChange, secret: JournalSecret, run: Run[Journal], step: Step[Journal]) -> None:
+        """Let a newer pending change take over the journal, if it is ready to."""
         try:
-            return await self._begin(change, book, live, journal)
+            if await self._begin(change, secret, run.live, run.journal):
+                raise _TakenOver
         except Waiting:
-            # While it cannot begin, go on, unless it asks for other pods than the ones that would be made.
-            if journal.step is Step.PODS and change.attempt and rewrite.held_path(change.attempt.pending):
+            if change.attempt and step.pauses_for(change.attempt.pending):
                 raise
-            return False
 
-    async def _finish(self, change: Change, book: Book, journal: Journal) -> None:
+    async def _finish(self, change: ActiveChange, secret: JournalSecret, journal: Journal) -> None:
         kube, reason, cancelled = self._kube, _EVENT_OF[journal.ending], journal.ending is Ending.CANCELLED
         if journal.ending is Ending.APPLIED:
-            message, live = f"the set is now as asked: {journal.summary}", None
+            message, live = f"the {change.ref.resource.kind} is now as asked: {journal.summary}", None
         elif journal.postponed:
             reason, message, live = progress.WAITING, journal.cause, None
         else:
-            message, live = f"the change was not made: {journal.cause}", await kube.get(journal.ref)
-        ended = progress.of(journal.pending, step=Step.FINISH, live=live, cancelled=cancelled)
-        await progress.record(kube, journal.ref, reason, message, ended)
-        await book.close()
+            message, live = f"the change was not made: {journal.cause}", await kube.get(change.ref)
+        ended = progress.of(journal.pending, step=FINISH, live=live, cancelled=cancelled)
+        await progress.record(kube, change.ref, reason, message, ended)
+        await secret.delete()
         if not journal.postponed:
             change.ended(journal)
 
-    async def _tell(self, change: Change, reason: str, message: str, journal: Journal | None) -> None:
+    async def _tell(self, change: ActiveChange, reason: str, message: str, journal: Journal | None) -> None:
         about: stored.Progress | None
         if journal:
             about = progress.of(journal.pending, step=journal.step)
@@ -182,21 +190,21 @@ class Procedure:
             about = progress.of(change.attempt.pending) if change.attempt else None
         await progress.record(self._kube, change.ref, reason, message, about)
 
-    async def _wait(self, change: Change, book: Book, pause: Waiting) -> None:
-        now = time.monotonic()
+    async def _wait(self, change: ActiveChange, secret: JournalSecret, pause: Waiting) -> None:
+        now, timings = time.monotonic(), self.config.timings
         if str(pause) != change.waiting:
             change.waiting, change.waiting_since, change.told_at = str(pause), now, None
         waited = now - change.waiting_since
         blocked = pause.blocked or waited >= _BLOCKED_SECONDS
         is_news = change.told_at is None or blocked != change.told_blocked or now - change.told_at >= _REMIND_SECONDS
-        if waited >= self.config.timings.waiting_event and is_news:
+        if waited >= timings.waiting_event and is_news:
             change.told_at, change.told_blocked = now, blocked
             reason = progress.BLOCKED if blocked else progress.WAITING
             await self._tell(change, reason, str(pause), change.journal if change.announced else None)
             with suppress(UnstuckError):
-                if journal := await book.load():
+                if journal := await secret.load():
                     journal.waiting = str(pause)
-                    await book.save(journal)
+                    await secret.save(journal)
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(max(_FIRST_POLL_SECONDS, waited / 4), self.config.timings.poll)):
-                await change.poked.wait()
+            async with asyncio.timeout(min(max(_FIRST_POLL_SECONDS, waited / 4), timings.poll)):
+                await change.woken.wait()

@@ -5,16 +5,17 @@ Nothing in kube-unstuck uses these names. An import hook serves them, so that no
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
 # A module's old name, and today's. The modules of a package move with it.
 MOVED = {
-    "auditor.changes.journal": "unstuck_changes.journal",
     "auditor.changes.procedure": "unstuck_changes.procedure",
     "auditor.changes.runner": "auditor.runner",
     "auditor.changes": "unstuck_changes.statefulsets",
@@ -29,40 +30,50 @@ MOVED = {
     "unstuck_core.sets.managed_fields": "unstuck_core.managed_fields",
     "unstuck_core.sets.wish": "unstuck_core.sets.rewrite",
 }
-# By a module's name today, each name that it used to have and where that is now, or else its value.
+# By a module's old name, each name that it no longer has, and where that is now or else its value.
 RENAMED: dict[str, dict[str, Any]] = {
-    "unstuck_core.audit.inputs.workloads": {
+    "auditor.changes.deployers": {"Release": "unstuck_changes.statefulsets.deployers:HelmRelease"},
+    "auditor.changes.journal": {
+        "Book": "unstuck_changes.journal_secret:JournalSecret",
+        "Journal": "unstuck_changes.statefulsets.journal:StatefulSetJournal",
+    },
+    "auditor.changes.procedure": {"Change": "unstuck_changes.procedure:ActiveChange"},
+    "auditor.inputs.workloads": {
         "JOURNAL_LABEL": "unstuck_core.audit.inputs.journals:JOURNAL_LABEL",
         "JOURNALS": "unstuck_core.audit.inputs.journals:JOURNALS",
     },
     "unstuck_core.config": {"parse_duration": "unstuck_core.settings:parse_duration"},
+    "unstuck_core.sets.wish": {"is_overtaken": "unstuck_core.sets.rewrite:held_part_has_changed"},
     "unstuck_core.stored": {"VERSION": 1},
 }
 
 
-class _MovedModule(Loader):
+def _look_up(module: str, name: str) -> Any:
+    if (today := RENAMED.get(module, {}).get(name)) is not None:
+        return resolve_name(today) if isinstance(today, str) else today
+    if _name_today(module) == module:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return getattr(import_module(_name_today(module)), name)
+
+
+class _WithOldNames(Loader):
+    """Loads a module's file, if it still has one, and lets the module answer for its old names."""
+
+    def __init__(self, file_loader: Loader | None) -> None:
+        self._file_loader = file_loader
+
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = import_module(_name_today(module.__name__))
-
-
-class _ModuleWithOldNames(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        def old_name(name: str) -> Any:
-            if name not in RENAMED[self.name]:
-                raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
-            today = RENAMED[self.name][name]
-            return resolve_name(today) if isinstance(today, str) else today
-
-        super().exec_module(module)
-        vars(module)["__getattr__"] = old_name
+        if self._file_loader:
+            self._file_loader.exec_module(module)
+        vars(module)["__getattr__"] = partial(_look_up, module.__name__)
 
 
 class _Finder(MetaPathFinder):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if _name_today(name) != name:
-            return ModuleSpec(name, _MovedModule())
-        if name in RENAMED and (spec := PathFinder.find_spec(name, path)) and spec.origin:
-            spec.loader = _ModuleWithOldNames(name, spec.origin)
+            return ModuleSpec(name, _WithOldNames(None)) if find_spec(_name_today(name)) else None
+        if name in RENAMED and (spec := PathFinder.find_spec(name, path)):
+            spec.loader = _WithOldNames(spec.loader)
             return spec
         return None
 

@@ -94,7 +94,9 @@ class Mutator:
         dropped = progress.of(pending, live=new) if pending else None
         with suppress(TimeoutError):
             async with asyncio.timeout(_EVENT_SECONDS):
-                await progress.record(self.inquiry.kube, about, events.CHANGE_DROPPED, messages.OVERTAKEN, dropped)
+                await progress.record(
+                    self.inquiry.kube, about, events.CHANGE_DROPPED, messages.TEMPLATE_CHANGED, dropped
+                )
 
 
 def _unchecked(old: Json, new: Json, cause: str) -> Json:

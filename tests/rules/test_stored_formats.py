@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.sets import db, sized
 from tests.support.strategies import world
-from unstuck_changes.journal import Journal
+from unstuck_changes.statefulsets.journal import StatefulSetJournal
 from unstuck_core import annotations, stored
 from unstuck_core.config import Config
 from unstuck_core.objects import contains, with_annotation
@@ -16,7 +16,12 @@ from unstuck_core.sets.decide import decide
 from unstuck_core.sets.statefulset import fingerprint
 
 SAMPLES = json.loads(Path(__file__).with_name("formats-v1.json").read_text())
-KINDS = {"pending": stored.Pending, "previous": stored.Previous, "set-aside": stored.SetAside, "journal": Journal}
+KINDS = {
+    "pending": stored.Pending,
+    "previous": stored.Previous,
+    "set-aside": stored.SetAside,
+    "journal": StatefulSetJournal,
+}
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -47,4 +52,4 @@ def test_a_rollback_record_of_a_newer_release_outlasts_a_replace_and_holds_up_a_
 def test_the_stored_digests_still_match():
     old = SAMPLES["journal"]["statefulset"]
     assert fingerprint(old) == SAMPLES["previous"]["fields"]
-    assert not rewrite.is_overtaken(old, stored.pending_of(old))
+    assert not rewrite.held_part_has_changed(old, stored.pending_of(old))

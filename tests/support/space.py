@@ -8,7 +8,7 @@ from tests.support import cli
 from tests.support.objects import obj
 from unstuck.cluster.api import resource_of
 from unstuck.cluster.processes import wait_for
-from unstuck_changes.journal import Book
+from unstuck_changes.journal_secret import JournalSecret
 from unstuck_core import annotations
 from unstuck_core.kube import resources
 from unstuck_core.kube.client import Query, unless
@@ -103,7 +103,7 @@ class Space:
         return json.loads(annotations_of(self.live(name)).get(annotations.PENDING, "null"))
 
     def journal(self, name="db"):
-        return self.api.call(Book.of(self.api.kube, "kube-unstuck", Ref(STATEFUL_SET, self.name, name)).load())
+        return self.api.call(JournalSecret.of(self.api.kube, "kube-unstuck", Ref(STATEFUL_SET, self.name, name)).load())
 
     def finished(self, name="db"):
         def done():

@@ -5,14 +5,17 @@ from collections.abc import Callable
 import click
 
 from unstuck import options, overview, render
-from unstuck.overview import UnderWay
+from unstuck.overview import UNREADABLE, UnderWay
 from unstuck_changes.journal import Ending, Journal
-from unstuck_changes.procedure import Change, Procedure
+from unstuck_changes.kinds import KINDS
+from unstuck_changes.procedure import ActiveChange, Procedure
 from unstuck_core.errors import UnstuckError
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube
-from unstuck_core.kube.resources import STATEFUL_SET, Ref
+from unstuck_core.kube.resources import Ref
 from unstuck_core.text import printable
+
+_Resumed = tuple[dict[Ref, Journal], list[ActiveChange], list[UnderWay]]
 
 
 @click.command("resume")
@@ -29,10 +32,14 @@ from unstuck_core.text import printable
 def command(target: options.Target, timeout: float, install_namespace: str) -> None:
     """Finish open journals with your own rights, when no auditor is left to. It begins no new change."""
 
-    async def resume(kube: Kube, show: Callable[[str], None]) -> tuple[list[Journal], list[Change], list[UnderWay]]:
+    async def resume(kube: Kube, show: Callable[[str], None]) -> _Resumed:
         journals = await overview.open_journals(kube, install_namespace, "")
         procedure = Procedure(kube, Installation(install_namespace), target.config, None)
-        changes = [Change(Ref(STATEFUL_SET, one.namespace, one.name)) for one in journals if one.step != "unreadable"]
+        changes = [
+            ActiveChange(Ref(KINDS[one.kind].resource, one.namespace, one.name))
+            for one in journals
+            if one.step != UNREADABLE
+        ]
         tasks = {asyncio.create_task(procedure.carry_out(change)): change for change in changes}
         deadline = asyncio.get_running_loop().time() + timeout
         while tasks and asyncio.get_running_loop().time() < deadline:
@@ -43,16 +50,16 @@ def command(target: options.Target, timeout: float, install_namespace: str) -> N
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         # An auditor that has lost its rights may still be the one to take the last step.
-        ended = [change.journal for change in changes if change.journal and change not in tasks.values()]
-        return ended, list(tasks.values()), [one for one in journals if one.step == "unreadable"]
+        ended = {change.ref: change.journal for change in changes if change.journal and change not in tasks.values()}
+        return ended, list(tasks.values()), [one for one in journals if one.step == UNREADABLE]
 
     with render.progress("", in_a_pipe=True) as show:
         ended, unfinished, unreadable = target.run(lambda kube: resume(kube, show))
-    for journal in ended:
+    for ref, journal in ended.items():
         applied = journal.ending is Ending.APPLIED
-        ending = "still pending" if journal.postponed else journal.ending
+        ending = "still pending" if journal.postponed else journal.ending.name.lower()
         render.line(
-            f"{journal.ref}: {ending}: {journal.summary if applied else journal.cause}",
+            f"{ref}: {ending}: {journal.summary if applied else journal.cause}",
             "green" if applied else "yellow",
         )
     for change in unfinished:
@@ -61,4 +68,6 @@ def command(target: options.Target, timeout: float, install_namespace: str) -> N
         raise UnstuckError("; ".join(one.waiting for one in unreadable))
     if not ended and not unfinished:
         render.line("No journal is open.")
-    sys.exit(bool(unfinished) or any(journal.ending is Ending.REFUSED or journal.postponed for journal in ended))
+    sys.exit(
+        bool(unfinished) or any(journal.ending is Ending.REFUSED or journal.postponed for journal in ended.values())
+    )

@@ -7,7 +7,7 @@ from dataclasses import asdict
 import click
 
 from unstuck import options, overview, render
-from unstuck.overview import NotMade, UnderWay
+from unstuck.overview import About, Key, NotMade, UnderWay
 from unstuck_core import text
 from unstuck_core.audit.inputs.storage import Volume
 from unstuck_core.errors import UnstuckError
@@ -29,9 +29,9 @@ _Seen = tuple[list[UnderWay], bool, list[NotMade], list[Volume] | None]
 def command(
     target: options.Target, namespace: str | None, wait: bool, timeout: float, output: str, install_namespace: str
 ) -> None:
-    """Show the StatefulSet changes under way, with their step, and the volumes set aside."""
+    """Show the changes under way, with their step, and the volumes set aside."""
 
-    waited_for: set[tuple[str, str]] = set()
+    waited_for: set[Key] = set()
 
     async def look(kube: Kube, show: Callable[[str], None]) -> _Seen:
         began = time.monotonic()
@@ -40,11 +40,11 @@ def command(
             waited = time.monotonic() - began
             if not (wait and changes and waited < timeout):
                 break
-            waited_for.update(map(_key, changes))
+            waited_for.update(one.key for one in changes)
             show("\n".join(map(_progress, changes)))
             await asyncio.sleep(min(max(0.2, waited / 10), 2, timeout - waited))
-        under_way = set(map(_key, changes))
-        not_made = [one for one in await overview.not_made(kube, namespace or "") if _key(one) not in under_way]
+        under_way = {one.key for one in changes}
+        not_made = [one for one in await overview.not_made(kube, namespace or "") if one.key not in under_way]
         with unless(403):
             return changes, complete, not_made, await overview.set_aside(kube, namespace or "")
         return changes, complete, not_made, None
@@ -54,8 +54,8 @@ def command(
     if output == "json":
         render.as_json(
             {
-                "changes": list(map(asdict, changes)),
-                "notMade": list(map(asdict, not_made)),
+                "changes": list(map(_row, changes)),
+                "notMade": list(map(_row, not_made)),
                 "setAside": list(map(_as_json, volumes or ())),
             }
         )
@@ -70,7 +70,7 @@ def command(
         )
     if changes and wait:
         render.line(f"Timed out after {text.age(timeout)}.", "red", err=True)
-    missed = [one for one in not_made if wait and (one.unresolved or (_key(one) in waited_for and not one.cancelled))]
+    missed = [one for one in not_made if wait and (one.unresolved or (one.key in waited_for and not one.cancelled))]
     for one in missed:
         render.line(text.printable(f"{one.namespace}/{one.name}: {one.why}"), "red", err=True)
         if one.unresolved:
@@ -80,8 +80,8 @@ def command(
     sys.exit(bool(changes or missed))
 
 
-def _key(one: UnderWay | NotMade) -> tuple[str, str]:
-    return one.namespace, one.name
+def _row(one: About) -> dict[str, object]:
+    return {key: value for key, value in asdict(one).items() if key != "kind"}
 
 
 def _progress(one: UnderWay) -> str:
@@ -106,7 +106,8 @@ def _as_json(volume: Volume) -> dict[str, object]:
 def _print(changes: list[UnderWay], not_made: list[NotMade], volumes: list[Volume], complete: bool) -> None:
     if changes:
         rows = [(f"{one.namespace}/{one.name}", ",".join(one.changes), one.step, one.waiting) for one in changes]
-        render.block("\n".join(render.table([("STATEFULSET", "CHANGE", "STEP", "WAITING BECAUSE"), *rows])))
+        kinds = "/".join(sorted({one.kind.upper() for one in changes}))
+        render.block("\n".join(render.table([(kinds, "CHANGE", "STEP", "WAITING BECAUSE"), *rows])))
     elif complete:
         render.line("No change is under way.", "green")
     if not_made:

@@ -1,123 +1,79 @@
-"""Before the journal: decide the wish again, grow the claims, and wait for a good moment."""
+"""The step `pending`: decide on the change again, grow the PVCs, and wait for a good moment to recreate the set.
+
+`helm --wait`, `kubectl rollout status` and their like fail if they look while the set does not exist. So the recreate
+waits until the tool that deployed the change is done, unless that tool may itself be waiting for the change.
+"""
 
 import time
-from dataclasses import dataclass, field
 
-from unstuck_changes import progress
-from unstuck_changes.journal import Journal, Step, Waiting, Work
-from unstuck_changes.statefulsets import claims, deployers, ownership, pods, work
-from unstuck_changes.statefulsets.conditions import Conditions, Unwanted
-from unstuck_core import annotations, helm_records, stored
-from unstuck_core.audit.snapshot import Snapshot
-from unstuck_core.kube import events
-from unstuck_core.kube.client import Kube
-from unstuck_core.kube.resources import STATEFUL_SET, Ref
-from unstuck_core.objects import Json, uid_of
+from unstuck_changes.statefulsets import claims, conditions, deployers, ownership, pods, work
+from unstuck_changes.statefulsets.journal import SetRun
+from unstuck_changes.steps import Waiting
+from unstuck_core import helm_records
 from unstuck_core.sets import rewrite, statefulset
 
 _PATIENCE_SECONDS = 15 * 60
-# With labels held, Services may be without endpoints. Helm 3 looks at once and then every 2 s: aim between the two.
+# Until the set is recreated its pods keep the old selector's labels, so a Service may have no endpoints, and we must
+# not wait long. Helm 3's `--wait` looks at once and then every 2 s, so we act between its first two looks.
 _HELD_LABELS_SECONDS = 0.7
 
 
-@dataclass
-class Attempt:
-    """What is remembered between tries at one wish."""
+async def begin(run: SetRun) -> None:
+    attempt = run.attempt
+    release = await conditions.still_asked(run, attempt.checked_release)
+    attempt.checked_release = release.record if release else None
 
-    pending: stored.Pending
-    began: float = field(default_factory=time.monotonic)
-    grown: bool = False
-    checked_release: Ref | None = None
-    quiet_since: float | None = None
-    last_seen_rolling: float | None = None
+    async def wait_for_moment() -> None:
+        if not run.interrupted:
+            await _wait_for_first_roll(run)
+        _wait_for_deployer(run, release)
 
-
-@dataclass(frozen=True)
-class Beginning:
-    kube: Kube
-    conditions: Conditions
-    snapshot: Snapshot
-
-    async def journal_for(self, live: Json, attempt: Attempt, interrupted: Journal | None) -> Journal | None:
-        """None if the wish was dropped instead."""
-        try:
-            return await self._journal_for(live, attempt, interrupted)
-        except Unwanted as unwanted:
-            await self._drop(live, attempt.pending, unwanted)
-            return None
-
-    async def _journal_for(self, live: Json, attempt: Attempt, interrupted: Journal | None) -> Journal:
-        pending = attempt.pending
-        release = await self.conditions.still_asked(live, pending, attempt.checked_release)
-        attempt.checked_release = release.record if release else None
-
-        async def wait_for_moment() -> None:
-            if not interrupted:
-                await self._wait_for_first_roll(live, attempt)
-            self._wait_for_deployer(live, attempt, release)
-
-        if attempt.grown:
-            await wait_for_moment()
-        rulings = await self.conditions.decide_again(live, pending)
-        await claims.grow(self.kube, live, work.called_for(rulings))  # at once: a full disk must not wait
-        attempt.grown = True
+    if attempt.urgent_writes_done:
         await wait_for_moment()
-        inherited = interrupted.work if interrupted else Work()
-        todo, summary = await self.conditions.safe_now(live, pending, rulings, release, inherited)
-        return Journal(
-            step=Step.PROTECT,
-            statefulset=live,
-            pending=pending,
-            summary=summary,
-            uid=uid_of(live),
-            work=todo,
-            inherited=inherited,
-        )
+    rulings = await conditions.decide_again(run)
+    await claims.grow(run.kube, run.live, work.called_for(rulings))  # at once, since a full disk must not wait
+    attempt.urgent_writes_done = True
+    await wait_for_moment()
+    if run.interrupted:
+        run.journal.inherited = run.interrupted.work
+    await conditions.safe_now(run, rulings, release)
 
-    async def _drop(self, live: Json, pending: stored.Pending, why: Unwanted) -> None:
-        """The Event comes first, so that whoever sees the annotation gone finds the reason."""
-        ref, dropped = Ref.to(STATEFUL_SET, live), progress.of(pending, live=live, cancelled=why.cancelled)
-        await progress.record(self.kube, ref, events.CHANGE_DROPPED, str(why), dropped)
-        gone = [
-            annotations.PENDING,
-            *([annotations.ACCEPT] if why.cancelled and rewrite.uses_up(live, pending) else []),
-        ]
-        await self.kube.patch(ref, {"metadata": {"annotations": dict.fromkeys(gone)}})
 
-    async def _wait_for_first_roll(self, live: Json, attempt: Attempt) -> None:
-        """The delete would wait for it anyway. Waiting here gives the deployer its time after the roll, not during."""
-        kube, wanted = self.kube, rewrite.join(live, attempt.pending)
-        if rewrite.held_path(attempt.pending) != statefulset.TEMPLATE_LABELS or not statefulset.is_parallel(wanted):
-            return
-        await ownership.wait_until_observed(kube, live)
-        try:
-            await pods.wait_for_turn(kube, live, wanted, await pods.pods_of(kube, live))
-        except Waiting:
-            attempt.last_seen_rolling = time.monotonic()
-            raise
+async def _wait_for_first_roll(run: SetRun) -> None:
+    """The delete would wait for it anyway. Waiting here gives the deployer its time after the roll, not during it."""
+    kube, live, pending = run.kube, run.live, run.journal.pending
+    wanted = rewrite.join(live, pending)
+    if rewrite.held_path(pending) != statefulset.TEMPLATE_LABELS or not statefulset.is_parallel(wanted):
+        return
+    await ownership.wait_until_observed(kube, live)
+    try:
+        await pods.wait_for_turn(kube, live, wanted, await pods.pods_of(kube, live))
+    except Waiting:
+        run.attempt.last_seen_rolling = time.monotonic()
+        raise
 
-    def _wait_for_deployer(self, live: Json, attempt: Attempt, release: deployers.Release | None) -> None:
-        pending, now = attempt.pending, time.monotonic()
-        no_rollout = pending.template is not None or attempt.last_seen_rolling
-        timings = self.conditions.inquiry.config.timings
-        held = timings.deployer_without_rollout if no_rollout else _HELD_LABELS_SECONDS
-        since = attempt.last_seen_rolling or attempt.began
-        if now - since >= (held if rewrite.held_path(pending) else _PATIENCE_SECONDS):
-            return
-        sees_argo = deployers.can_see_applications(self.snapshot)
-        unseen = (deployers.is_helms(live) and not release) or (deployers.is_argos(live, pending) and not sees_argo)
-        busy = None
-        if release and release.status in helm_records.PENDING:
-            busy = f"the Helm release {release.name} is {release.status}"
-        elif syncing := [one.name for one in deployers.applications_of(self.snapshot, live) if one.syncing]:
-            busy = f"the Argo CD Application {syncing[0]} is syncing"
-        elif unseen and not statefulset.is_rolled_out(live):
-            busy = "the rollout is not finished, and the tool that deploys this set may be waiting for it"
-        if busy:
-            attempt.quiet_since = None
-            raise Waiting(busy)
-        attempt.quiet_since = attempt.quiet_since or now
-        if (
-            unseen or (release and release.status == "failed")
-        ) and now - attempt.quiet_since < timings.deployer_aftermath:
-            raise Waiting("the tool that deploys this set may not be done with it")
+
+def _wait_for_deployer(run: SetRun, release: deployers.HelmRelease | None) -> None:
+    live, attempt, pending, now = run.live, run.attempt, run.journal.pending, time.monotonic()
+    timings = run.inquiry.config.timings
+    no_rollout = pending.template is not None or attempt.last_seen_rolling
+    while_held = timings.deployer_without_rollout if no_rollout else _HELD_LABELS_SECONDS
+    since = attempt.last_seen_rolling or attempt.began
+    if now - since >= (while_held if rewrite.held_path(pending) else _PATIENCE_SECONDS):
+        return
+    sees_argo = deployers.can_see_applications(run.snapshot)
+    unseen = (deployers.is_helms(live) and not release) or (deployers.is_argos(live, pending) and not sees_argo)
+    busy = None
+    if release and release.status in helm_records.PENDING:
+        busy = f"the Helm release {release.name} is {release.status}"
+    elif syncing := [one.name for one in deployers.applications_of(run.snapshot, live) if one.syncing]:
+        busy = f"the Argo CD Application {syncing[0]} is syncing"
+    elif unseen and not statefulset.is_rolled_out(live):
+        busy = "the rollout is not finished, and the tool that deploys this set may be waiting for it"
+    if busy:
+        attempt.quiet_since = None
+        raise Waiting(busy)
+    attempt.quiet_since = attempt.quiet_since or now
+    may_act_again = unseen or (release and release.status == "failed")
+    if may_act_again and now - attempt.quiet_since < timings.deployer_aftermath:
+        raise Waiting("the tool that deploys this set may not be done with it")

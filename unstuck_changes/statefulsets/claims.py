@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncIterator
 
-from unstuck_changes.journal import ClaimWork, Waiting, Work
 from unstuck_changes.statefulsets import resizing
+from unstuck_changes.statefulsets.journal import ClaimWork, SetRun, Work
+from unstuck_changes.steps import Waiting
 from unstuck_core.decisions.facts import Claim
 from unstuck_core.kube.client import Kube, KubeError, unless
 from unstuck_core.kube.resources import CLAIM, Ref
@@ -74,8 +75,8 @@ async def delete_mistyped(kube: Kube, live: Json, work: Work) -> None:
         raise Waiting(f"the claim {going[0]} is being deleted")
 
 
-async def wait_for_storage(kube: Kube, live: Json, work: Work) -> None:
-    waits = []
+async def wait_for_storage(run: SetRun) -> None:
+    kube, live, work, waits = run.kube, run.live, run.journal.work, []
     async for claim, todo, ordinal in _each(kube, live, _growing(work)):
         await _grow_one(kube, claim, todo.size)  # the old set may have made one more before it went
         known = Claim.of(claim)

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from unstuck_changes.journal import Waiting
+from unstuck_changes.steps import Waiting
 from unstuck_core import documents, helm_records
 from unstuck_core.audit.inputs.cluster import APPLICATIONS, Application
 from unstuck_core.audit.snapshot import Snapshot, View
@@ -23,7 +23,7 @@ _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Release:
+class HelmRelease:
     name: str
     status: str
     record: Ref
@@ -37,18 +37,18 @@ def is_argos(live: Json, pending: Pending) -> bool:
     return _TRACKING_ID in annotations_of(live) or pending.manager.startswith("argocd")
 
 
-async def newest_release(kube: Kube, live: Json) -> Release | None:
+async def newest_release(kube: Kube, live: Json) -> HelmRelease | None:
     name = annotations_of(live).get(_RELEASE_NAME, "")
     namespace = annotations_of(live).get("meta.helm.sh/release-namespace") or namespace_of(live)
     for driver in helm_records.DRIVERS if _LABEL_VALUE.fullmatch(name) and _LABEL_VALUE.fullmatch(namespace) else ():
         with unless(403):
             if records := await kube.select(Query(driver, namespace, f"owner=helm,name={name}", metadata_only=True)):
                 newest = max(records, key=helm_records.revision_of)
-                return Release(name, labels_of(newest).get("status", ""), Ref.to(driver, newest, unchanged=False))
+                return HelmRelease(name, labels_of(newest).get("status", ""), Ref.to(driver, newest, unchanged=False))
     return None
 
 
-async def has_rolled_back(kube: Kube, release: Release, live: Json, pending: Pending) -> bool:
+async def has_rolled_back(kube: Kube, release: HelmRelease, live: Json, pending: Pending) -> bool:
     """Whether the release asks for the fields as they still are. Helm 3 then sees nothing to send."""
     if "helm" not in pending.manager:
         return False
@@ -70,7 +70,7 @@ async def now_retains_claims(kube: Kube, live: Json) -> bool:
     return asked is not None and not deletes_claims(asked)
 
 
-def _asked_for(record: Json, release: Release, live: Json) -> Json | None:
+def _asked_for(record: Json, release: HelmRelease, live: Json) -> Json | None:
     """The set as the release's manifest has it."""
     with suppress(UnstuckError, shape.Malformed):
         manifest = helm_records.manifest(record, release.record.resource)
@@ -86,28 +86,29 @@ def _asked_for(record: Json, release: Release, live: Json) -> Json | None:
     return None
 
 
-def can_see_applications(snapshot: Snapshot) -> bool:
-    return APPLICATIONS in snapshot.stores and not snapshot[APPLICATIONS].problem and not snapshot[APPLICATIONS].absent
+def can_see_applications(snapshot: Snapshot | None) -> bool:
+    store = snapshot.stores.get(APPLICATIONS) if snapshot else None
+    return store is not None and not store.problem and not store.absent
 
 
-def applications_of(snapshot: Snapshot, live: Json) -> list[Application]:
+def applications_of(snapshot: Snapshot | None, live: Json) -> list[Application]:
     key = namespace_of(live), name_of(live)
     tracked_by = annotations_of(live).get(_TRACKING_ID, "").partition(":")[0]
     return [
         one
-        for one in (View(snapshot, key[0])[APPLICATIONS] if can_see_applications(snapshot) else ())
+        for one in (View(snapshot, key[0])[APPLICATIONS] if snapshot and can_see_applications(snapshot) else ())
         if key in one.stateful_sets or tracked_by in (one.name, f"{one.namespace}_{one.name}")
     ]
 
 
 def wait_for_success(
-    live: Json, pending: Pending, release: Release | None, snapshot: Snapshot | None, *, to_the_end: bool
+    live: Json, pending: Pending, release: HelmRelease | None, snapshot: Snapshot | None, *, to_the_end: bool
 ) -> None:
     """No pod is replaced for a release or a sync that failed, nor, with `to_the_end`, for one that still may."""
     runs = []
     if release and "helm" in pending.manager:
         runs.append((f"the Helm release {release.name}", release.status in helm_records.PENDING, release.status))
-    if snapshot and pending.manager.startswith("argocd"):
+    if pending.manager.startswith("argocd"):
         applications = applications_of(snapshot, live)
         runs += [(f"the sync of the Application {one.name}", one.syncing, one.phase.lower()) for one in applications]
     for what, under_way, status in runs:

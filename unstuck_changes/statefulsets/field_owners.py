@@ -1,6 +1,11 @@
-"""Keeping each field of a set with its owner, although the auditor creates the set and changes its policy."""
+"""Keeping each field of a set with its owner, although the auditor creates the set and changes its policy.
 
-from unstuck_changes.journal import Journal, Policy
+The API server makes whoever writes a field its manager. Left at that, the auditor would own every field of the new set,
+and the next server-side apply would conflict with it, or fail to remove what its manifest no longer has. So the auditor
+sends the managedFields that it wants along with each write, and the webhook puts them in place.
+"""
+
+from unstuck_changes.statefulsets.journal import DeletePolicy, StatefulSetJournal
 from unstuck_core import annotations, managed_fields
 from unstuck_core.kube.client import FIELD_MANAGER, Kube
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
@@ -12,7 +17,7 @@ US = Writer(FIELD_MANAGER)
 _POLICY = WHEN_DELETED[:-1]
 
 
-def while_retained(entries: list[Json], policy: Policy | None) -> list[Json]:
+def while_retained(entries: list[Json], policy: DeletePolicy | None) -> list[Json]:
     """Nobody owns `whenDeleted`, so any apply may set it, and one that does shows.
 
     Whoever applied it owns the policy around it instead, until their next apply. So one that leaves it out shows too.
@@ -24,7 +29,7 @@ def while_retained(entries: list[Json], policy: Policy | None) -> list[Json]:
     return managed_fields.disown(entries, WHEN_DELETED)
 
 
-def was_left_out(live: Json, policy: Policy) -> bool:
+def was_left_out(live: Json, policy: DeletePolicy) -> bool:
     """Whether everyone who asked for `Delete` has since applied a manifest that does not."""
     entries = entries_of(live)
     if not (policy.marked and policy.owners) or US in managed_fields.owners(entries, WHEN_DELETED):
@@ -33,7 +38,7 @@ def was_left_out(live: Json, policy: Policy) -> bool:
     return all(applies and Writer(manager, applies) in moved_on for manager, applies in policy.owners)
 
 
-def once_restored(entries: list[Json], policy: Policy) -> list[Json]:
+def once_restored(entries: list[Json], policy: DeletePolicy) -> list[Json]:
     for writer in _appliers(policy):
         entries = managed_fields.disown_itself(entries, _POLICY, writer)
     for owner in policy.owners:
@@ -41,13 +46,13 @@ def once_restored(entries: list[Json], policy: Policy) -> list[Json]:
     return entries
 
 
-def _appliers(policy: Policy) -> list[Writer]:
+def _appliers(policy: DeletePolicy) -> list[Writer]:
     return [Writer(*owner) for owner in policy.owners if owner[1]]
 
 
-def for_new_set(journal: Journal, new: Json) -> list[Json]:
+def for_new_set(journal: StatefulSetJournal, new: Json) -> list[Json]:
     """The old set's entries, without the annotations that the new one no longer has."""
-    entries = while_retained(entries_of(journal.statefulset), journal.policy)
+    entries = while_retained(entries_of(journal.workload), journal.policy)
     for key in (annotations.PENDING, annotations.ACCEPT):
         if not dig(new, "metadata", "annotations", key):
             entries = managed_fields.disown(entries, ("metadata", "annotations", key))
@@ -59,7 +64,7 @@ async def set_policy(kube: Kube, live: Json, policy: str, entries: list[Json]) -
     return await kube.patch(Ref.to(STATEFUL_SET, live), patch)
 
 
-async def hand_back(kube: Kube, journal: Journal, live: Json) -> Json:
+async def restore_after_create(kube: Kube, journal: StatefulSetJournal, live: Json) -> Json:
     """If the webhook did not see the create, every field is ours."""
     entries = entries_of(live)
     if US not in managed_fields.owners(entries, ("spec", "selector")):

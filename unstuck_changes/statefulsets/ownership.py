@@ -1,7 +1,13 @@
-"""Keeping claims from being collected with the old set, and tying them to the new one."""
+"""Keeping a set's PVCs from being deleted with it, and giving them to the new set afterwards.
 
-from unstuck_changes.journal import Book, Journal, Policy, Waiting
+Under `whenDeleted: Delete` each PVC has an ownerReference to its set. Deleting the set with orphans is not enough to
+save them: a controller that lags can put the reference back after the set has gone, and the garbage collector then
+deletes the PVC. So the set is first put on `Retain`, and is deleted only once the controller has seen that.
+"""
+
 from unstuck_changes.statefulsets import deployers, field_owners
+from unstuck_changes.statefulsets.journal import DeletePolicy, SetRun, StatefulSetJournal
+from unstuck_changes.steps import Waiting
 from unstuck_core import managed_fields
 from unstuck_core.kube.client import Kube, Query, unless
 from unstuck_core.kube.resources import CLAIM, STATEFUL_SET, Ref
@@ -21,12 +27,12 @@ async def wait_until_observed(kube: Kube, live: Json) -> None:
         raise Waiting(_NOT_CAUGHT_UP)
 
 
-def note_policy(journal: Journal, live: Json) -> None:
+def note_policy(journal: StatefulSetJournal, live: Json) -> None:
     """Remember a `Delete` to put back, and forget it if the user has since chosen `Retain` themselves."""
     owners = [one for one in managed_fields.owners(entries_of(live), WHEN_DELETED) if one != field_owners.US]
     manifest = managed_fields.last_applied(live)
     if deletes_claims(live):
-        journal.policy = Policy([(one.manager, one.applies) for one in owners], digest(manifest), marked=True)
+        journal.policy = DeletePolicy([(one.manager, one.applies) for one in owners], digest(manifest), marked=True)
     elif journal.policy and (
         owners
         or field_owners.was_left_out(live, journal.policy)
@@ -35,39 +41,44 @@ def note_policy(journal: Journal, live: Json) -> None:
         journal.policy = None
 
 
-async def _tied_claims(kube: Kube, live: Json) -> list[Json]:
-    return await kube.select(Query(CLAIM, namespace_of(live), metadata_only=True), lambda claim: _tie(claim, live))
+async def _owned_claims(kube: Kube, live: Json) -> list[Json]:
+    return await kube.select(
+        Query(CLAIM, namespace_of(live), metadata_only=True), lambda claim: _reference_to_set(claim, live)
+    )
 
 
-def _tie(claim: Json, live: Json) -> Json | None:
+def _reference_to_set(claim: Json, live: Json) -> Json | None:
     return next((owner for owner in owners_of(claim) if owner.get("uid") == uid_of(live)), None)
 
 
-async def untie_claims(kube: Kube, book: Book, journal: Journal, live: Json) -> None:
-    """Returns once no claim can be collected with the set."""
+async def protect_claims(run: SetRun) -> None:
+    """Returns once no PVC can be deleted with the set."""
+    kube, journal, live = run.kube, run.journal, run.live
     note_policy(journal, live)
     retained = field_owners.while_retained(entries_of(live), journal.policy)
     if not deletes_claims(live):
         if field_owners.US in managed_fields.owners(entries_of(live), WHEN_DELETED) or field_owners.is_packed(live):
             await field_owners.replace_ours(kube, live, retained)
             raise Waiting(_NOT_CAUGHT_UP)
-        # Until then, the controller may still tie claims to the set under the old policy.
+        # Until then, the controller may still add ownerReferences under the old policy.
         await wait_until_observed(kube, live)
-    tied = await _tied_claims(kube, live)
-    if tied or deletes_claims(live):
-        journal.claim_owners |= {uid_of(claim): _tie(claim, live) or {} for claim in tied}
-        await book.save(journal)
+    owned = await _owned_claims(kube, live)
+    if owned or deletes_claims(live):
+        journal.claim_owners |= {uid_of(claim): _reference_to_set(claim, live) or {} for claim in owned}
+        await run.save()
     if deletes_claims(live):
         await field_owners.set_policy(kube, live, "Retain", retained)
         raise Waiting(_NOT_CAUGHT_UP)
-    # The controller unties only the claims that it gets to: not those behind an unready pod, or of a past scale-down.
-    for claim in tied:
+    # The controller removes the references itself, but not behind an unready pod, nor after a scale-down.
+    for claim in owned:
         others = [owner for owner in owners_of(claim) if owner.get("uid") != uid_of(live)]
         with unless(404):
             await kube.patch(Ref.to(CLAIM, claim), {"metadata": {"ownerReferences": others or None}})
 
 
-async def put_back(kube: Kube, book: Book, journal: Journal, live: Json) -> None:
+async def restore(run: SetRun) -> None:
+    """Undo `protect_claims`, on whichever set exists now."""
+    kube, journal, live = run.kube, run.journal, run.live
     if journal.policy and not deletes_claims(live):
         note_policy(journal, live)
         # Helm 3 leaves no trace when it asks for the `Retain` that is already there.
@@ -78,22 +89,22 @@ async def put_back(kube: Kube, book: Book, journal: Journal, live: Json) -> None
             restored = field_owners.once_restored(entries_of(live), journal.policy)
             live = await field_owners.set_policy(kube, live, "Delete", restored)
         else:
-            await book.save(journal)
+            await run.save()
     entries = entries_of(live)
     if journal.policy and field_owners.US in managed_fields.owners(entries, WHEN_DELETED):
         entries = field_owners.once_restored(entries, journal.policy)
     live = await field_owners.replace_ours(kube, live, entries)
     if deletes_claims(live) and journal.claim_owners:
-        # The controller ties the lowest pod's claims first. If that write conflicts with ours, its retry takes a pod
+        # The controller starts with the lowest pod's PVCs. If that write conflicts with ours, its retry takes a pod
         # that lacks an added claim for one that has it. It then rolls the highest pod, which it cannot create again.
         await wait_until_observed(kube, live)
         query = Query(CLAIM, namespace_of(live), metadata_only=True)
         for claim in await kube.select(query, lambda claim: uid_of(claim) in journal.claim_owners):
-            owners, tie = owners_of(claim), {**journal.claim_owners[uid_of(claim)], "uid": uid_of(live)}
-            # One that a pod has come to own is being scaled away, and a second owner would keep it.
+            owners, reference = owners_of(claim), {**journal.claim_owners[uid_of(claim)], "uid": uid_of(live)}
+            # A PVC that a pod has come to own is being scaled away, and a second owner would keep it.
             if not any(
-                owner.get("uid") == tie["uid"] or owner.get("kind") == "Pod" or owner.get("controller")
+                owner.get("uid") == reference["uid"] or owner.get("kind") == "Pod" or owner.get("controller")
                 for owner in owners
             ):
                 with unless(404):
-                    await kube.patch(Ref.to(CLAIM, claim), {"metadata": {"ownerReferences": [*owners, tie]}})
+                    await kube.patch(Ref.to(CLAIM, claim), {"metadata": {"ownerReferences": [*owners, reference]}})

@@ -2,7 +2,7 @@
 
 import time
 
-from unstuck_changes.journal import Waiting
+from unstuck_changes.steps import Waiting
 from unstuck_core import selectors
 from unstuck_core.kube.client import Kube, Query
 from unstuck_core.kube.resources import POD, REVISION, Resource

@@ -1,11 +1,16 @@
-"""Creating the set anew around the pods and claims that the old one left. Each step is safe to repeat."""
+"""The steps `create`, `adopt` and `claims`: create the set again around the pods and PVCs that the old one left.
+
+A new StatefulSet adopts the pods and ControllerRevisions that match its selector, and finds its PVCs by name. So with
+the same pod template it restarts nothing. But the name is free for a moment, and another writer may take it.
+"""
 
 import time
 
-from unstuck_changes.journal import Book, Ending, Journal, Step, Waiting
-from unstuck_changes.statefulsets import field_owners, ownership, pods, their_set
+from unstuck_changes.journal import Ending
+from unstuck_changes.statefulsets import claims, field_owners, ownership, pods, their_set
+from unstuck_changes.statefulsets.journal import SetRun, StatefulSetJournal
+from unstuck_changes.steps import Gone, Waiting
 from unstuck_core import annotations, managed_fields, selectors, stored
-from unstuck_core.config import Config
 from unstuck_core.kube.client import Kube, KubeError, unless
 from unstuck_core.kube.resources import NAMESPACE, POD, REVISION, STATEFUL_SET, Ref
 from unstuck_core.objects import (
@@ -27,17 +32,18 @@ from unstuck_core.sets import differences, rewrite, statefulset
 from unstuck_core.sets.statefulset import TEMPLATE_LABELS, WHEN_DELETED
 
 
-async def create(kube: Kube, book: Book, journal: Journal, config: Config) -> None:
-    old = with_annotation(journal.statefulset, annotations.PENDING, None)
+async def create(run: SetRun) -> None:
+    """Creates the old set instead if the change has been called off, or if the new one is refused."""
+    kube, journal = run.kube, run.journal
+    old = with_annotation(journal.workload, annotations.PENDING, None)
     wanted = with_annotation(rewrite.join(old, journal.pending), annotations.ACCEPT, None)
-    live = await kube.get(journal.ref)
+    live = await kube.get(run.ref)
     if not live and journal.ending is Ending.APPLIED:
-        live = await _create_wanted(kube, book, journal, old, wanted)
+        live = await _create_wanted(run, old, wanted)
     if not live:
         namespace = await kube.get(Ref(NAMESPACE, "", namespace_of(old)))
         if not namespace or is_deleting(namespace):
-            journal.end(Ending.OVERTAKEN, "its namespace was deleted")
-            return await book.save(journal, Step.FINISH)
+            raise Gone("its namespace was deleted")
         live = await _put_back(kube, journal, old, wanted)
 
     marker, as_wanted = stored.previous_of(live), not differences.between(live, wanted)
@@ -48,18 +54,19 @@ async def create(kube: Kube, book: Book, journal: Journal, config: Config) -> No
             await _relabel(kube, labelled_for, live)
     if not ours:
         if not (as_wanted and journal.ending is Ending.APPLIED):
-            their_set.give_way(journal, old, wanted, live, config)
-        return await book.save(journal, Step.CLAIMS)
+            their_set.give_way(journal, old, wanted, live, run.inquiry.config)
+        journal.created_by_another = True
+        return
     # Another webhook may alter the new set as it is created, so a difference alone proves no refusal.
     if journal.cause and not as_wanted and journal.ending is Ending.APPLIED:
         journal.end(Ending.REFUSED, f"the new set was refused, so the old one was put back: {journal.cause}")
     with unless(409):  # the controller was quicker with its status; the next step tries again
-        await field_owners.hand_back(kube, journal, live)
-    return await book.save(journal, Step.ADOPT)
+        await field_owners.restore_after_create(kube, journal, live)
 
 
-async def _create_wanted(kube: Kube, book: Book, journal: Journal, old: Json, wanted: Json) -> Json | None:
-    """None if it is refused. From then on the pods keep the old labels until a set stands: Services select on them."""
+async def _create_wanted(run: SetRun, old: Json, wanted: Json) -> Json | None:
+    """None if it is refused. From then on the pods keep the old labels until a set exists: Services select on them."""
+    kube, journal = run.kube, run.journal
     previous = stored.Previous(fields=statefulset.fingerprint(old), at=format_time(time.time()), replaced=uid_of(old))
     if not journal.cause:
         await _relabel(kube, old, wanted)
@@ -70,11 +77,11 @@ async def _create_wanted(kube: Kube, book: Book, journal: Journal, old: Json, wa
             raise
         if not journal.cause:
             journal.cause = str(error)
-            await book.save(journal)
+            await run.save()
     return None
 
 
-async def _put_back(kube: Kube, journal: Journal, old: Json, wanted: Json) -> Json:
+async def _put_back(kube: Kube, journal: StatefulSetJournal, old: Json, wanted: Json) -> Json:
     earlier = stored.previous_of(old) or stored.Previous(fields="", at=format_time(0))
     previous = stored.Previous(fields=earlier.fields, at=earlier.at, replaced=uid_of(old))
     await _relabel(kube, wanted, old)
@@ -91,7 +98,7 @@ def _is_refusal(error: KubeError) -> bool:
     return not error.transient and error.status not in (401, 409)
 
 
-async def _create(kube: Kube, journal: Journal, wanted: Json, previous: stored.Previous) -> Json:
+async def _create(kube: Kube, journal: StatefulSetJournal, wanted: Json, previous: stored.Previous) -> Json:
     new = rewrite.for_create(with_annotation(wanted, annotations.PREVIOUS, stored.encode(previous)))
     new = managed_fields.packed(new, field_owners.for_new_set(journal, new), annotations_of(new))
     return await kube.create(STATEFUL_SET, with_value(new, WHEN_DELETED, "Retain"))
@@ -110,20 +117,27 @@ async def _relabel(kube: Kube, source: Json, target: Json) -> None:
                     await kube.patch(Ref.to(resource, found, unchanged=False), patch)
 
 
-async def adopt(kube: Kube, book: Book, journal: Journal, live: Json) -> None:
-    live = await field_owners.hand_back(kube, journal, live) if journal.uid != uid_of(journal.statefulset) else live
-    await ownership.wait_until_observed(kube, live)
-    pods.wait_until_owned(live, await pods.pods_of(kube, live))
-    await ownership.put_back(kube, book, journal, live)
+async def adopt(run: SetRun) -> None:
+    if run.journal.uid != uid_of(run.journal.workload):
+        run.live = await field_owners.restore_after_create(run.kube, run.journal, run.live)
+    await ownership.wait_until_observed(run.kube, run.live)
+    pods.wait_until_owned(run.live, await pods.pods_of(run.kube, run.live))
+    await ownership.restore(run)
 
 
-async def keep_current_revision(kube: Kube, journal: Journal, live: Json) -> None:
+async def pass_on(run: SetRun) -> None:
+    """What Kubernetes does not carry over by itself: the current revision, and a claim template's new metadata."""
+    await _keep_current_revision(run.kube, run.journal, run.live)
+    await claims.relabel(run.kube, run.live, run.journal.work)
+
+
+async def _keep_current_revision(kube: Kube, journal: StatefulSetJournal, live: Json) -> None:
     """A new set takes its template for the current revision, and would restart pods below a partition on it.
 
     No rollout is under way at the delete, but a new template can still land on the terminating set.
     """
-    current = text_at(journal.statefulset, "status", "currentRevision")
-    if not statefulset.partition(live) or journal.uid == uid_of(journal.statefulset):
+    current = text_at(journal.workload, "status", "currentRevision")
+    if not statefulset.partition(live) or journal.uid == uid_of(journal.workload):
         return
     await ownership.wait_until_observed(kube, live)
     if text_at(live, "status", "currentRevision") == current:
@@ -132,7 +146,7 @@ async def keep_current_revision(kube: Kube, journal: Journal, live: Json) -> Non
     held = [pod for ordinal, pod in (await pods.pods_of(kube, live)).items() if ordinal in below]
     in_use = current in {labels_of(pod).get(pods.REVISION_LABEL) for pod in held}
     if in_use and current in map(name_of, await pods.parts_of(kube, live, REVISION)):
-        # Unobserved, so that the next look waits for the controller's own word.
+        # With observedGeneration reset, the next try waits until the controller has written the status itself.
         status = {"currentRevision": current, "observedGeneration": 0}
         await kube.patch(Ref.to(STATEFUL_SET, live), {"status": status}, "status")
         raise Waiting("the new set is being told which revision is current")

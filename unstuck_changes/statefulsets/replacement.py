@@ -1,6 +1,7 @@
 """Replacing a set's pods after the recreate, never two at once."""
 
-from unstuck_changes.journal import Book, Journal, Waiting, Work
+from unstuck_changes.statefulsets import claims, ownership
+from unstuck_changes.statefulsets.journal import SetRun, Work
 from unstuck_changes.statefulsets.pods import (
     REVISION_LABEL,
     Pods,
@@ -11,6 +12,7 @@ from unstuck_changes.statefulsets.pods import (
     outdated_of,
     pods_of,
 )
+from unstuck_changes.steps import Waiting
 from unstuck_core.kube.client import Kube, unless
 from unstuck_core.kube.resources import POD, Ref
 from unstuck_core.objects import (
@@ -31,16 +33,18 @@ from unstuck_core.text import kubectl
 _OUTDATED = "outdated-by-kube-unstuck"
 
 
-async def replace(kube: Kube, book: Book, journal: Journal, live: Json) -> None:
-    """Take one step. Returns when every pod is as the set asks, and available."""
-    work = journal.work
+async def replace(run: SetRun) -> None:
+    """Does the next thing that is due, and waits. Returns when every pod is as the set asks, and available."""
+    kube, live, work = run.kube, run.live, run.journal.work
+    await ownership.wait_until_observed(kube, live)
+    await claims.delete_mistyped(kube, live, work)
     standing = await pods_of(kube, live)
     pods = {ordinal: pod for ordinal, pod in standing.items() if ordinal in ordinals(live)}
     # A pod that was scaled away is not lost when the set grows again, and one that has been seen since can be.
     seen = [ordinal + 1 for ordinal, pod in pods.items() if not is_deleting(pod)]
     if (end := max([min(work.end_ordinal, ordinals(live).stop), *seen])) != work.end_ordinal:
         work.end_ordinal = end
-        await book.save(journal)
+        await run.save()
     current = text_at(live, "status", "updateRevision")
     lacking = [ordinal for ordinal, pod in pods.items() if lacks_claims(pod, live)]
     misfits = [pod for pod in pods.values() if _keeps_old_fields(pod, live, work)]
@@ -55,7 +59,7 @@ async def replace(kube: Kube, book: Book, journal: Journal, live: Json) -> None:
         if (attempt := f"{name_of(pod)}@{current}") not in work.cleared:
             await _delete(kube, pod)
             work.cleared.append(attempt)
-            await book.save(journal)
+            await run.save()
             raise _being_replaced(name_of(pod))
     if lacking:
         await _replace_lowest(kube, live, work, pods, lacking)

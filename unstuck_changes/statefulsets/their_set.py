@@ -1,7 +1,8 @@
 """A manifest that is applied while the set is away creates it, and admission never sees that as a change."""
 
-from unstuck_changes.journal import Ending, Journal
+from unstuck_changes.journal import Ending
 from unstuck_changes.statefulsets import work
+from unstuck_changes.statefulsets.journal import StatefulSetJournal
 from unstuck_core.annotations import Mode, accept_words, mode_of, with_implied
 from unstuck_core.config import Config
 from unstuck_core.decisions.facts import Facts
@@ -14,7 +15,7 @@ _OF_THE_SET_ALONE = (Change.CLAIM_ORDER, Change.POD_MANAGEMENT, Change.HISTORY_L
 _CAUSE = "somebody else created the set meanwhile, and theirs stands"
 
 
-def give_way(journal: Journal, old: Json, wanted: Json, theirs: Json, config: Config) -> None:
+def give_way(journal: StatefulSetJournal, old: Json, wanted: Json, theirs: Json, config: Config) -> None:
     """Its pods are replaced as far as that is accepted: whoever creates a set can restart them anyway.
 
     Nobody has checked their rights to claims, so those get only what the admitted change asked for.
@@ -42,6 +43,6 @@ def give_way(journal: Journal, old: Json, wanted: Json, theirs: Json, config: Co
     if made and all(one.change is Change.CLAIM_METADATA for one in left):
         journal.summary += f"; {said}"
     else:
-        journal.end(Ending.OVERTAKEN, said)
+        journal.end(Ending.DROPPED, said)
     journal.work = todo
     return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unstuck_changes.journal import ClaimWork, Work
+from unstuck_changes.statefulsets.journal import ClaimWork, Work
 from unstuck_core.objects import Json, quantity
 from unstuck_core.sets import statefulset
 from unstuck_core.sets.differences import Change

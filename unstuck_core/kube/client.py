@@ -76,6 +76,8 @@ class Kube:
     credentials: credentials.Credentials
     # Called right before every write, and raises if this process may no longer write.
     fence: Callable[[], None] = lambda: None
+    # Called with the verb, the resource and the subresource of a write, and raises if the caller must not make it.
+    permit: Callable[[str, Resource, str], None] = lambda verb, resource, subresource: None
 
     async def get(self, ref: Ref) -> Json | None:
         with unless(404):
@@ -103,12 +105,14 @@ class Kube:
         return [obj async for page in self.pages(query) for obj in page.objects() if keep(obj)]
 
     async def create(self, resource: Resource, obj: Json, *, dry_run: bool = False) -> Json:
+        self.permit("create", resource, "")
         body = {"apiVersion": resource.api_version, "kind": resource.kind, **obj}
         path = resource.path(text_at(obj, "metadata", "namespace"))
         return await self.request("POST", path, body, {"dryRun": "All"} if dry_run else None)
 
     async def patch(self, ref: Ref, patch: Json, subresource: str = "") -> Json:
         """A JSON merge patch."""
+        self.permit("patch", ref.resource, subresource)
         body = {**patch, "metadata": {**map_at(patch, "metadata"), **ref.preconditions}}
         try:
             return await self.request("PATCH", ref.resource.path(ref.namespace, ref.name, subresource), body)
@@ -119,6 +123,7 @@ class Kube:
             raise
 
     async def delete(self, ref: Ref, **options: Any) -> None:
+        self.permit("delete", ref.resource, "")
         body = {"preconditions": ref.preconditions, **options}
         await self.request("DELETE", ref.resource.path(ref.namespace, ref.name), body)
 

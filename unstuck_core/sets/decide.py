@@ -8,6 +8,7 @@ from enum import StrEnum
 from unstuck_core import annotations, managed_fields, stored
 from unstuck_core.annotations import Accept, Mode, accept_words, lowest, mode_of, with_implied
 from unstuck_core.config import Config
+from unstuck_core.decisions import acceptance
 from unstuck_core.decisions.facts import Facts, known
 from unstuck_core.managed_fields import Writer
 from unstuck_core.objects import (
@@ -147,22 +148,22 @@ def _legal_update(
     if earlier and annotations_of(new).get(annotations.PENDING) in (None, annotations_of(old)[annotations.PENDING]):
         if own or annotations.PENDING not in annotations_of(new):
             note = messages.ROLLED_BACK
-        elif rewrite.is_overtaken(new, earlier):
-            note = messages.OVERTAKEN
+        elif rewrite.held_part_has_changed(new, earlier):
+            note = messages.TEMPLATE_CHANGED
     if note:
         admitted = with_annotation(admitted, annotations.PENDING, None)
     if (
         earlier
         and note == messages.ROLLED_BACK
         and accept_words(new) == accept_words(old)
-        and rewrite.uses_up(new, earlier)
+        and acceptance.goes_with(new, earlier)
     ):
-        admitted = rewrite.without_acceptance(admitted)
+        admitted = acceptance.removed_from(admitted)
     return Decision(
         Verdict.ALLOW,
         warnings=[f"{messages.title(old)}: {note}."] if note else (),
         admitted=None if admitted is new else admitted,
-        overtaken=note == messages.OVERTAKEN,
+        overtaken=note == messages.TEMPLATE_CHANGED,
     )
 
 

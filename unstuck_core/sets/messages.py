@@ -20,7 +20,7 @@ _PURPOSES = {
     Accept.NEW_CLAIMS_ONLY: "change future replicas only",
     Accept.LEAVE_DATA: "restart the pods without that data (the old claims stay)",
 }
-OVERTAKEN = "the pending change was dropped, because the pod template changed under it; apply it again"
+TEMPLATE_CHANGED = "the pending change was dropped, because the pod template changed under it; apply it again"
 ROLLED_BACK = "the pending change was cancelled"
 
 

@@ -2,14 +2,13 @@
 
 from unstuck_core import annotations, managed_fields, selectors, stored
 from unstuck_core.managed_fields import Writer
-from unstuck_core.objects import Json, annotations_of, dig, digest, map_at, uid_of, with_annotation, with_value
+from unstuck_core.objects import Json, dig, digest, map_at, uid_of, with_annotation, with_value
 from unstuck_core.sets import stale_patches
 from unstuck_core.sets.differences import Change, Difference
 from unstuck_core.sets.statefulset import FROZEN, TEMPLATE, TEMPLATE_LABELS
 from unstuck_core.stored import Pending
 
 PENDING_PATH = ("metadata", "annotations", annotations.PENDING)
-_ACCEPT_PATH = ("metadata", "annotations", annotations.ACCEPT)
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
 
 
@@ -61,23 +60,9 @@ def _base(statefulset: Json, pending: Pending) -> str:
     return digest(map_at(statefulset, *path)) if path else ""
 
 
-def is_overtaken(statefulset: Json, pending: Pending) -> bool:
+def held_part_has_changed(statefulset: Json, pending: Pending) -> bool:
     """Whether the part that the wish holds has changed under it, so that making it would undo that change."""
     return _base(statefulset, pending) != pending.base
-
-
-def uses_up(statefulset: Json, pending: Pending) -> bool:
-    """Whether the set's acceptance goes when this change is cancelled. One that is in the manifest stays."""
-    owners = managed_fields.owners(managed_fields.entries_of(statefulset), _ACCEPT_PATH)
-    in_manifest = pending.manager in {owner.manager for owner in owners}
-    return bool(pending.accepted and annotations.accept_words(statefulset)) and not in_manifest
-
-
-def without_acceptance(statefulset: Json) -> Json:
-    """An owner of what is no longer there would still conflict with an apply that adds it."""
-    bare = with_value(statefulset, _ACCEPT_PATH, None)
-    gone = _ACCEPT_PATH if annotations_of(bare) else _ACCEPT_PATH[:-1]
-    return with_value(bare, ("metadata", "managedFields"), managed_fields.disown(managed_fields.entries_of(bare), gone))
 
 
 def for_create(statefulset: Json) -> Json:

@@ -1,24 +1,45 @@
-"""The journals of the changes that are under way, as far as their metadata shows them."""
+"""The name and metadata of a journal's Secret. No format version changes them, so any release can read them."""
 
 from dataclasses import dataclass
 
 from unstuck_core import annotations
 from unstuck_core.audit.snapshot import Input, Reach, Record, identity
-from unstuck_core.kube import resources
-from unstuck_core.objects import Json, annotations_of
+from unstuck_core.kube.resources import SECRET, Ref
+from unstuck_core.objects import Json, annotations_of, digest
 
 JOURNAL_LABEL = annotations.PREFIX + "journal"
-JOURNAL_SET = annotations.PREFIX + "statefulset"
 JOURNAL_TEMPLATES = annotations.PREFIX + "claim-templates"
+_KIND = annotations.PREFIX + "kind"
+# The first release knew only this kind, and did not name it. Its journals keep their names, so that an old and a new
+# auditor find the same Secret while kube-unstuck itself is upgraded or rolled back.
+_FIRST_KIND = "StatefulSet"
+
+
+def secret_name(workload: Ref) -> str:
+    kind, key = workload.resource.kind, [workload.namespace, workload.name]
+    return f"kube-unstuck-journal-{digest(key if kind == _FIRST_KIND else [kind, *key])[:20]}"
+
+
+def metadata_for(workload: Ref) -> Json:
+    kind = workload.resource.kind
+    notes = {_KIND: kind, _workload_key(kind): f"{workload.namespace}/{workload.name}"}
+    return {"labels": {JOURNAL_LABEL: "true"}, "annotations": notes}
+
+
+def kind_of(secret: Json) -> str:
+    return str(annotations_of(secret).get(_KIND, _FIRST_KIND))
+
+
+def _workload_key(kind: str) -> str:
+    return annotations.PREFIX + kind.lower()
 
 
 @dataclass(frozen=True, slots=True)
 class JournalEntry(Record):
-    """What every format version of a journal shows in its metadata."""
-
+    kind: str
     set_namespace: str
     set_name: str
-    templates: tuple[str, ...]
+    templates: tuple[str, ...]  # the claim templates whose PVCs the change still needs
 
     @property
     def scopes(self) -> tuple[str, ...]:
@@ -26,10 +47,9 @@ class JournalEntry(Record):
 
 
 def _journal(raw: Json) -> JournalEntry:
-    namespace, _, name = annotations_of(raw).get(JOURNAL_SET, "").partition("/")
-    return JournalEntry(
-        *identity(raw), namespace, name, tuple(annotations_of(raw).get(JOURNAL_TEMPLATES, "").split(","))
-    )
+    kind, notes = kind_of(raw), annotations_of(raw)
+    namespace, _, name = notes.get(_workload_key(kind), "").partition("/")
+    return JournalEntry(*identity(raw), kind, namespace, name, tuple(notes.get(JOURNAL_TEMPLATES, "").split(",")))
 
 
-JOURNALS = Input(resources.SECRET, _journal, Reach.INSTALLATION, labels=JOURNAL_LABEL, metadata_only=True)
+JOURNALS = Input(SECRET, _journal, Reach.INSTALLATION, labels=JOURNAL_LABEL, metadata_only=True)

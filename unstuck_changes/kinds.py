@@ -1,0 +1,8 @@
+"""The kinds of workload that kube-unstuck can change."""
+
+from typing import Any
+
+from unstuck_changes.kind import Kind
+from unstuck_changes.statefulsets.kind import STATEFUL_SETS
+
+KINDS: dict[str, Kind[Any]] = {kind.resource.kind: kind for kind in (STATEFUL_SETS,)}

@@ -1,0 +1,119 @@
+"""What a step of a change is. Each kind of workload has a table of them, and `walk.py` takes them in order."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from unstuck_changes.journal import Ending, Journal
+from unstuck_core import stored
+from unstuck_core.audit.snapshot import Snapshot
+from unstuck_core.kube.client import Kube
+from unstuck_core.kube.resources import Ref, Resource
+from unstuck_core.objects import Json, is_deleting, uid_of
+from unstuck_core.sets.inquiry import Inquiry
+
+J = TypeVar("J", bound=Journal)
+
+
+class Waiting(Exception):
+    """The step cannot go on yet, and is tried again later. `blocked` if it is unlikely to without a person."""
+
+    def __init__(self, reason: str, *, blocked: bool = False) -> None:
+        super().__init__(reason)
+        self.blocked = blocked
+
+
+class CalledOff(Exception):
+    """The change is not to be made, so what has been done is undone. If it is `postponed`, it stays pending."""
+
+    def __init__(self, cause: str, ending: Ending = Ending.CANCELLED, *, postponed: bool = False) -> None:
+        super().__init__(cause)
+        self.ending, self.postponed = ending, postponed
+
+
+class Gone(Exception):
+    """Somebody else has deleted the workload, so there is nothing left to change or to undo."""
+
+
+@dataclass
+class Attempt:
+    """What the first step remembers between its tries at one pending change. No journal exists yet to hold it."""
+
+    pending: stored.Pending
+    began: float = field(default_factory=time.monotonic)
+    urgent_writes_done: bool = False
+    checked_release: Ref | None = None
+    quiet_since: float | None = None
+    last_seen_rolling: float | None = None
+
+
+@dataclass
+class Run(Generic[J]):
+    """What a step works with."""
+
+    kube: Kube  # it refuses any write that the step has not declared
+    inquiry: Inquiry
+    snapshot: Snapshot | None  # None under `unstuck resume`, which watches nothing
+    ref: Ref  # the workload, by name alone
+    journal: J
+    save: Callable[[], Awaitable[None]]  # stores the journal, if it has changed
+    attempt: Attempt
+    live: Json = field(default_factory=dict)  # the workload, as the step's `needs` have just read it
+    interrupted: J | None = None  # for the first step: the journal of an unfinished change that this one replaces
+    resumed: bool = False  # an earlier try, perhaps by another process, may have done a part of this step
+    replica: str = ""  # whose turn it is, in a step that runs once for each replica
+
+
+Action = Callable[[Run[J]], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Write:
+    """One kind of request that a step may send, in RBAC's terms."""
+
+    verb: str
+    resource: Resource
+    subresource: str = ""
+
+
+@dataclass(frozen=True)
+class ForEachReplica(Generic[J]):
+    """A table of its own. One replica goes through all of it before the next begins."""
+
+    replicas: Callable[[Run[J]], Awaitable[Iterable[str]]]
+    steps: "Sequence[Step[J]]"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step(Generic[J]):
+    name: str  # stored in journals and shown by `unstuck status`, so it never changes
+    # Whether this change has the step at all. It is asked once, when the steps before it are done.
+    applies: Callable[[J], bool] = lambda journal: True
+    # Checked against the cluster right before every try. Each raises Waiting, CalledOff or Gone unless it holds.
+    # Until they first hold, the journal stays at the step before, and that step is repeated.
+    needs: Sequence[Action[J]] = ()
+    # It must be safe to repeat, from any of its writes on. It returns when the step is done, or raises as `needs` do.
+    act: Action[J] | ForEachReplica[J]
+    writes: Sequence[Write] = ()
+    # The later step that undoes this one and all before it. A change that is called off here goes on from there.
+    # With none, it ends here, and only a new change takes the step back.
+    undone_by: str | None = None
+    # Whether a newer pending change may take over at this step, and with it all that is left to do.
+    interruptible: bool = False
+    # While such a change has to wait, the step goes on, unless this says that its work would be wasted.
+    pauses_for: Callable[[stored.Pending], bool] = lambda newer: False
+
+
+def flattened(steps: Sequence[Step[J]]) -> Iterator[Step[J]]:
+    """Every step, with those that run once for each replica."""
+    for step in steps:
+        yield step
+        if isinstance(step.act, ForEachReplica):
+            yield from flattened(step.act.steps)
+
+
+async def read_workload(run: Run[J]) -> bool:
+    """Reads `run.live`, and gives whether that is the journal's workload and is not being deleted."""
+    run.live = await run.kube.get(run.ref) or {}
+    return uid_of(run.live) == run.journal.uid and not is_deleting(run.live)
