@@ -11,11 +11,11 @@ from auditor.metrics import Metrics, Term
 from auditor.reader import Reader
 from auditor.runner import Runner
 from auditor.watch import Watch
+from unstuck_changes.kinds import KINDS
 from unstuck_changes.procedure import Procedure
 from unstuck_core import daemon, logs
-from unstuck_core.annotations import Mode, lowest
+from unstuck_core.annotations import Mode
 from unstuck_core.audit.inputs.journals import JOURNALS
-from unstuck_core.audit.inputs.workloads import STATEFUL_SETS
 from unstuck_core.audit.snapshot import EVERYWHERE, Input, Snapshot
 from unstuck_core.checks import CHECKS
 from unstuck_core.config import Config
@@ -39,8 +39,7 @@ async def serve(kube: Kube, config: Config, installation: Installation, metrics_
 async def _lead(kube: Kube, config: Config, installation: Installation, metrics: Metrics) -> None:
     checks = [check for check in CHECKS if config.check_mode(check.id) is not Mode.OFF]
     inputs: list[Input[Any]] = [JOURNALS, *(source for check in checks for source in survey.inputs_of(check, config))]
-    if lowest(config.mode, config.statefulsets.mode) is not Mode.OFF:
-        inputs.append(STATEFUL_SETS)
+    inputs += [kind.watched for kind in KINDS.values() if kind.mode(config) is not Mode.OFF]
     snapshot, reader = Snapshot(inputs), Reader(kube, installation)
     loop = Loop(reader, config, checks, snapshot, metrics.count)
     try:

@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from unstuck_core import annotations
 from unstuck_core.annotations import Mode
 from unstuck_core.config import Config
-from unstuck_core.decisions.facts import Claim, FactNeeded, Facts, StorageClasses
+from unstuck_core.decisions.decision import Decision, Verdict
+from unstuck_core.decisions.facts import Claim, FactNeeded, Facts, StorageClasses, decide_on_facts
+from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.kube.client import unless
 from unstuck_core.objects import Json, annotations_of, dig, name_of, quantity, with_annotation, with_value
-from unstuck_core.sets.decide import Decision, Verdict, decide
-from unstuck_core.sets.inquiry import Inquiry
+from unstuck_core.sets.decide import decide
+from unstuck_core.sets.inquiry import read_fact
 from unstuck_core.sets.statefulset import class_of, requested_size, templates_by_name
 
 _DEFAULT_CLASS = "(the default)"
@@ -37,19 +39,18 @@ async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | Non
     new = with_value(
         new, ("metadata", "finalizers"), dig(new, "metadata", "finalizers") or dig(old, "metadata", "finalizers")
     )
-    facts, assumed = Facts(), []
-    while True:
-        try:
-            decision = decide(old, new, facts, config, time.time())
-        except FactNeeded as needed:
-            value = await read(needed, old) if read else None
-            if value is None:
-                value, assumption = _assume(needed.name, old)
-                assumed.append(assumption)
-            facts = replace(facts, **{needed.name: value})
-        else:
-            changes = not _is_within(dig(new, "spec", "template"), dig(old, "spec", "template"), exactly=read is None)
-            return Plan(new, decision, template_changes=changes, assumed=assumed)
+    assumed = []
+
+    async def learn(needed: FactNeeded, facts: Facts) -> Facts:
+        value = await read(needed, old) if read else None
+        if value is None:
+            value, assumption = _assume(needed.name, old)
+            assumed.append(assumption)
+        return facts.including(needed, value)
+
+    decision = await decide_on_facts(lambda facts: decide(old, new, facts, config, time.time()), Facts(), learn)
+    changes = not _is_within(dig(new, "spec", "template"), dig(old, "spec", "template"), exactly=read is None)
+    return Plan(new, decision, template_changes=changes, assumed=assumed)
 
 
 def reading_from(inquiry: Inquiry) -> ReadFact:
@@ -57,7 +58,7 @@ def reading_from(inquiry: Inquiry) -> ReadFact:
 
     async def read(needed: FactNeeded, old: Json) -> Any:
         with unless(403):
-            value = await inquiry.read(needed, old)
+            value = await read_fact(inquiry, needed, old)
             return None if needed.name == "create_error" and "cannot create resource" in value else value
         return None
 

@@ -19,13 +19,13 @@ from unstuck_core import annotations, logs, stored
 from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.config import Config
 from unstuck_core.decisions import acceptance
+from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.errors import UnstuckError
 from unstuck_core.installation import Installation
 from unstuck_core.kube import events
 from unstuck_core.kube.client import Kube, KubeError
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json, uid_of
-from unstuck_core.sets.inquiry import Inquiry
 from unstuck_core.text import command
 
 # Few at a time keeps the garbage collector's queue short, and with it the time for which each workload is missing.

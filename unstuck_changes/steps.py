@@ -3,15 +3,16 @@
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from unstuck_changes.journal import Ending, Journal
 from unstuck_core import stored
 from unstuck_core.audit.snapshot import Snapshot
+from unstuck_core.decisions.decision import Change
+from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import Ref, Resource
 from unstuck_core.objects import Json, is_deleting, uid_of
-from unstuck_core.sets.inquiry import Inquiry
 
 J = TypeVar("J", bound=Journal)
 
@@ -69,12 +70,38 @@ Action = Callable[[Run[J]], Awaitable[None]]
 
 
 @dataclass(frozen=True)
+class Proposal:
+    """What admission knows of a pending change. The facts may be others by the time that it is carried out."""
+
+    live: Json
+    changes: set[Change]
+    accepted: set[str]
+
+
+class Right(NamedTuple):
+    verb: str
+    resource: Resource
+    subresource: str
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.resource.plural}/{self.subresource}".rstrip("/")
+
+
+@dataclass(frozen=True)
 class Write:
     """One kind of request that a step may send, in RBAC's terms."""
 
     verb: str
     resource: Resource
     subresource: str = ""
+    when: Callable[[Proposal], bool] = lambda proposal: True  # whether the step could send it for this change
+    # The requester needs the right to every write but those that only keep records straight. Nobody who recreates a
+    # workload by hand makes these, and even the role `admin` does not allow them all.
+    bookkeeping: bool = False
+
+    @property
+    def right(self) -> Right:
+        return Right(self.verb, self.resource, self.subresource)
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,10 @@ RENAMED: dict[str, dict[str, Any]] = {
         "JOURNALS": "unstuck_core.audit.inputs.journals:JOURNALS",
     },
     "unstuck_core.config": {"parse_duration": "unstuck_core.settings:parse_duration"},
+    "unstuck_core.sets.table": {"RESTARTING": "unstuck_core.decisions.decision:RESTARTING"},
     "unstuck_core.sets.wish": {"is_overtaken": "unstuck_core.sets.rewrite:held_part_has_changed"},
     "unstuck_core.stored": {"VERSION": 1},
+    "webhook.validate": {"VERSION_LABELS": "unstuck_core.sets.version_labels:VERSION_LABELS"},
 }
 
 

@@ -12,6 +12,6 @@ from webhook.review import Review
 
 
 async def answer(asked: Review) -> Json:
-    if asked.new and (admitted := managed_fields.unpacked(asked.new)):
+    if asked.kind and (admitted := managed_fields.unpacked(asked.new)):
         return review.rewrite(asked.new, admitted, ())
     return review.allow()

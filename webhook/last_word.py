@@ -37,4 +37,6 @@ class LastWord:
 
 
 def _marked(asked: Review, mark: str | None) -> Json:
-    return review.rewrite(asked.new, with_value(asked.new, MARK, mark), ()) if asked.new else review.allow()
+    if not (asked.kind and asked.new):
+        return review.allow()
+    return review.rewrite(asked.new, with_value(asked.new, MARK, mark), ())

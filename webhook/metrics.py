@@ -3,8 +3,7 @@
 from prometheus_client import Counter, Gauge, Histogram
 
 from unstuck_core.daemon import new_registry
-from unstuck_core.sets.decide import Verdict
-from unstuck_core.sets.differences import Change
+from unstuck_core.decisions.decision import Change, Verdict
 
 REGISTRY = new_registry()
 NO_CHANGE = "none"

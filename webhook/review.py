@@ -7,10 +7,12 @@ from typing import Annotated, Any, Literal, TypedDict
 import msgspec
 from msgspec import Meta, Struct
 
+from unstuck_changes.kind import Kind
+from unstuck_changes.kinds import KINDS
+from unstuck_core.decisions.decision import Cause
+from unstuck_core.kube.resources import Ref, Resource
 from unstuck_core.objects import Json, name_of
-from unstuck_core.sets import shape
-from unstuck_core.sets.messages import Cause
-from unstuck_core.text import excerpt
+from unstuck_core.text import excerpt, printable
 
 _REASONS = {403: "Forbidden", 409: "Conflict", 422: "Invalid", 429: "TooManyRequests"}
 _MAX_WARNINGS = 8
@@ -28,8 +30,10 @@ class User(Struct):
     extra: dict[str, list[str]] | None = None
 
 
-class Kind(Struct):
-    kind: str = "StatefulSet"
+class _GroupKind(Struct):
+    # The API server always sends both. The first release took a review without them for one of its only kind.
+    kind: str = next(iter(KINDS))
+    group: str | None = None
 
 
 class Options(Struct, rename="camel"):
@@ -49,32 +53,25 @@ class _Metadata(TypedDict, total=False):
     deletionTimestamp: Any
 
 
-class _Template(TypedDict, total=False):
+class _TemplateOutline(TypedDict, total=False):
     metadata: Any
 
 
-class _Spec(TypedDict, total=False):
-    selector: Any
-    serviceName: Any
-    podManagementPolicy: Any
-    revisionHistoryLimit: Any
-    volumeClaimTemplates: Any
-    persistentVolumeClaimRetentionPolicy: Any
-    updateStrategy: Any
-    template: _Template | None
+_SPEC_FIELDS = {name: Any for kind in KINDS.values() for name in kind.outline} | {"template": _TemplateOutline | None}
+_SpecOutline = TypedDict("_SpecOutline", _SPEC_FIELDS, total=False)  # type: ignore[misc]
 
 
 class _Outline(TypedDict, total=False):
-    """A set without `managedFields` and the pod's spec: most of its bytes, which most refusals never look at."""
+    """A workload without `managedFields` and the pod's spec. They are most of its bytes, and few refusals need them."""
 
     metadata: _Metadata | None
-    spec: _Spec | None
+    spec: _SpecOutline | None
 
 
 class _Request(Struct, rename="camel"):
     uid: Annotated[str, Meta(min_length=1)]
     operation: str
-    kind: Kind | None = None
+    kind: _GroupKind | None = None
     user_info: User | None = None
     object: _Outline | None = None
     old_object: _Outline | None = None
@@ -93,13 +90,19 @@ class Review(Struct):
     user: User
     field_manager: str
     dry_run: bool
-    new: Json | None  # in outline, if a StatefulSet is created or updated
-    old: Json | None  # in outline, if one is updated
+    kind: Kind[Any] | None  # None if this release does not know it
+    about: Resource
+    new: Json  # in outline at first; empty unless the object is created or updated
+    old: Json  # in outline at first; empty unless it is updated
     body: bytes
 
-    def whole_sets(self) -> tuple[Json, Json]:
+    def read_whole(self) -> None:
         request = _decode(self.body, _whole)["request"]
-        return request["oldObject"], request["object"]
+        self.old, self.new = request["oldObject"], request["object"]
+
+    @property
+    def title(self) -> str:
+        return printable(str(Ref.to(self.about, self.old or self.new)))
 
 
 _outlined, _whole = msgspec.json.Decoder(_Envelope), msgspec.json.Decoder()
@@ -116,24 +119,30 @@ def _decode(body: bytes, decoder: "msgspec.json.Decoder[Any]") -> Any:
 
 def parse(body: bytes) -> Review:
     request = _decode(body, _outlined).request
-    operation = request.operation if request.kind is None or request.kind.kind == "StatefulSet" else ""
+    named = request.kind or _GroupKind()
+    kind = KINDS.get(named.kind)
+    if kind and named.group not in (None, kind.resource.group):
+        kind = None  # OpenKruise has a StatefulSet too
     return Review(
         request.uid,
         request.user_info or User(),
         request.options.field_manager if request.options else "",
         bool(request.dry_run),
-        _checked("object", request.object) if operation in ("CREATE", "UPDATE") else None,
-        _checked("oldObject", request.old_object) if operation == "UPDATE" else None,
+        kind,
+        kind.resource if kind else Resource(f"{named.group or ''}/", named.kind, ""),
+        _checked(kind, "object", request.object) if request.operation in ("CREATE", "UPDATE") else {},
+        _checked(kind, "oldObject", request.old_object) if request.operation == "UPDATE" else {},
         body,
     )
 
 
-def _checked(field: str, statefulset: Json) -> Json:
-    try:
-        shape.check(statefulset)
-    except shape.Malformed as error:
-        raise BadReview(f"request.{field} is no StatefulSet: {error}") from None
-    return statefulset
+def _checked(kind: Kind[Any] | None, field: str, workload: Json) -> Json:
+    if kind:
+        try:
+            kind.check_shape(workload)
+        except ValueError as error:
+            raise BadReview(f"request.{field} is no {kind.resource.kind}: {error}") from None
+    return workload or {}
 
 
 def encode(review: Review, response: Json) -> bytes:
@@ -153,11 +162,11 @@ def rewrite(incoming: Json, admitted: Json, warnings: Sequence[str]) -> Json:
     return allow(warnings) | (patch if operations else {})
 
 
-def refuse(statefulset: Json, status: int, message: str, causes: Sequence[Cause] = ()) -> Json:
+def refuse(asked: Review, status: int, message: str, causes: Sequence[Cause] = ()) -> Json:
     details: Json = {
-        "group": "apps",
-        "kind": "StatefulSet",
-        "name": name_of(statefulset),
+        "group": asked.about.group,
+        "kind": asked.about.kind,
+        "name": name_of(asked.old or asked.new),
         "causes": [{"reason": "FieldValueForbidden", "field": cause.field, "message": cause.text} for cause in causes],
     }
     if status == 429:

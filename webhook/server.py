@@ -11,10 +11,10 @@ from aiohttp import web
 from unstuck_core import daemon, logs
 from unstuck_core.config import Config
 from unstuck_core.daemon import Address, Handler
+from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube
 from unstuck_core.objects import Json
-from unstuck_core.sets.inquiry import Inquiry
 from webhook import certificates, field_owners, metrics, review
 from webhook.last_word import LastWord
 from webhook.mutate import Mutator

@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from tests.support.strategies import pairs, world
 from unstuck_core import annotations
 from unstuck_core.config import Config
+from unstuck_core.decisions.decision import Verdict
 from unstuck_core.kube.client import KubeError
 from unstuck_core.kube.resources import STATEFUL_SET
 from unstuck_core.objects import with_annotation, with_value
-from unstuck_core.sets.decide import Verdict, decide
+from unstuck_core.sets.decide import decide
 
 ACCEPTING = Config.model_validate({"statefulsets": {"accept": ["leave-data", "new-claims-only"]}})
 

@@ -11,7 +11,7 @@ from unstuck.cluster.release import CHART
 from unstuck.values_schema import config_schema
 from unstuck_core.checks import CHECKS
 from unstuck_core.config import Checks, Config
-from webhook.validate import VERSION_LABELS
+from unstuck_core.sets.version_labels import VERSION_LABELS
 
 EVERYTHING = MONITORING | {"certManager": {"enabled": True}, "networkPolicy": {"enabled": True}}
 ALWAYS = {"events", "subjectaccessreviews", "mutatingwebhookconfigurations", "validatingwebhookconfigurations"}

@@ -15,11 +15,11 @@ from tests.support.strategies import pairs, world
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import Accept, Mode
 from unstuck_core.config import Config
+from unstuck_core.decisions.decision import RESTARTING, Effect, Verdict
 from unstuck_core.decisions.facts import Claim, FactNeeded, Facts
 from unstuck_core.objects import format_time, with_annotation, with_value
 from unstuck_core.sets import differences, rewrite, statefulset
-from unstuck_core.sets.decide import Verdict, decide
-from unstuck_core.sets.table import RESTARTING, Effect
+from unstuck_core.sets.decide import decide
 from webhook import review
 
 NOW = 1_800_000_000

@@ -6,7 +6,8 @@ from tests.support.sets import claim, db
 from tests.support.strategies import world
 from unstuck_core import annotations
 from unstuck_core.config import Config
-from unstuck_core.sets.decide import Verdict, decide
+from unstuck_core.decisions.decision import Verdict
+from unstuck_core.sets.decide import decide
 
 LASTING = {
     "/srv/db": {"hostPath": {"path": "/srv/db"}},

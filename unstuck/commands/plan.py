@@ -6,14 +6,13 @@ import click
 
 from unstuck import manifests, options, planning, render
 from unstuck.planning import Plan
+from unstuck_core.decisions.decision import RESTARTING, Verdict
+from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.installation import DEFAULT_NAME, Installation
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
 from unstuck_core.objects import name_of, namespace_of
 from unstuck_core.sets import messages
-from unstuck_core.sets.decide import Verdict
-from unstuck_core.sets.inquiry import Inquiry
-from unstuck_core.sets.table import RESTARTING
 
 _COLOURS = {Verdict.ALLOW: "green", Verdict.REWRITE: "cyan", Verdict.REFUSE: "red"}
 

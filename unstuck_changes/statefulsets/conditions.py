@@ -4,6 +4,7 @@ Days can pass between admission and the recreate, and in that time the set, its 
 change. Each function here raises Waiting, CalledOff or Gone if its condition does not hold for `run.live`.
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,14 +15,13 @@ from unstuck_changes.statefulsets.journal import SetRun
 from unstuck_changes.steps import CalledOff, Gone, Waiting, read_workload
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import Accept, Mode, lowest, mode_of
-from unstuck_core.decisions.facts import Claim, Facts
+from unstuck_core.decisions.decision import RESTARTING, Change, Effect, Request, Ruling, Verdict
+from unstuck_core.decisions.facts import Claim, FactNeeded, Facts, decide_on_facts
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json, is_deleting, name_of, namespace_of, text_at, uid_of, with_annotation
 from unstuck_core.sets import messages, rewrite, shape, statefulset
-from unstuck_core.sets.decide import Request, Verdict
-from unstuck_core.sets.differences import Change
-from unstuck_core.sets.inquiry import claims_of
-from unstuck_core.sets.table import RESTARTING, Effect, Ruling
+from unstuck_core.sets.decide import decide
+from unstuck_core.sets.inquiry import claims_of, read_fact
 from unstuck_core.text import kubectl
 
 DELETED_BY_ANOTHER = "somebody else deleted the set"
@@ -70,7 +70,14 @@ async def decide_again(run: SetRun) -> Sequence[Ruling]:
         claims = map(Claim.of, await claims_of(run.kube, live))
         facts = replace(facts, claims=tuple(replace(claim, bound=True) for claim in claims))
     old = with_annotation(live, annotations.PENDING, None)
-    decision, _ = await run.inquiry.decide(old, wanted, facts, Request(granted=frozenset(pending.accepted)))
+    request = Request(granted=frozenset(pending.accepted))
+
+    async def learn(needed: FactNeeded, facts: Facts) -> Facts:
+        return facts.including(needed, await read_fact(run.inquiry, needed, old))
+
+    decision = await decide_on_facts(
+        lambda facts: decide(old, wanted, facts, run.inquiry.config, time.time(), request), facts, learn
+    )
     if decision.verdict is Verdict.REFUSE:
         raise Waiting(_with_how_to_cancel(live, " ".join(decision.message.split())), blocked=True)
     if not decision.rulings:

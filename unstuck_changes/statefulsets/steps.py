@@ -1,20 +1,40 @@
 """The steps of a StatefulSet's change. docs/architecture.md says what each is for."""
 
+from collections.abc import Callable
+
 from unstuck_changes.statefulsets import begin, claims, conditions, deletion, ownership, recreate, replacement
 from unstuck_changes.statefulsets.journal import StatefulSetJournal
-from unstuck_changes.steps import Step, Write
+from unstuck_changes.steps import Proposal, Step, Write
+from unstuck_core.annotations import Accept, with_implied
+from unstuck_core.decisions.decision import Change
 from unstuck_core.kube.resources import CLAIM, POD, REVISION, STATEFUL_SET
 from unstuck_core.sets import rewrite
+from unstuck_core.sets.statefulset import deletes_claims
 
-_PATCH_SET = Write("patch", STATEFUL_SET)
-_PATCH_STATUS = Write("patch", STATEFUL_SET, "status")
-_CHANGE_RETENTION = (_PATCH_SET, _PATCH_STATUS, Write("patch", CLAIM))
+
+def _changes(*changes: Change) -> Callable[[Proposal], bool]:
+    return lambda proposal: not proposal.changes.isdisjoint(changes)
+
+
+def _may_remake_claims(proposal: Proposal) -> bool:
+    return Change.STORAGE_CLASS in proposal.changes and Accept.RESTART_PODS in with_implied(proposal.accepted)
+
+
+_replaces_pods = _changes(Change.SELECTOR, Change.SERVICE_NAME, Change.ADD_CLAIM, Change.DROP_CLAIM)
+_PATCH_SET = Write("patch", STATEFUL_SET, bookkeeping=True)
+_PATCH_STATUS = Write("patch", STATEFUL_SET, "status", bookkeeping=True)
+_GROW_CLAIMS = Write("patch", CLAIM, when=_changes(Change.GROW))
+_CHANGE_RETENTION = (
+    _PATCH_SET,
+    _PATCH_STATUS,
+    Write("patch", CLAIM, when=lambda proposal: deletes_claims(proposal.live)),
+)
 
 STEPS: tuple[Step[StatefulSetJournal], ...] = (
     Step(
         name="pending",
         act=begin.begin,
-        writes=(_PATCH_STATUS, Write("patch", CLAIM)),
+        writes=(_PATCH_STATUS, _GROW_CLAIMS),
     ),
     Step(
         name="protect",
@@ -34,27 +54,39 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         name="create",
         applies=lambda journal: journal.deleted,
         act=recreate.create,
-        writes=(Write("create", STATEFUL_SET), _PATCH_SET, Write("patch", REVISION), Write("patch", POD)),
+        writes=(
+            Write("create", STATEFUL_SET),
+            _PATCH_SET,
+            Write("patch", REVISION, bookkeeping=True),
+            Write("patch", POD, when=_changes(Change.SELECTOR)),
+        ),
     ),
     Step(
         name="adopt",
         applies=lambda journal: not journal.created_by_another,
         needs=(conditions.set_exists,),
         act=recreate.adopt,
-        writes=_CHANGE_RETENTION,
+        # Where the admission plugin OwnerReferencesPermissionEnforcement is on, as on OpenShift, writing a PVC's
+        # ownerReference counts as an update of the owner's finalizers.
+        writes=(*_CHANGE_RETENTION, Write("update", STATEFUL_SET, "finalizers", bookkeeping=True)),
     ),
     Step(
         name="claims",
         needs=(conditions.set_exists,),
         act=recreate.pass_on,
-        writes=(_PATCH_STATUS, Write("patch", CLAIM)),
+        writes=(_PATCH_STATUS, Write("patch", CLAIM, when=_changes(Change.CLAIM_METADATA))),
     ),
     Step(
         name="pods",
         applies=lambda journal: journal.work.restart,
         needs=(conditions.set_exists,),
         act=replacement.replace,
-        writes=(_PATCH_STATUS, Write("delete", CLAIM), Write("patch", POD), Write("delete", POD)),
+        writes=(
+            _PATCH_STATUS,
+            Write("delete", CLAIM, when=_may_remake_claims),
+            Write("patch", POD, when=_replaces_pods),
+            Write("delete", POD, when=lambda proposal: _replaces_pods(proposal) or _may_remake_claims(proposal)),
+        ),
         interruptible=True,
         pauses_for=lambda newer: rewrite.held_path(newer) is not None,  # it asks for other pods than these
     ),
@@ -62,7 +94,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         name="storage",
         needs=(conditions.set_exists,),
         act=claims.wait_for_storage,
-        writes=(Write("patch", CLAIM),),
+        writes=(_GROW_CLAIMS,),
         interruptible=True,
     ),
 )

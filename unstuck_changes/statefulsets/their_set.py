@@ -5,10 +5,10 @@ from unstuck_changes.statefulsets import work
 from unstuck_changes.statefulsets.journal import StatefulSetJournal
 from unstuck_core.annotations import Mode, accept_words, mode_of, with_implied
 from unstuck_core.config import Config
+from unstuck_core.decisions.decision import Change
 from unstuck_core.decisions.facts import Facts
 from unstuck_core.objects import Json
 from unstuck_core.sets import differences, messages, table
-from unstuck_core.sets.differences import Change
 
 _OF_PODS = (Change.SELECTOR, Change.SERVICE_NAME, Change.ADD_CLAIM, Change.DROP_CLAIM)
 _OF_THE_SET_ALONE = (Change.CLAIM_ORDER, Change.POD_MANAGEMENT, Change.HISTORY_LIMIT)

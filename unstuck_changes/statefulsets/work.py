@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from unstuck_changes.statefulsets.journal import ClaimWork, Work
+from unstuck_core.decisions.decision import RESTARTING, Change, Effect, Ruling
 from unstuck_core.objects import Json, quantity
 from unstuck_core.sets import statefulset
-from unstuck_core.sets.differences import Change
-from unstuck_core.sets.table import RESTARTING, Effect, Ruling
 
 
 def called_for(rulings: Sequence[Ruling]) -> Work:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import replace
 
 from unstuck_core import annotations, managed_fields, stored
 from unstuck_core.annotations import Accept, Mode, accept_words, lowest, mode_of, with_implied
 from unstuck_core.config import Config
 from unstuck_core.decisions import acceptance
+from unstuck_core.decisions.decision import RESTARTING, Change, Decision, Difference, Request, Ruling, Verdict
 from unstuck_core.decisions.facts import Facts, known
 from unstuck_core.managed_fields import Writer
 from unstuck_core.objects import (
@@ -24,9 +24,6 @@ from unstuck_core.objects import (
     with_value,
 )
 from unstuck_core.sets import differences, messages, repeats, rewrite, stale_patches, statefulset, table
-from unstuck_core.sets.differences import Change, Difference
-from unstuck_core.sets.messages import Cause
-from unstuck_core.sets.table import RESTARTING, Ruling
 from unstuck_core.stored import NewerFormat, Pending
 from unstuck_core.text import excerpt, quoted
 
@@ -34,38 +31,10 @@ from unstuck_core.text import excerpt, quoted
 _EDITORS = frozenset({"", "kubectl-patch", "kubectl-edit", "kubectl-annotate"})
 # Operators that set no owner on their StatefulSets: a label, its value, and the kind that `owners` knows them by.
 _OPERATOR_LABELS = (("application", "spilo", "postgresql"),)
+_BY_ANYONE = Request()
 
 
-class Verdict(StrEnum):
-    ALLOW = "allow"
-    REWRITE = "rewrite"
-    REFUSE = "refuse"
-
-
-@dataclass(frozen=True, slots=True)
-class Decision:
-    verdict: Verdict
-    differences: Sequence[Difference] = ()
-    rulings: Sequence[Ruling] = ()
-    message: str = ""
-    causes: Sequence[Cause] = ()
-    status: int = 200
-    warnings: Sequence[str] = ()
-    admitted: Json | None = None  # the object to store, if it is not the incoming one
-    silent: bool = False  # the refusal is left to Kubernetes
-    overtaken: bool = False  # an earlier wish was dropped against its author's will
-
-
-@dataclass(frozen=True, slots=True)
-class Request:
-    """What is known of an update beyond the two objects."""
-
-    field_manager: str = ""
-    # The acceptances to go by instead of all others. The auditor trusts only those that admission recorded.
-    granted: frozenset[str] | None = None
-
-
-def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, request: Request = Request()) -> Decision:
+def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, request: Request = _BY_ANYONE) -> Decision:
     """Raises FactNeeded if the answer depends on a fact that is missing."""
     if stale_patches.is_stale(old, new, request.field_manager, now):
         message = f"{messages.title(old)}: it was recreated after this apply had read it. Apply again."
@@ -74,6 +43,8 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
         retaining = with_value(new, statefulset.WHEN_DELETED, "Retain")
         decision = decide(old, retaining, facts, config, now, request)
         return replace(decision, admitted=decision.admitted or retaining)
+    if annotations.PENDING in annotations_of(old):
+        known(facts.whole_request, "whole_request")
     try:
         earlier = stored.pending_of(old)
     except NewerFormat:
@@ -119,6 +90,7 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
         advice = messages.how_to_accept(old, missing, accept_words(old) | accept_words(new))
         return _refuse(old, new, found, rulings, advice, objecting=True)
 
+    known(facts.whole_request, "whole_request")
     legal, pending = rewrite.split(old, wanted, found, writer.manager)
     pending.accepted = sorted(map(str, needed))
     admitted = rewrite.record(_keep_previous(old, legal, config, now), pending, writer)
@@ -128,6 +100,14 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
     if earlier:
         warnings.append(f"This replaces the change that was pending ({excerpt(', '.join(earlier.changes))}).")
     return Decision(Verdict.REWRITE, found, rulings, "\n".join(warnings), warnings=warnings, admitted=admitted)
+
+
+def refusal_without_facts(old: Json, new: Json, cause: str) -> Decision | None:
+    """Kubernetes' own 422 would invite a forcing client to delete the set, and under `Delete` its PVCs with it."""
+    found = [d for d in differences.between(old, new) if d.change is not Change.HISTORY_LIMIT]
+    if found and statefulset.deletes_claims(old):
+        return _refuse(old, new, found, (), f"kube-unstuck could not check this: {cause}")
+    return None
 
 
 def _meant(old: Json, new: Json, earlier: Pending, writer: Writer, stated: Json | None, config: Config) -> Json:
@@ -163,7 +143,7 @@ def _legal_update(
         Verdict.ALLOW,
         warnings=[f"{messages.title(old)}: {note}."] if note else (),
         admitted=None if admitted is new else admitted,
-        overtaken=note == messages.TEMPLATE_CHANGED,
+        dropped=note if note == messages.TEMPLATE_CHANGED else "",
     )
 
 

@@ -1,11 +1,9 @@
 """What differs between two versions of a StatefulSet, among the fields that Kubernetes freezes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import StrEnum
-from typing import Any
 
 from unstuck_core import selectors
+from unstuck_core.decisions.decision import Change, Difference
 from unstuck_core.objects import Json, dig, name_of
 from unstuck_core.sets.statefulset import (
     CLAIM_TEMPLATES,
@@ -17,36 +15,6 @@ from unstuck_core.sets.statefulset import (
     requested_size,
     templates_by_name,
 )
-
-
-class Change(StrEnum):
-    GROW = "grow"
-    SHRINK = "shrink"
-    CLAIM_METADATA = "claim-metadata"
-    CLAIM_ORDER = "claim-order"
-    CLAIM_SPEC = "claim-spec"
-    STORAGE_CLASS = "storage-class"
-    ADD_CLAIM = "add-claim"
-    DROP_CLAIM = "drop-claim"
-    SELECTOR = "selector"
-    SERVICE_NAME = "service-name"
-    POD_MANAGEMENT = "pod-management"
-    HISTORY_LIMIT = "history-limit"
-
-
-@dataclass(frozen=True, slots=True)
-class Difference:
-    change: Change
-    spec_field: str  # the field of the set's spec that it lies in
-    old: Any
-    new: Any
-    template: str = ""  # the claim template, if it lies in one
-    path: tuple[str, ...] = ()  # and where in that template
-
-    @property
-    def field(self) -> str:
-        return ".".join((f"spec.{self.spec_field}" + (f"[{self.template}]" if self.template else ""), *self.path))
-
 
 _SCALARS = {
     "serviceName": Change.SERVICE_NAME,

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from unstuck_core import annotations
 from unstuck_core.annotations import Accept
+from unstuck_core.decisions.decision import RESTARTING, Cause, Change, Difference, Effect, Ruling
 from unstuck_core.objects import Json, canonical, name_of, namespace_of
-from unstuck_core.sets.differences import Change, Difference
-from unstuck_core.sets.table import RESTARTING, Effect, Ruling
 from unstuck_core.stored import Pending
 from unstuck_core.text import command, excerpt, kubectl, printable, quoted
 
@@ -22,12 +20,6 @@ _PURPOSES = {
 }
 TEMPLATE_CHANGED = "the pending change was dropped, because the pod template changed under it; apply it again"
 ROLLED_BACK = "the pending change was cancelled"
-
-
-@dataclass(frozen=True, slots=True)
-class Cause:
-    field: str
-    text: str
 
 
 def title(statefulset: Json) -> str:

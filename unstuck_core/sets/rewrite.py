@@ -1,10 +1,11 @@
 """Splitting a wanted set into a legal update and a pending rest, and joining the two again."""
 
 from unstuck_core import annotations, managed_fields, selectors, stored
+from unstuck_core.decisions.decision import Change, Difference
 from unstuck_core.managed_fields import Writer
 from unstuck_core.objects import Json, dig, digest, map_at, uid_of, with_annotation, with_value
-from unstuck_core.sets import stale_patches
-from unstuck_core.sets.differences import Change, Difference
+from unstuck_core.sets import shape, stale_patches
+from unstuck_core.sets.differences import between
 from unstuck_core.sets.statefulset import FROZEN, TEMPLATE, TEMPLATE_LABELS
 from unstuck_core.stored import Pending
 
@@ -49,6 +50,13 @@ def join(live: Json, pending: Pending) -> Json:
     if pending.template is not None:
         return with_value(wanted, TEMPLATE, pending.template)
     return wanted if pending.labels is None else with_value(wanted, TEMPLATE_LABELS, pending.labels)
+
+
+def changes_in(live: Json, pending: Pending) -> set[Change]:
+    """Raises Malformed, since anyone who may update the set can have written the annotation."""
+    wanted = join(live, pending)
+    shape.check(wanted)
+    return {difference.change for difference in between(live, wanted)}
 
 
 def held_path(pending: Pending) -> tuple[str, ...] | None:

@@ -28,7 +28,7 @@ _PLAIN_WORDS = {
 }
 
 
-class Malformed(Exception):
+class Malformed(ValueError):
     def __init__(self, path: Path, cause: str) -> None:
         where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
         super().__init__(f"{excerpt(where) or 'the object'} {cause}")

@@ -2,29 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from unstuck_core.annotations import Accept
+from unstuck_core.decisions.decision import Change, Difference, Effect, Ruling
 from unstuck_core.decisions.facts import Claim, Facts, known
 from unstuck_core.objects import Json, name_of, quantity
 from unstuck_core.sets import mounts
-from unstuck_core.sets.differences import Change, Difference
 from unstuck_core.sets.statefulset import ordinal_in
 from unstuck_core.text import quoted
-
-
-class Effect(StrEnum):
-    NONE = "claims and pods stay as they are"
-    GROW = "claims grow"
-    RELABEL = "additions and new values reach existing claims"
-    REMAKE = "the claims, which never bound, and their pods are made anew"
-    ROLL = "pods roll, one at a time"
-    REPLACE = "pods are replaced, one at a time"
-    NEW_ONLY = "existing claims stay as they are"
-    LEAVE = "pods are replaced, one at a time, and the old claims stay"
-
-
-RESTARTING = frozenset({Effect.REMAKE, Effect.ROLL, Effect.REPLACE, Effect.LEAVE})
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +61,7 @@ def _none_holds_data(case: Case) -> str | None:
 
 
 def _hides_no_data(case: Case) -> str | None:
+    known(case.facts.whole_request, "whole_request")
     return mounts.hidden_by(case.difference.template, case.old, case.new)
 
 
@@ -107,15 +93,6 @@ ROWS = (
     Row(Change.ADD_CLAIM, None, Accept.LEAVE_DATA, Effect.LEAVE),
 )
 _ROWS_OF = {change: [row for row in ROWS if row.change is change] for change in Change}
-
-
-@dataclass(frozen=True, slots=True)
-class Ruling:
-    difference: Difference
-    needs: Accept | None
-    effect: Effect
-    why: str = ""  # why the row before this one did not match
-    wrong_classes: tuple[str | None, ...] = ()  # of the claims that are made anew
 
 
 def rule(differences: list[Difference], old: Json, new: Json, facts: Facts) -> list[Ruling]:
