@@ -1,9 +1,10 @@
 """The AdmissionReview wire format."""
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypedDict
 
+import jsonpatch
 import msgspec
 from msgspec import Meta, Struct
 
@@ -157,7 +158,10 @@ def allow(warnings: Sequence[str] = ()) -> Json:
 
 
 def rewrite(incoming: Json, admitted: Json, warnings: Sequence[str]) -> Json:
-    operations = list(_operations(incoming, admitted, ""))
+    try:
+        operations = jsonpatch.make_patch(incoming, admitted).patch
+    except RecursionError:
+        raise BadReview(TOO_DEEP) from None
     patch = {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(operations)).decode()}
     return allow(warnings) | (patch if operations else {})
 
@@ -175,18 +179,3 @@ def refuse(asked: Review, status: int, message: str, causes: Sequence[Cause] = (
         "allowed": False,
         "status": {"code": status, "reason": _REASONS[status], "message": message, "details": details},
     }
-
-
-def _operations(before: Any, after: Any, pointer: str) -> Iterator[Json]:
-    """Lists are replaced whole, so no operation depends on the ones before it."""
-    if not (isinstance(before, dict) and isinstance(after, dict)):
-        yield {"op": "replace", "path": pointer, "value": after}
-        return
-    for key in {**before, **after}:
-        path = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
-        if key not in after:
-            yield {"op": "remove", "path": path}
-        elif key not in before:
-            yield {"op": "add", "path": path, "value": after[key]}
-        elif before[key] != after[key]:
-            yield from _operations(before[key], after[key], path)
