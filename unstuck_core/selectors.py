@@ -29,9 +29,14 @@ class Term:
 Selector = tuple[Term, ...]
 
 
+def split(text: str) -> list[str]:
+    """At each comma that is not within the parentheses of `in` or `notin`."""
+    return re.split(r",(?![^(]*\))", text)
+
+
 def parse(text: str) -> Selector:
     terms = []
-    for part in re.split(r",(?![^(]*\))", text):
+    for part in split(text):
         found = _TERM.fullmatch(part.strip())
         if not found:
             raise ValueError("must be a label selector, such as app=db or tier in (a,b)")

@@ -110,10 +110,7 @@ def _as_json(plan: Plan) -> dict[str, Any]:
 def _print(plan: Plan) -> None:
     decision = plan.decision
     render.line(f"{messages.title(plan.statefulset)}: {decision.verdict}", _COLOURS[decision.verdict], bold=True)
-    rows = [
-        (one.change, one.field, f"{messages.shown(one.old)} -> {messages.shown(one.new)}")
-        for one in decision.differences
-    ]
+    rows = [(one.change, one.field, " -> ".join(messages.values_of(one))) for one in decision.differences]
     for index, row in enumerate(render.table(rows, "  ")):
         render.line(row)
         if decision.rulings:

@@ -105,7 +105,7 @@ async def safe_now(run: SetRun, rulings: Sequence[Ruling], release: HelmRelease 
     await pods.wait_for_turn(kube, live, wanted, existing)
     todo.old_pods, todo.end_ordinal = list(map(uid_of, existing.values())), pods.end_of(live, existing)
     journal.work = work.joined(todo, journal.inherited, wanted, rulings)
-    journal.summary = "; ".join(map(messages.outcome, rulings))
+    journal.summary = "; ".join(messages.outcome(wanted, ruling) for ruling in rulings)
     return existing
 
 

@@ -36,7 +36,9 @@ def give_way(journal: StatefulSetJournal, old: Json, wanted: Json, theirs: Json,
 
     left = [one for one in found if one.change not in _OF_THE_SET_ALONE]
     left = [one for one in left if not (accepted if one.change in _OF_PODS else made and one in asked)]
-    notes = [messages.outcome(ruling) for ruling in rulings if accepted and not (made and ruling.difference in asked)]
+    notes = [
+        messages.outcome(theirs, ruling) for ruling in rulings if accepted and not (made and ruling.difference in asked)
+    ]
     said = "; ".join((_CAUSE, *notes))
     if left:
         said += f". Its pods and claims may not match it in: {', '.join(one.field for one in left)}"

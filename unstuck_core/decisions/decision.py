@@ -42,9 +42,9 @@ class Difference:
 
 class Effect(StrEnum):
     NONE = "claims and pods stay as they are"
-    GROW = "claims grow"
+    GROW = "existing claims grow"
     RELABEL = "additions and new values reach existing claims"
-    REMAKE = "the claims, which never bound, and their pods are made anew"
+    REMAKE = "the claims, which never bound, and their pods are deleted and created again"
     ROLL = "pods roll, one at a time"
     REPLACE = "pods are replaced, one at a time"
     NEW_ONLY = "existing claims stay as they are"
@@ -62,7 +62,7 @@ class Ruling:
     needs: Accept | None
     effect: Effect
     why: str = ""  # why the row before this one did not match
-    wrong_classes: tuple[str | None, ...] = ()  # of the claims that are made anew
+    wrong_classes: tuple[str | None, ...] = ()  # of the PVCs that are deleted and created again
 
 
 @dataclass(frozen=True, slots=True)

@@ -96,7 +96,7 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
     admitted = rewrite.record(_keep_previous(old, legal, config, now), pending, writer)
     if obstacle := _obstacle(old, wanted, admitted, rulings, facts):
         return _refuse(old, new, found, rulings, obstacle)
-    warnings = messages.promise(old, rulings, pending)
+    warnings = messages.promise(wanted, rulings, pending)
     if earlier:
         warnings.append(f"This replaces the change that was pending ({excerpt(', '.join(earlier.changes))}).")
     return Decision(Verdict.REWRITE, found, rulings, "\n".join(warnings), warnings=warnings, admitted=admitted)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from unstuck_core import annotations
+from unstuck_core import annotations, selectors
 from unstuck_core.annotations import Accept
+from unstuck_core.decisions import contrast
 from unstuck_core.decisions.decision import RESTARTING, Cause, Change, Difference, Effect, Ruling
-from unstuck_core.objects import Json, canonical, name_of, namespace_of
+from unstuck_core.objects import Json, name_of, namespace_of
+from unstuck_core.sets.statefulset import ordinals
 from unstuck_core.stored import Pending
 from unstuck_core.text import command, excerpt, kubectl, printable, quoted
 
@@ -26,28 +27,46 @@ def title(statefulset: Json) -> str:
     return printable(f"StatefulSet {namespace_of(statefulset)}/{name_of(statefulset)}")
 
 
-def shown(value: Any) -> str:
-    return "(none)" if value is None else excerpt(value if value and isinstance(value, str) else canonical(value), 120)
+def values_of(difference: Difference) -> tuple[str, str]:
+    """The old and the new value, without what they have in common if they are lists or are long."""
+    lost, gained = _lost_and_gained(difference)
+    return (lost or "(none)", gained or "(none)") if lost or gained else contrast.pair(difference.old, difference.new)
 
 
-def describe(difference: Difference, verb: str = "changes") -> str:
+def _lost_and_gained(difference: Difference) -> tuple[str, str]:
+    old, new = difference.old, difference.new
+    if difference.change is Change.SELECTOR:
+        old, new = (selectors.split(text) if text else [] for text in (old, new))
+    return contrast.lost_and_gained(old, new) if isinstance(old, list) and isinstance(new, list) else ("", "")
+
+
+def describe(difference: Difference, *, refused: bool = False) -> str:
     claim = f"claim {quoted(difference.template)}"
-    values = f"from {shown(difference.old)} to {shown(difference.new)}"
+
+    def tell(subject: str, verb: str = "change") -> str:
+        parts = [pair for pair in zip(("lose", "gain"), _lost_and_gained(difference), strict=True) if pair[1]]
+        parts = parts or [(verb, "from {} to {}".format(*contrast.pair(difference.old, difference.new)))]
+        if refused:
+            return f"{subject} cannot " + " and ".join(f"{does} {what}" for does, what in parts)
+        return f"{subject} " + " and ".join(f"{does}s {what}" for does, what in parts)
+
     match difference.change:
         case Change.GROW | Change.SHRINK:
-            return f"{claim} {difference.change + 's' if verb == 'changes' else 'cannot ' + difference.change} {values}"
+            return tell(claim, difference.change)
         case Change.ADD_CLAIM:
             return f"{claim} is added"
         case Change.DROP_CLAIM:
             return f"{claim} is dropped"
         case Change.CLAIM_ORDER:
-            return f"the order of the claims {verb} {values}"
+            return tell("the order of the claims")
         case Change.STORAGE_CLASS:
-            return f"the storage class of {claim} {verb} {values}"
+            return tell(f"the storage class of {claim}")
         case Change.CLAIM_METADATA | Change.CLAIM_SPEC:
-            return f"{excerpt('.'.join(difference.path))} of {claim} {verb} {values}"
+            return tell(f"{excerpt('.'.join(difference.path))} of {claim}")
+        case Change.SELECTOR:
+            return tell("the selector")
         case _:
-            return f"{difference.spec_field} {verb} {values}"
+            return tell(difference.spec_field)
 
 
 def objection(ruling: Ruling) -> Cause:
@@ -55,7 +74,7 @@ def objection(ruling: Ruling) -> Cause:
     difference = ruling.difference
     if ruling.effect is Effect.NEW_ONLY:
         fixed = "volumes only grow" if difference.change is Change.SHRINK else "an existing claim cannot change there"
-        text = f"{describe(difference, 'cannot change')}, because {ruling.why or fixed}"
+        text = f"{describe(difference, refused=True)}, because {ruling.why or fixed}"
     elif ruling.effect is Effect.LEAVE:
         text = f"{describe(difference)}, and {ruling.why or 'the pods would stop seeing its data'}"
     else:
@@ -98,16 +117,27 @@ def _harmless(text: str) -> str:
     return _FLUX_TRIGGER.sub("unchangeable", text) if "immutable" in text.lower() else text
 
 
-def outcome(ruling: Ruling) -> str:
-    never = "volumes never shrink, so " if ruling.difference.change is Change.SHRINK else ""
-    return f"{describe(ruling.difference)}: {never}{ruling.effect}"
+def outcome(statefulset: Json, ruling: Ruling) -> str:
+    """A difference, and what is done about it."""
+    difference, effect = ruling.difference, ruling.effect
+    if effect is Effect.GROW:
+        replicas = len(ordinals(statefulset))
+        then = f"on all {replicas} replicas" if replicas > 1 else "on every replica"
+    elif effect is Effect.RELABEL:
+        then = "but existing claims keep it" if difference.new is None else "on existing claims too"
+    elif effect is Effect.NEW_ONLY:
+        never = "volumes never shrink, so " if difference.change is Change.SHRINK else ""
+        then = f"for future replicas only: {never}{effect}"
+    else:
+        then = f"{'and' if effect is Effect.NONE else 'so'} {effect}"
+    return f"{describe(difference)}, {then}"
 
 
 def promise(statefulset: Json, rulings: Sequence[Ruling], pending: Pending) -> list[str]:
     restarts = any(ruling.effect in RESTARTING for ruling in rulings)
-    lines = [f"{title(statefulset)}: {outcome(ruling)}." for ruling in rulings]
+    lines = [f"{title(statefulset)}: {outcome(statefulset, ruling)}." for ruling in rulings]
     if pending.template is not None:
-        lines.append("The new pod template is held until then, so --wait and Healthy prove nothing about it.")
+        lines.append("The new pod template waits for the recreate, so --wait and Healthy prove nothing about it.")
     pods = "pods will restart" if restarts else "no pod restarts for this"
     return [*lines, f"kube-unstuck will recreate the set around its pods and claims; {pods}. {follow(statefulset)}"]
 
