@@ -1,4 +1,8 @@
-"""Who owns which field. Server-side apply conflicts, or prunes the wrong thing, unless this stays true."""
+"""Reading and editing `metadata.managedFields`, the API server's record of which client owns which field.
+
+Server-side apply goes by this record. It reports a conflict on a field that another manager owns, and it removes a
+field that its own manager owns and the manifest no longer has. So the record must come through a recreate unchanged.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +33,15 @@ _CALLS_THE_WEBHOOK = ("metadata", "labels", annotations.MANAGED_FIELDS)
 class Writer:
     manager: str = ""
     applies: bool = False  # by server-side apply
+
+
+def is_helm(manager: str) -> bool:
+    """Helm's manager is the name of its program, such as `helm`, `helm3` or Flux's `helm-controller`."""
+    return "helm" in manager
+
+
+def is_argo_cd(manager: str) -> bool:
+    return manager.startswith("argocd")
 
 
 def entries_of(obj: Json) -> list[Json]:
@@ -105,7 +118,7 @@ def united(earlier: list[Json], later: list[Json]) -> list[Json]:
 
 
 def packed(body: Json, entries: list[Json], beside: Json) -> Json:
-    """The write, asking the webhook for these entries, provided that they fit `beside` the set's annotations."""
+    """The write, with a request to the webhook to store these entries, if that fits `beside` the other annotations."""
     text = canonical(entries)
     if not annotations.fit({**beside, annotations.MANAGED_FIELDS: text}):
         return body

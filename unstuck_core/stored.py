@@ -28,22 +28,22 @@ class Pending(Stored, kw_only=True):
 
     version: int = 1
     uid: str
-    fields: Json  # the wanted value of each frozen spec field that differs; null removes it
+    fields: Json  # the wanted value of each immutable spec field that differs; null removes it
     changes: list[str] = []
     accepted: list[str] = []
     manager: str = ""
-    template: Json | None = None  # the held pod template
+    template: Json | None = None  # the pod template, if it is held back until the recreate
     labels: Json | None = None  # or only its labels
-    base: str = ""  # a digest of what stands in for the held part on the live set
+    base: str = ""  # a digest of what the live object has in place of the part that is held back
 
 
 class Previous(Stored, kw_only=True):
     """What a rollback returns to."""
 
     version: int = 1
-    fields: str  # a digest of the frozen fields before the last change
+    fields: str  # a digest of the immutable fields before the last change
     at: str
-    replaced: str = ""  # the UID of the set that this one was made from
+    replaced: str = ""  # the UID of the object that this one was made from
 
 
 class SetAside(Stored, kw_only=True):
@@ -63,9 +63,9 @@ class Progress(Stored, kw_only=True):
     change: str = ""  # a digest of its `pending`
     changes: list[str] = []
     manager: str = ""
-    step: str = ""  # of the set's journal, if one is open
+    step: str = ""  # of the workload's journal, if one is open
     cancelled: bool = False  # it was not made because its author took it back
-    last_write: str = ""  # a digest of its author's last write to the set, if it was not made
+    last_write: str = ""  # a digest of its author's last write to the workload, if it was not made
 
 
 S = TypeVar("S", bound=Stored)

@@ -62,7 +62,9 @@ def _wait_for_deployer(run: SetRun, release: deployers.HelmRelease | None) -> No
     if now - since >= (while_held if rewrite.held_path(pending) else _PATIENCE_SECONDS):
         return
     sees_argo = deployers.can_see_applications(run.snapshot)
-    unseen = (deployers.is_helms(live) and not release) or (deployers.is_argos(live, pending) and not sees_argo)
+    unseen = (deployers.is_installed_by_helm(live) and not release) or (
+        deployers.is_synced_by_argo_cd(live, pending) and not sees_argo
+    )
     busy = None
     if release and release.status in helm_records.PENDING:
         busy = f"the Helm release {release.name} is {release.status}"

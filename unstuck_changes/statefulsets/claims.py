@@ -1,4 +1,8 @@
-"""What a change does to a set's existing claims."""
+"""What a change does to a set's existing PVCs.
+
+Kubernetes reads a claim template only when it creates a PVC, and never updates one from it. It also keeps the PVCs of
+replicas that were scaled down, so those get the change as well.
+"""
 
 from collections.abc import AsyncIterator
 
@@ -60,7 +64,7 @@ async def relabel(kube: Kube, live: Json, work: Work) -> None:
 
 
 async def delete_mistyped(kube: Kube, live: Json, work: Work) -> None:
-    """Only now that the new set stands, or the old one would make them again with the same mistake."""
+    """Only once the new set exists. The old one would create them again with the same mistake."""
     going = []
     async for claim, todo, _ in _each(
         kube, live, {name: todo for name, todo in work.claims.items() if todo.wrong_classes}

@@ -1,4 +1,9 @@
-"""What Helm and Argo CD are doing to a set. Helm 3's `--wait` fails if it looks while the set is being recreated."""
+"""What Helm and Argo CD, the deployers, are doing to a set.
+
+To them an admitted update has succeeded, although its change is still pending. They may go on to wait for the set,
+fail and roll back. Helm 3 sends no request at all for a rollback to what the live set still says, so its release
+record is the only place that shows one.
+"""
 
 import re
 from contextlib import suppress
@@ -11,6 +16,7 @@ from unstuck_core.audit.snapshot import Snapshot, View
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import Kube, Query, unless
 from unstuck_core.kube.resources import Ref
+from unstuck_core.managed_fields import is_argo_cd, is_helm
 from unstuck_core.objects import Json, annotations_of, labels_of, name_of, namespace_of
 from unstuck_core.sets import differences, rewrite, shape
 from unstuck_core.sets.statefulset import deletes_claims, fingerprint
@@ -29,12 +35,12 @@ class HelmRelease:
     record: Ref
 
 
-def is_helms(live: Json) -> bool:
+def is_installed_by_helm(live: Json) -> bool:
     return _RELEASE_NAME in annotations_of(live)
 
 
-def is_argos(live: Json, pending: Pending) -> bool:
-    return _TRACKING_ID in annotations_of(live) or pending.manager.startswith("argocd")
+def is_synced_by_argo_cd(live: Json, pending: Pending) -> bool:
+    return _TRACKING_ID in annotations_of(live) or is_argo_cd(pending.manager)
 
 
 async def newest_release(kube: Kube, live: Json) -> HelmRelease | None:
@@ -50,7 +56,7 @@ async def newest_release(kube: Kube, live: Json) -> HelmRelease | None:
 
 async def has_rolled_back(kube: Kube, release: HelmRelease, live: Json, pending: Pending) -> bool:
     """Whether the release asks for the fields as they still are. Helm 3 then sees nothing to send."""
-    if "helm" not in pending.manager:
+    if not is_helm(pending.manager):
         return False
     record = await kube.get(release.record) or {}
     if asked := _asked_for(record, release, live):
@@ -106,9 +112,9 @@ def wait_for_success(
 ) -> None:
     """No pod is replaced for a release or a sync that failed, nor, with `to_the_end`, for one that still may."""
     runs = []
-    if release and "helm" in pending.manager:
+    if release and is_helm(pending.manager):
         runs.append((f"the Helm release {release.name}", release.status in helm_records.PENDING, release.status))
-    if pending.manager.startswith("argocd"):
+    if is_argo_cd(pending.manager):
         applications = applications_of(snapshot, live)
         runs += [(f"the sync of the Application {one.name}", one.syncing, one.phase.lower()) for one in applications]
     for what, under_way, status in runs:

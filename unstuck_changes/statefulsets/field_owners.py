@@ -65,7 +65,7 @@ async def set_policy(kube: Kube, live: Json, policy: str, entries: list[Json]) -
 
 
 async def restore_after_create(kube: Kube, journal: StatefulSetJournal, live: Json) -> Json:
-    """If the webhook did not see the create, every field is ours."""
+    """If the webhook did not see the create, every field is ours, and a second request gives them back."""
     entries = entries_of(live)
     if US not in managed_fields.owners(entries, ("spec", "selector")):
         return live

@@ -82,7 +82,7 @@ async def restore(run: SetRun) -> None:
     if journal.policy and not deletes_claims(live):
         note_policy(journal, live)
         # Helm 3 leaves no trace when it asks for the `Retain` that is already there.
-        by_helm = journal.policy and any("helm" in manager for manager, _ in journal.policy.owners)
+        by_helm = journal.policy and any(managed_fields.is_helm(manager) for manager, _ in journal.policy.owners)
         if by_helm and await deployers.now_retains_claims(kube, live):
             journal.policy = None
         if journal.policy:

@@ -1,4 +1,9 @@
-"""A set's pods as they stand, and when it is safe for them that the set is recreated."""
+"""A set's pods, and when it is safe for them that the set is recreated.
+
+The StatefulSet controller has two habits that matter here. It tries to add a new claim to a running pod, which the API
+server refuses, and it then stalls at that pod: it creates and rolls none above it, so a pod that is missing then cannot
+return. And under `Parallel` it starts a roll at the highest pod, without looking whether a lower one is down.
+"""
 
 import time
 
@@ -51,13 +56,14 @@ async def parts_of(kube: Kube, live: Json, resource: Resource) -> list[Json]:
 
 def _is_available(pod: Json | None, live: Json) -> bool:
     ready = condition_of(pod, "Ready") if pod and not is_deleting(pod) else {}
-    settling = dig(live, "spec", "minReadySeconds")
+    min_ready = dig(live, "spec", "minReadySeconds")
     return ready.get("status") == "True" and not (
-        settling and time.time() < (parse_time(ready.get("lastTransitionTime")) or 0) + settling
+        min_ready and time.time() < (parse_time(ready.get("lastTransitionTime")) or 0) + min_ready
     )
 
 
 def down_of(live: Json, pods: Pods) -> list[int]:
+    """The ordinals that have no available pod."""
     return [ordinal for ordinal in ordinals(live) if not _is_available(pods.get(ordinal), live)]
 
 
@@ -79,7 +85,7 @@ def lacks_claims(pod: Json, live: Json) -> bool:
 
 
 def wait_until_owned(live: Json, pods: Pods) -> None:
-    """A pod that the controller is still adopting could be handed to a set that is gone, and be collected."""
+    """A pod that the controller is still adopting could end up owned by a set that is gone, and be deleted."""
     for pod in pods.values():
         owner = controller_of(pod)
         foreign = owner and (owner["kind"], owner["name"]) != ("StatefulSet", name_of(live))
@@ -87,16 +93,16 @@ def wait_until_owned(live: Json, pods: Pods) -> None:
             raise Waiting(f"the set has not adopted the pod {name_of(pod)} yet")
 
 
-def _will_wedge(live: Json, wanted: Json) -> bool:
+def _will_stall(live: Json, wanted: Json) -> bool:
     """Whether the new set asks for a claim that the pods lack. Its controller then stops at the lowest of them."""
     return bool(templates_by_name(wanted).keys() - templates_by_name(live).keys())
 
 
-def _is_wedged(live: Json, pods: Pods) -> bool:
+def _is_stalled(live: Json, pods: Pods) -> bool:
     return any(lacks_claims(pod, live) for ordinal, pod in pods.items() if ordinal in ordinals(live))
 
 
-def _is_on_its_way(pod: Json | None) -> bool:
+def _is_expected_soon(pod: Json | None) -> bool:
     if not pod or is_deleting(pod):
         return True
     return time.time() < (parse_time(dig(pod, "metadata", "creationTimestamp")) or 0) + _STARTING_SECONDS
@@ -104,7 +110,7 @@ def _is_on_its_way(pod: Json | None) -> bool:
 
 def is_starting(pod: Json | None) -> bool:
     """Whether a pod that is not available is merely new, as opposed to one that was ready and has failed."""
-    if not pod or is_deleting(pod) or not _is_on_its_way(pod):
+    if not pod or is_deleting(pod) or not _is_expected_soon(pod):
         return False
     ready, started = condition_of(pod, "Ready"), parse_time(dig(pod, "status", "startTime")) or 0
     # The kubelet sets both times when it first reports the pod, to the second.
@@ -112,19 +118,19 @@ def is_starting(pod: Json | None) -> bool:
 
 
 def wait_until_at_rest(live: Json, wanted: Json, pods: Pods) -> None:
-    """Once old pods wedge the controller it makes no new one, so a pod that is away at that moment cannot return."""
+    """Before a claim is added, wait for any roll or scale-up to end. A stalled controller would not finish it."""
     down = down_of(live, pods)
     # Waiting brings no pod if one is stuck, and a set with none up may need the change to start at all.
-    if not _will_wedge(live, wanted) or len(down) == len(ordinals(live)):
+    if not _will_stall(live, wanted) or len(down) == len(ordinals(live)):
         return
-    if not all(_is_on_its_way(pods.get(ordinal)) for ordinal in down):
+    if not all(_is_expected_soon(pods.get(ordinal)) for ordinal in down):
         return
     stops_at = min((n for n, pod in pods.items() if lacks_claims(pod, live)), default=ordinals(live).stop)
     for ordinal in (ordinal for ordinal in down if ordinal <= stops_at):
         if ordinal not in pods or is_deleting(pods[ordinal]):
             state = "is being replaced" if ordinal in pods else "has not been created yet"
             raise Waiting(f"the pod {name_of(live)}-{ordinal} {state}")
-    if outdated_of(live, pods) and not _is_wedged(live, pods):
+    if outdated_of(live, pods) and not _is_stalled(live, pods):
         raise Waiting("the set is rolling its pods, and one that is down when the claim is added could not return")
 
 
@@ -145,10 +151,10 @@ async def _revisions_of(kube: Kube, live: Json, template: Json) -> set[str]:
 async def wait_for_turn(kube: Kube, live: Json, wanted: Json, pods: Pods) -> None:
     """Under `Parallel`, the new set starts its roll at the highest pod without regard to the lower ones."""
     rolls = dig(wanted, *TEMPLATE) != dig(live, *TEMPLATE)
-    if not is_parallel(wanted) or not rolls or _will_wedge(live, wanted):
+    if not is_parallel(wanted) or not rolls or _will_stall(live, wanted):
         return
     # While the old set is still rolling, it could take a lower pod down at any moment after this look.
-    if outdated_of(live, pods) and not _is_wedged(live, pods):
+    if outdated_of(live, pods) and not _is_stalled(live, pods):
         raise Waiting("the set is rolling its pods, and under Parallel the new set would start a second roll")
     down = down_of(live, pods)
     if not down or down == [ordinals(live)[-1]]:

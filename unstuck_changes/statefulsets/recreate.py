@@ -46,8 +46,8 @@ async def create(run: SetRun) -> None:
             raise Gone("its namespace was deleted")
         live = await _put_back(kube, journal, old, wanted)
 
-    marker, as_wanted = stored.previous_of(live), not differences.between(live, wanted)
-    ours = marker is not None and marker.replaced == uid_of(old)
+    previous, as_wanted = stored.previous_of(live), not differences.between(live, wanted)
+    ours = previous is not None and previous.replaced == uid_of(old)
     journal.uid = uid_of(live)
     if journal.cause or not ours:
         for labelled_for in (old, wanted):
@@ -105,7 +105,7 @@ async def _create(kube: Kube, journal: StatefulSetJournal, wanted: Json, previou
 
 
 async def _relabel(kube: Kube, source: Json, target: Json) -> None:
-    """Give what one selector finds the labels that another needs, or it is never adopted."""
+    """Give the pods and revisions of one set the labels that the other's selector needs, or it never adopts them."""
     selector = map_at(target, "spec", "selector")
     if statefulset.frozen_fields(source)["selector"] == statefulset.frozen_fields(target)["selector"]:
         return

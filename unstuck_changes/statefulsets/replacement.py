@@ -1,4 +1,9 @@
-"""Replacing a set's pods after the recreate, never two at once."""
+"""The step `pods`: replace the pods that do not fit the new set, never two at once.
+
+The controller rolls a pod only if the pod template has changed. A new `serviceName` or a dropped claim is not in that
+template, so we give such a pod another revision label, and the controller then rolls it in its usual way. A pod that
+lacks an added claim stalls the controller (see `pods.py`), so we delete those ourselves, from the lowest up.
+"""
 
 from unstuck_changes.statefulsets import claims, ownership
 from unstuck_changes.statefulsets.journal import SetRun, Work
@@ -38,8 +43,8 @@ async def replace(run: SetRun) -> None:
     kube, live, work = run.kube, run.live, run.journal.work
     await ownership.wait_until_observed(kube, live)
     await claims.delete_mistyped(kube, live, work)
-    standing = await pods_of(kube, live)
-    pods = {ordinal: pod for ordinal, pod in standing.items() if ordinal in ordinals(live)}
+    existing = await pods_of(kube, live)
+    pods = {ordinal: pod for ordinal, pod in existing.items() if ordinal in ordinals(live)}
     # A pod that was scaled away is not lost when the set grows again, and one that has been seen since can be.
     seen = [ordinal + 1 for ordinal, pod in pods.items() if not is_deleting(pod)]
     if (end := max([min(work.end_ordinal, ordinals(live).stop), *seen])) != work.end_ordinal:
@@ -47,14 +52,14 @@ async def replace(run: SetRun) -> None:
         await run.save()
     current = text_at(live, "status", "updateRevision")
     lacking = [ordinal for ordinal, pod in pods.items() if lacks_claims(pod, live)]
-    misfits = [pod for pod in pods.values() if _keeps_old_fields(pod, live, work)]
+    unchanged = [pod for pod in pods.values() if _keeps_old_fields(pod, live, work)]
     outdated = outdated_of(live, pods)
     if not statefulset.rolls_every_pod(live):
-        if lacking or misfits:
+        if lacking or unchanged:
             raise Waiting("pods must still be replaced, but spec.updateStrategy no longer lets them roll", blocked=True)
         return
 
-    for pod in _dead_ends(work, pods, [*outdated, *misfits]):
+    for pod in _stuck_by_us(work, pods, [*outdated, *unchanged]):
         # Only once: the controller may bring it back at an older revision, and it must then be given time to start.
         if (attempt := f"{name_of(pod)}@{current}") not in work.cleared:
             await _delete(kube, pod)
@@ -65,18 +70,18 @@ async def replace(run: SetRun) -> None:
         await _replace_lowest(kube, live, work, pods, lacking)
     down = down_of(live, pods)
     # One at a time, and with no other pod down: under `Parallel` the controller looks only at the pods above it.
-    ripe = [pod for ordinal, pod in pods.items() if pod in misfits and set(down) <= {ordinal}]
-    if ripe and not outdated:
+    due = [pod for ordinal, pod in pods.items() if pod in unchanged and set(down) <= {ordinal}]
+    if due and not outdated:
         # The revision covers only the pod template. With another hash on the pod, the controller rolls it itself.
         with unless(404):
-            await kube.patch(Ref.to(POD, ripe[-1]), {"metadata": {"labels": {REVISION_LABEL: _OUTDATED}}})
-        raise _being_replaced(name_of(ripe[-1]))
+            await kube.patch(Ref.to(POD, due[-1]), {"metadata": {"labels": {REVISION_LABEL: _OUTDATED}}})
+        raise _being_replaced(name_of(due[-1]))
     if down:
         raise _not_available(live, pods, down[0])
-    if outdated or misfits:
+    if outdated or unchanged:
         raise Waiting("the controller is rolling the pods")
     # A scale-up could still keep such a pod, with nobody left to replace it.
-    for pod in standing.values():
+    for pod in existing.values():
         if not is_deleting(pod) and (lacks_claims(pod, live) or _keeps_old_fields(pod, live, work)):
             raise Waiting(f"the pod {name_of(pod)} has not been scaled away yet")
 
@@ -89,7 +94,7 @@ def _keeps_old_fields(pod: Json, live: Json, work: Work) -> bool:
     )
 
 
-def _dead_ends(work: Work, pods: Pods, stale: list[Json]) -> list[Json]:
+def _stuck_by_us(work: Work, pods: Pods, stale: list[Json]) -> list[Json]:
     """Pods that are down because of a change of ours, and that `OrderedReady` would wait for forever."""
     if any(map(is_deleting, pods.values())):
         return []

@@ -1,4 +1,8 @@
-"""Telling a volume that is still being expanded from one whose expansion has failed."""
+"""Telling a volume that is still being expanded from one whose expansion has failed.
+
+Kubernetes has no one place for this. Depending on its version and on the driver, a failure shows as a condition of the
+PVC, in its `allocatedResourceStatuses`, or only in an Event.
+"""
 
 import time
 

@@ -1,4 +1,8 @@
-"""A manifest that is applied while the set is away creates it, and admission never sees that as a change."""
+"""What to do if somebody else has created the set between our delete and our create.
+
+A client that applies its manifest in that moment finds no set, and creates one. The webhook never sees that as an
+update, so nothing in it has been checked or accepted. Their set stays, and it adopts the old pods and PVCs.
+"""
 
 from unstuck_changes.journal import Ending
 from unstuck_changes.statefulsets import work

@@ -1,4 +1,4 @@
-"""From the rulings on a change to what must be done to claims and pods."""
+"""Turning the decision on a change into a list of what must be done to PVCs and pods."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def called_for(rulings: Sequence[Ruling]) -> Work:
             claim.size = str(difference.new)
         elif ruling.effect is Effect.REMAKE:
             claim.wrong_classes = list(ruling.wrong_classes)
-        elif not difference.path[2].startswith("pv.kubernetes.io/"):  # those are the binder's own
+        elif not difference.path[2].startswith("pv.kubernetes.io/"):  # those belong to the volume controller
             (claim.labels if difference.path[1] == "labels" else claim.annotations)[difference.path[2]] = difference.new
     return work
 

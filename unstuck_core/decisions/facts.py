@@ -1,4 +1,4 @@
-"""What `decide` must know of the cluster. It asks for a fact only when the change depends on it."""
+"""What a decision must know of the cluster. It asks for a fact only when the update depends on it."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace

@@ -1,4 +1,10 @@
-"""The one decision on a StatefulSet update, for the webhook, the auditor and `plan`."""
+"""The one decision on a StatefulSet update, for the webhook, the auditor and `plan`.
+
+The API server validates an update after the mutating webhooks and before the validating ones. So only a mutating
+webhook ever sees an update of an immutable field, and it has to do both jobs: refuse with a better message than
+Kubernetes has, or rewrite the update into one that is legal. This module reads nothing itself. It raises FactNeeded,
+and its caller reads or assumes that fact and asks again.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,7 +33,8 @@ from unstuck_core.sets import differences, messages, repeats, rewrite, stale_pat
 from unstuck_core.stored import NewerFormat, Pending
 from unstuck_core.text import excerpt, quoted
 
-# These change one thing and say nothing about the rest, so a write without the wish is no rollback.
+# These commands send one edit and no whole manifest, so an update from them that lacks the pending change does not
+# take it back.
 _EDITORS = frozenset({"", "kubectl-patch", "kubectl-edit", "kubectl-annotate"})
 # Operators that set no owner on their StatefulSets: a label, its value, and the kind that `owners` knows them by.
 _OPERATOR_LABELS = (("application", "spilo", "postgresql"),)
@@ -50,16 +57,16 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
     except NewerFormat:
         earlier = None
     writer = managed_fields.find_writer(old, new, request.field_manager)
-    own = earlier is not None and writer.manager == earlier.manager and writer.manager not in _EDITORS
-    stated = repeats.settled_by(writer, old, new) if own else None
-    wanted = _meant(old, new, earlier, writer, stated, config) if earlier and own else new
+    by_its_author = earlier is not None and writer.manager == earlier.manager and writer.manager not in _EDITORS
+    stated = repeats.settled_by(writer, old, new) if by_its_author else None
+    wanted = _meant(old, new, earlier, writer, stated, config) if earlier and by_its_author else new
     found = differences.between(old, wanted)
     if any(d.change is Change.HISTORY_LIMIT for d in found) and not known(
         facts.history_limit_frozen, "history_limit_frozen"
     ):
         found = [d for d in found if d.change is not Change.HISTORY_LIMIT]
     if not found:
-        return _legal_update(old, wanted if stated else new, earlier, own, config, now, request)
+        return _legal_update(old, wanted if stated else new, earlier, by_its_author, config, now, request)
 
     mode = lowest(config.mode, config.statefulsets.mode, mode_of(old), mode_of(new))
     if mode is Mode.OFF or config.excludes(namespace_of(old)):
@@ -76,7 +83,7 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
         return repeated
     if is_deleting(old):
         advice = "The set is being deleted or recreated. Try again in a moment."
-        # Clients retry a 429 by themselves, and by then the new set stands.
+        # Clients retry a 429 by themselves, and by then the new set exists.
         return replace(_refuse(old, new, found, (), advice), status=429 if earlier else 403)
 
     rulings = table.rule(found, old, wanted, facts)
@@ -111,22 +118,22 @@ def refusal_without_facts(old: Json, new: Json, cause: str) -> Decision | None:
 
 
 def _meant(old: Json, new: Json, earlier: Pending, writer: Writer, stated: Json | None, config: Config) -> Json:
-    """What the author of the earlier wish is asking for now."""
+    """What the author of the pending change is asking for now."""
     if not writer.applies and annotations.PENDING not in annotations_of(new):
-        return new  # a replace: nothing was merged
-    # The auditor can tell Helm's repeat from its rollback, by the release's manifest.
-    checked_later = "helm" in writer.manager and config.check_mode("helm-pending") is not Mode.OFF
+        return new  # it was sent whole, as by `kubectl replace`, so nothing was merged into it
+    # Helm's repeat can look the same as its rollback. The auditor tells them apart later, by the release's manifest.
+    checked_later = managed_fields.is_helm(writer.manager) and config.check_mode("helm-pending") is not Mode.OFF
     return repeats.intended(old, new, earlier, stated, keep_if_unsure=checked_later)
 
 
 def _legal_update(
-    old: Json, new: Json, earlier: Pending | None, own: bool, config: Config, now: float, request: Request
+    old: Json, new: Json, earlier: Pending | None, by_its_author: bool, config: Config, now: float, request: Request
 ) -> Decision:
     """Kubernetes accepts this as it is. Only kube-unstuck's own annotations may need care."""
     admitted = new if request.field_manager in _EDITORS - {""} else _keep_previous(old, new, config, now)
     note = ""
     if earlier and annotations_of(new).get(annotations.PENDING) in (None, annotations_of(old)[annotations.PENDING]):
-        if own or annotations.PENDING not in annotations_of(new):
+        if by_its_author or annotations.PENDING not in annotations_of(new):
             note = messages.ROLLED_BACK
         elif rewrite.held_part_has_changed(new, earlier):
             note = messages.TEMPLATE_CHANGED
@@ -148,6 +155,7 @@ def _legal_update(
 
 
 def _repeat(old: Json, wanted: Json, found: list[Difference], earlier: Pending, writer: Writer) -> Decision | None:
+    """The decision if the update asks for just what is pending already."""
     legal, pending = rewrite.split(old, wanted, found, writer.manager)
     same_held = (pending.template, pending.labels, pending.base) == (earlier.template, earlier.labels, earlier.base)
     if not same_held or differences.between(rewrite.join(legal, earlier), wanted):
@@ -204,7 +212,7 @@ def _operator(old: Json) -> str | None:
 
 
 def _obstacle(old: Json, wanted: Json, admitted: Json, rulings: list[Ruling], facts: Facts) -> str | None:
-    """Why the promise could not be kept."""
+    """Why the change could not be carried out, although it is accepted."""
     try:
         stored.pending_of(old)
         stored.previous_of(old)
@@ -251,10 +259,10 @@ def _refuse(
         causes = [messages.objection(r) if r.needs else messages.statement(r.difference) for r in rulings]
     else:
         causes = [messages.statement(difference) for difference in found]
-    message, spoken = messages.refusal(old, causes, advice)
+    message, causes_with_advice = messages.refusal(old, causes, advice)
     # `kubectl apply --force` and Flux answer a 422 by deleting the set, which here would take the claims with it.
     status = 403 if statefulset.deletes_claims(old) or statefulset.deletes_claims(new) else 422
-    return Decision(Verdict.REFUSE, found, rulings, message, spoken, status)
+    return Decision(Verdict.REFUSE, found, rulings, message, causes_with_advice, status)
 
 
 def _left_to_kubernetes(old: Json, found: list[Difference], why: str) -> Decision:

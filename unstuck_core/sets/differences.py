@@ -1,4 +1,4 @@
-"""What differs between two versions of a StatefulSet, among the fields that Kubernetes freezes."""
+"""What differs between two versions of a StatefulSet, among its immutable fields."""
 
 from collections.abc import Iterator
 

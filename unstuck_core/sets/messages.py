@@ -106,14 +106,14 @@ def refusal(statefulset: Json, causes: Sequence[Cause], advice: str) -> tuple[st
     """Helm prints the message and kubectl the causes, so each says it all."""
     listed = [f"{cause.text} ({cause.field})." for cause in causes]
     body = f" {listed[0]}" if len(listed) == 1 else "".join(f"\n- {line}" for line in listed)
-    spoken = [*causes[:-1], Cause(causes[-1].field, f"{causes[-1].text}.\n{advice}")]
+    with_advice = [*causes[:-1], Cause(causes[-1].field, f"{causes[-1].text}.\n{advice}")]
     return (
-        _harmless(f"{title(statefulset)}:{body}\n{advice}"),
-        tuple(Cause(_harmless(cause.field), _harmless(cause.text)) for cause in spoken),
+        _without_flux_trigger(f"{title(statefulset)}:{body}\n{advice}"),
+        tuple(Cause(_without_flux_trigger(cause.field), _without_flux_trigger(cause.text)) for cause in with_advice),
     )
 
 
-def _harmless(text: str) -> str:
+def _without_flux_trigger(text: str) -> str:
     return _FLUX_TRIGGER.sub("unchangeable", text) if "immutable" in text.lower() else text
 
 

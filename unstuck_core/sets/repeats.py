@@ -1,7 +1,7 @@
-"""What a client means when it writes again while its earlier wish is pending.
+"""What a client means when it writes again while its earlier change is pending.
 
-Clients merge against the live object, which still has what the wish removes. So their second request brings back
-labels, variables and volumes that their manifest does not have. This takes those out again.
+Clients merge their manifest into the live object, which still has all that the pending change removes. So their second
+request brings back labels, variables and volumes that their manifest does not have. This takes those out again.
 """
 
 from functools import reduce
@@ -33,7 +33,7 @@ def settled_by(writer: Writer, live: Json, incoming: Json) -> Json | None:
 
 
 def intended(live: Json, incoming: Json, pending: Pending, stated: Json | None, *, keep_if_unsure: bool) -> Json:
-    """The incoming object without its leftovers. `stated` is from `settled_by`."""
+    """The incoming object without what the merge has brought back. `stated` is from `settled_by`."""
     earlier = rewrite.join(live, pending)
     held = rewrite.held_path(pending)
     paths: list[tuple[str, ...]] = [("spec", key) for key in FROZEN if key in pending.fields]
@@ -47,9 +47,9 @@ def intended(live: Json, incoming: Json, pending: Pending, stated: Json | None, 
         cleaned[path] = _whole(*values, said) if whole else _merged(*values, said)
     if stated is None:
         untouched = {path for path in paths if dig(incoming, *path) == dig(live, *path)}
-        is_the_wish = all(value == dig(earlier, *path) for path, value in cleaned.items())
-        # A wish that only removes things looks the same when it is repeated and when it is rolled back.
-        if not is_the_wish or (len(untouched) == len(paths) and not keep_if_unsure):
+        is_a_repeat = all(value == dig(earlier, *path) for path, value in cleaned.items())
+        # A change that only removes things looks the same when it is repeated and when it is rolled back.
+        if not is_a_repeat or (len(untouched) == len(paths) and not keep_if_unsure):
             if _SELECTOR not in untouched:
                 untouched.discard(TEMPLATE_LABELS)
             cleaned = {path: value for path, value in cleaned.items() if path not in untouched}
@@ -75,7 +75,9 @@ def _merged(incoming: Any, earlier: Any, live: Any, said: Any) -> Any:
         return kept if kept or earlier is not None or (said is not _Unknown and said is not None) else None
     if (key := _merge_key(incoming, live)) and said != {}:
         items = (
-            _merged(item, _twin(earlier, key, item), _twin(live, key, item), _twin(said, key, item))
+            _merged(
+                item, _counterpart(earlier, key, item), _counterpart(live, key, item), _counterpart(said, key, item)
+            )
             for item in incoming
         )
         return [item for item in items if item is not None] or None
@@ -88,8 +90,8 @@ def _merge_key(incoming: Any, live: Any) -> str | None:
     return next((key for key in _MERGE_KEYS if all(dig(item, key) is not None for item in (*incoming, *live))), None)
 
 
-def _twin(items: Any, key: str, item: Json) -> Any:
+def _counterpart(items: Any, key: str, item: Json) -> Any:
     if items is _Unknown:
         return _Unknown
-    twins = (other for other in (items if isinstance(items, list) else ()) if dig(other, key) == item[key])
-    return reduce(union, twins, None)
+    matches = (other for other in (items if isinstance(items, list) else ()) if dig(other, key) == item[key])
+    return reduce(union, matches, None)

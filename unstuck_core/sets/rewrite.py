@@ -1,4 +1,9 @@
-"""Splitting a wanted set into a legal update and a pending rest, and joining the two again."""
+"""Splitting an update into a part that Kubernetes accepts and a pending change, and joining the two again.
+
+The immutable fields keep their old values on the stored set, and their new ones go into the annotation `pending`. Some
+legal edits are held back with them. A pod template must match the selector, so it keeps the old selector's labels. And
+a template that mounts a new claim would make pods that cannot be created, so such a template is held back whole.
+"""
 
 from unstuck_core import annotations, managed_fields, selectors, stored
 from unstuck_core.decisions.decision import Change, Difference
@@ -32,6 +37,7 @@ def split(old: Json, wanted: Json, differences: list[Difference], manager: str) 
 
 
 def record(legal: Json, pending: Pending, writer: Writer) -> Json:
+    """The legal part, with the pending change in its annotation."""
     admitted = with_annotation(stale_patches.marked(legal, writer.manager), annotations.PENDING, stored.encode(pending))
     if writer.applies:
         # Argo CD's server-side diff ignores what the applier does not own, and would call the set synced.
@@ -60,6 +66,7 @@ def changes_in(live: Json, pending: Pending) -> set[Change]:
 
 
 def held_path(pending: Pending) -> tuple[str, ...] | None:
+    """Which part of the pod template is held back until the recreate, if any."""
     return TEMPLATE if pending.template is not None else TEMPLATE_LABELS if pending.labels is not None else None
 
 
@@ -69,7 +76,7 @@ def _base(statefulset: Json, pending: Pending) -> str:
 
 
 def held_part_has_changed(statefulset: Json, pending: Pending) -> bool:
-    """Whether the part that the wish holds has changed under it, so that making it would undo that change."""
+    """Whether somebody has edited what the pending change holds back. Carrying it out would then undo their edit."""
     return _base(statefulset, pending) != pending.base
 
 

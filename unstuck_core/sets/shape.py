@@ -73,7 +73,7 @@ class _Claim(_Shape):
     spec: _ClaimSpec | None = None
 
 
-class _Template(_Shape):
+class _PodTemplate(_Shape):
     metadata: _Meta | None = None
 
 
@@ -87,7 +87,7 @@ class _Strategy(_Shape):
 
 class _Spec(_Shape):
     selector: _Selector | None = None
-    template: _Template | None = None
+    template: _PodTemplate | None = None
     service_name: str | None = None
     pod_management_policy: str | None = None
     revision_history_limit: int | None = None

@@ -34,7 +34,7 @@ def unmarked(statefulset: Json) -> Json:
 
 
 def has_missed_retain(old: Json, new: Json, manager: str) -> bool:
-    """Whether kubectl saw the auditor's passing `Retain`, and so sent nothing for a manifest that now asks for it."""
+    """Whether kubectl read the set while the auditor had it on `Retain`, and so sent no patch for that field."""
     if manager != _KUBECTL or not deletes_claims(new) or text_at(last_applied(new), *WHEN_DELETED) != "Retain":
         return False
     # As an annotation or as the mark: only a set that has had a change can have read `Retain` for our sake.

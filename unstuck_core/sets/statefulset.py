@@ -1,4 +1,8 @@
-"""A StatefulSet's frozen fields, in the form in which Kubernetes compares them, and the names it derives."""
+"""A StatefulSet's immutable fields, in the form in which Kubernetes compares them, and the names that it derives.
+
+The API server compares meanings, not text: `1Gi` equals `1024Mi`, and a missing field equals its default or an empty
+one. If we saw a difference where it sees none, we would recreate a set for an update that is legal.
+"""
 
 import re
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""The change table: what each difference needs, and what is then done about it."""
+"""The table of changes: which acceptance each difference needs, and what is then done about it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class Case:
     old: Json
     new: Json
     facts: Facts
-    remade: set[str] = field(default_factory=set)  # the templates whose claims are made anew
+    remade: set[str] = field(default_factory=set)  # the templates whose PVCs are deleted and created again
 
     def claims(self) -> list[Claim]:
         prefix = f"{self.difference.template}-{name_of(self.old)}"
@@ -98,7 +98,7 @@ _ROWS_OF = {change: [row for row in ROWS if row.change is change] for change in 
 def rule(differences: list[Difference], old: Json, new: Json, facts: Facts) -> list[Ruling]:
     remade: set[str] = set()
     rulings = {}
-    # Classes first: a claim that is made anew need not be able to grow.
+    # Classes first: a PVC that is created again need not be able to grow.
     for index, difference in sorted(
         enumerate(differences), key=lambda pair: pair[1].change is not Change.STORAGE_CLASS
     ):
