@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from unstuck_core import config
 
 
-class Budget:
+class FixBudget:
     def __init__(self, limit: config.Budget) -> None:
         self._limit = limit
         self._spent: defaultdict[str, deque[float]] = defaultdict(deque)

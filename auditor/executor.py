@@ -4,10 +4,10 @@ import time
 from dataclasses import dataclass, replace
 
 from auditor import set_aside, survey
-from auditor.budget import Budget
+from auditor.budget import FixBudget
 from auditor.reader import Reader
 from unstuck_core import helm_records, logs
-from unstuck_core.audit.findings import Check, Delete, FailRelease, Finding, Fix, Outcome, Patch, SetAside, Write
+from unstuck_core.audit.findings import Check, Delete, FailRelease, Finding, Fix, Outcome, Patch, SetClaimAside, Write
 from unstuck_core.config import Config
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube import events
@@ -27,7 +27,7 @@ class Result:
 class Executor:
     def __init__(self, reader: Reader, config: Config) -> None:
         self._reader, self._kube, self._config = reader, reader.kube, config
-        self.budget = Budget(config.budget)
+        self.budget = FixBudget(config.budget)
 
     async def fix(self, check: Check, finding: Finding) -> Result:
         """Never raises, so that one fix cannot stop the others."""
@@ -103,7 +103,7 @@ class Executor:
                 return await self._write(Patch(ref, helm_records.failing_patch(record, ref.resource)), check, finding)
             case Patch(ref, patch, subresource):
                 return write, version_of(await self._kube.patch(ref, patch, subresource))
-            case SetAside(ref, volume):
+            case SetClaimAside(ref, volume):
                 await set_aside.set_aside(self._kube, ref, volume, lambda: self._prove(check, finding))
             case Delete(ref):
                 await self._kube.delete(ref)

@@ -18,8 +18,8 @@ from unstuck_core.checks import CHECKS
 
 
 @dataclass(frozen=True)
-class Term:
-    """The work of one term as leader."""
+class LeaderWork:
+    """What runs while this auditor holds the Lease. A new leader starts it afresh."""
 
     loop: Loop
     runner: Runner
@@ -27,7 +27,7 @@ class Term:
 
 class Metrics(Collector):
     def __init__(self, registry: CollectorRegistry, leading: Callable[[], bool]) -> None:
-        self.term: Term | None = None
+        self.work: LeaderWork | None = None
         self._leading = leading
         self._fixes = Counter(
             "unstuck_fixes", "Fixes tried, by check and outcome.", ["check", "outcome"], registry=registry
@@ -43,10 +43,10 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("unstuck_leader", "1 if this auditor holds the Lease.", self._leading())
-        if self.term and self._leading():
-            yield from _findings(self.term.loop)
-            yield from _inputs(self.term.loop)
-            began = self.term.runner.under_way()
+        if self.work and self._leading():
+            yield from _findings(self.work.loop)
+            yield from _inputs(self.work.loop)
+            began = self.work.runner.under_way()
             yield GaugeMetricFamily("unstuck_pending_changes", "StatefulSet changes that are not finished.", len(began))
             age = time.time() - min(began) if began else 0
             yield GaugeMetricFamily("unstuck_oldest_pending_change_age_seconds", "The age of the oldest of them.", age)

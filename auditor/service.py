@@ -7,7 +7,7 @@ from typing import Any
 from auditor import survey
 from auditor.leader import Election
 from auditor.loop import Loop
-from auditor.metrics import Metrics, Term
+from auditor.metrics import LeaderWork, Metrics
 from auditor.reader import Reader
 from auditor.runner import Runner
 from auditor.watch import Watch
@@ -50,9 +50,9 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
                 loop.changed(source, scopes)
                 runner.changed(source, snapshot[source].by_scope if EVERYWHERE in scopes else scopes)
 
-            metrics.term = Term(loop, runner)
+            metrics.work = LeaderWork(loop, runner)
             group.create_task(loop.run())
             for source, store in snapshot.stores.items():
                 group.create_task(Watch(reader, source, store, changed, config.timings).run())
     finally:
-        metrics.term = None
+        metrics.work = None

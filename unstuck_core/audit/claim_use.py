@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from unstuck_core import selectors
 from unstuck_core.audit.inputs.journals import JOURNALS
-from unstuck_core.audit.inputs.storage import CLAIMS, Claim
+from unstuck_core.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
 from unstuck_core.audit.inputs.workloads import JOBS, OTHER_WORKLOADS, PODS, STATEFUL_SETS
 from unstuck_core.audit.snapshot import View
 from unstuck_core.config import Config
@@ -48,7 +48,7 @@ def _stem(claim: str) -> str:
     return (split_ordinal(claim) or ("", 0))[0]
 
 
-def uses(view: View, config: Config, demand: Demand) -> Iterator[tuple[Claim, Use]]:
+def uses(view: View, config: Config, demand: Demand) -> Iterator[tuple[PersistentVolumeClaim, Use]]:
     set_names = {name for name, _ in demand.sets}
     keep = [
         selectors.parse(text)

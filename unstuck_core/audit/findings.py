@@ -30,12 +30,12 @@ class FailRelease:
 
 
 @dataclass(frozen=True, slots=True)
-class SetAside:
+class SetClaimAside:
     ref: Ref
     volume: str
 
 
-Write = Delete | Patch | FailRelease | SetAside
+Write = Delete | Patch | FailRelease | SetClaimAside
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,7 @@ _NEEDS_HEALTH_CHECK = "a MachineHealthCheck must cover it for it to be replaced"
 
 
 @dataclass(frozen=True, slots=True)
-class Machine(Record):
+class ClusterApiMachineState(Record):
     resource: Resource
     phase: str
     phase_since: float | None
@@ -31,7 +31,7 @@ class Machine(Record):
     never_fix: str
 
 
-def _machine(raw: Json) -> Machine | None:
+def _machine(raw: Json) -> ClusterApiMachineState | None:
     status = map_at(raw, "status")
     phase = "Deleting" if dig(raw, "metadata", "deletionTimestamp") else text_at(status, "phase") or "Pending"
     if phase not in _STUCK_PHASES:
@@ -47,7 +47,9 @@ def _machine(raw: Json) -> Machine | None:
         OLD_CLUSTER_API_MACHINE if raw["apiVersion"] == OLD_CLUSTER_API_MACHINE.api_version else CLUSTER_API_MACHINE
     )
     since = parse_time(status.get("lastUpdated"))
-    return Machine(*identity(raw), resource, phase, since, tuple(filter(None, errors)), _never_fix(raw, conditions))
+    return ClusterApiMachineState(
+        *identity(raw), resource, phase, since, tuple(filter(None, errors)), _never_fix(raw, conditions)
+    )
 
 
 def _never_fix(raw: Json, conditions: list[Json]) -> str:

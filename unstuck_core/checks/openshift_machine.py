@@ -23,7 +23,7 @@ _INSTANCE_SIGNS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Machine(Record):
+class OpenshiftMachineState(Record):
     phase: str
     node: str
     errors: tuple[str, ...]
@@ -31,7 +31,7 @@ class Machine(Record):
     never_fix: str
 
 
-def _machine(raw: Json) -> Machine:
+def _machine(raw: Json) -> OpenshiftMachineState:
     conditions = maps_at(raw, "status", "providerStatus", "conditions")
     # Older providers report a failure with status True, and say so only in the reason.
     failures = [one for one in conditions if one.get("status") != "True" or text_at(one, "reason").endswith("Failed")]
@@ -41,7 +41,7 @@ def _machine(raw: Json) -> Machine:
         text_at(raw, "status", "errorMessage"),
         *(text_at(one, "message") or failure_text(one) for one in failures),
     )
-    return Machine(
+    return OpenshiftMachineState(
         *identity(raw),
         phase=text_at(raw, "status", "phase"),
         node=text_at(raw, "status", "nodeRef", "name"),
@@ -95,7 +95,7 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding]:
             yield found("node-gone", f"it is Running, but its Node {machine.node} no longer exists", None)
 
 
-def _provisioning(machine: Machine, config: Config, found: "partial[Finding]") -> Finding:
+def _provisioning(machine: OpenshiftMachineState, config: Config, found: "partial[Finding]") -> Finding:
     error = incurable(machine.errors, config.checks.openshift_machine.incurable)
     state = "it is still Provisioning" if machine.phase else "it has no phase"
     said = f": {excerpt(error or machine.errors[0])}" if machine.errors else ", and reports no error"

@@ -8,8 +8,8 @@ import msgspec
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import lowest
 from unstuck_core.audit.claim_use import EVIDENCE, Demand, Use, uses
-from unstuck_core.audit.findings import Check, Chore, Delete, Finding, Fix, Patch, SetAside
-from unstuck_core.audit.inputs.storage import CLAIMS, VOLUMES, Aside, Claim, Volume
+from unstuck_core.audit.findings import Check, Chore, Delete, Finding, Fix, Patch, SetClaimAside
+from unstuck_core.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim, SetAsideMark, Volume
 from unstuck_core.audit.snapshot import View
 from unstuck_core.config import Config
 from unstuck_core.kube.resources import CLAIM, VOLUME, Ref
@@ -44,12 +44,12 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding | Chore]:
             yield from _kept(volume, volume.aside, view, config, wanted_as)
 
 
-def _stamp(claim: Claim, value: str | None) -> Chore:
+def _stamp(claim: PersistentVolumeClaim, value: str | None) -> Chore:
     ref = Ref(CLAIM, claim.namespace, claim.name, claim.uid)
     return Chore(Patch(ref, {"metadata": {"annotations": {annotations.UNUSED_SINCE: value}}}), claim.mode, bool(value))
 
 
-def _orphan(claim: Claim, view: View) -> Finding:
+def _orphan(claim: PersistentVolumeClaim, view: View) -> Finding:
     target, volume = claim.ref(CLAIM), view.named(VOLUMES, claim.volume)
     # A stamp that is older than the claim was copied, as from a backup.
     since = claim.unused_since and max(claim.unused_since, claim.created)
@@ -67,11 +67,15 @@ def _orphan(claim: Claim, view: View) -> Finding:
             "volume-unclear", f"{why}; its volume {claim.volume} cannot be set aside", remedy=remedy, size=claim.size
         )
     undo = command("unstuck", "restore", "-n", claim.namespace, claim.name)
-    fix = Fix(f"removed the claim and kept its volume {volume.name}; to undo: {undo}", (SetAside(target, volume.name),))
+    fix = Fix(
+        f"removed the claim and kept its volume {volume.name}; to undo: {undo}", (SetClaimAside(target, volume.name),)
+    )
     return found("creator-gone", f"{why}; it holds {size(claim.size)}", fix=fix, size=claim.size)
 
 
-def _kept(volume: Volume, aside: Aside, view: View, config: Config, wanted_as: str | None) -> Iterator[Finding | Chore]:
+def _kept(
+    volume: Volume, aside: SetAsideMark, view: View, config: Config, wanted_as: str | None
+) -> Iterator[Finding | Chore]:
     target = volume.ref(VOLUME)
     let_go = Patch(
         target,
@@ -124,12 +128,12 @@ def _kept(volume: Volume, aside: Aside, view: View, config: Config, wanted_as: s
         yield Finding(target, volume.mode, "expired", evidence, aside.at + keep_for, fix=fix, at_once=True)
 
 
-def _restore_command(volume: Volume, aside: Aside, name: str) -> str:
+def _restore_command(volume: Volume, aside: SetAsideMark, name: str) -> str:
     renamed = () if name == aside.claim else ("--as", name)
     return command("unstuck", "restore", "-n", volume.claim_namespace, aside.claim, *renamed, "--volume", volume.name)
 
 
-def _stop_expiry(volume: Volume, aside: Aside) -> Iterator[Chore]:
+def _stop_expiry(volume: Volume, aside: SetAsideMark) -> Iterator[Chore]:
     """For good: whatever asks for the name may be away for a moment, as during a reinstall."""
     if not aside.name_reused and (record := stored.decode(stored.SetAside, aside.text, annotations.SET_ASIDE)):
         text = stored.encode(msgspec.structs.replace(record, name_reused=True))

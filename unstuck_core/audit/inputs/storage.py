@@ -80,7 +80,7 @@ def _bytes(amount: Any) -> int:
 
 
 @dataclass(frozen=True, slots=True)
-class Claim(Record):
+class PersistentVolumeClaim(Record):
     volume: str
     never_bound: bool
     size: int
@@ -97,11 +97,11 @@ class Claim(Record):
         )
 
 
-def _claim(raw: Json) -> Claim:
+def _claim(raw: Json) -> PersistentVolumeClaim:
     who, spec = identity(raw), raw["spec"]
     source = spec.get("dataSourceRef") or spec.get("dataSource") or {}
     stamp = annotations_of(raw).get(annotations.UNUSED_SINCE)
-    return Claim(
+    return PersistentVolumeClaim(
         *who,
         volume=spec.get("volumeName", ""),
         never_bound=text_at(raw, "status", "phase") == "Pending" and not spec.get("volumeName"),
@@ -115,7 +115,7 @@ def _claim(raw: Json) -> Claim:
 
 
 @dataclass(frozen=True, slots=True)
-class Aside:
+class SetAsideMark:
     """The gist of a `set-aside` annotation."""
 
     claim: str
@@ -134,7 +134,7 @@ class Volume(Record):
     claim_namespace: str
     claim: str
     claim_uid: str
-    aside: Aside | None
+    aside: SetAsideMark | None
     newer_format: str  # why its `set-aside` cannot be read
 
     @property
@@ -147,7 +147,7 @@ def _volume(raw: Json) -> Volume:
     try:
         if (record := stored.set_aside_of(raw)) and (at := parse_time(record.at)) is not None:
             text = annotations_of(raw)[annotations.SET_ASIDE]
-            aside = Aside(
+            aside = SetAsideMark(
                 name_of(record.claim), uid_of(record.claim), at, record.reclaim_policy, record.name_reused, text
             )
             claim = claim or {"namespace": text_at(record.claim, "metadata", "namespace")}
