@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 
-from auditor import set_aside, survey
+from auditor import evaluation, set_aside
 from auditor.budget import FixBudget
 from auditor.reader import Reader
 from unstuck_core import helm_records, logs
@@ -67,11 +67,11 @@ class Executor:
     async def _prove(self, check: Check, finding: Finding) -> Fix | None:
         """The fix that fresh evidence calls for, if it still calls for one."""
         config = self._config
-        snapshot = await self._reader.snapshot(survey.inputs_of(check, config), finding.namespace)
-        if why := survey.why_skipped(check, snapshot, config):
+        snapshot = await self._reader.snapshot(evaluation.inputs_of(check, config), finding.namespace)
+        if why := evaluation.why_skipped(check, snapshot, config):
             raise UnstuckError(f"the evidence could not be read again: {why}")
         now = time.time()
-        for fresh in survey.run(check, snapshot, finding.namespace, config, now)[0]:
+        for fresh in evaluation.run(check, snapshot, finding.namespace, config, now)[0]:
             if fresh.key == finding.key and fresh.will_fix:
                 # If neither has a clock of its own, the caller has watched it for long enough.
                 unclocked = fresh.since is None and finding.since is None

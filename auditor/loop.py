@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from auditor import survey
+from auditor import evaluation
 from auditor.executor import Executor
 from auditor.reader import Reader
 from unstuck_core import logs
-from unstuck_core.audit.findings import Check, Chore, Finding, Outcome
+from unstuck_core.audit.findings import Bookkeeping, Check, Finding, Outcome
 from unstuck_core.audit.snapshot import EVERYWHERE, Input, Snapshot
 from unstuck_core.config import Config
 from unstuck_core.kube import events
@@ -48,7 +48,7 @@ class Loop:
     snapshot: Snapshot
     count: Callable[[str, Outcome], None]
     _tracked: dict[Place, dict[Any, Tracked]] = field(default_factory=dict)
-    _chores: dict[Place, list[Chore]] = field(default_factory=dict)
+    _bookkeeping: dict[Place, list[Bookkeeping]] = field(default_factory=dict)
     _alarms: dict[Place, float] = field(default_factory=dict)
     _dirty: dict[str, set[str]] = field(default_factory=dict)
     _to_look: asyncio.Event = field(default_factory=asyncio.Event)
@@ -58,7 +58,7 @@ class Loop:
     def __post_init__(self) -> None:
         self._executor = Executor(self.reader, self.config)
         self._by_id = {check.id: check for check in self.checks}
-        self._inputs = {check.id: frozenset(survey.inputs_of(check, self.config)) for check in self.checks}
+        self._inputs = {check.id: frozenset(evaluation.inputs_of(check, self.config)) for check in self.checks}
 
     def changed(self, source: Input[Any], scopes: set[str]) -> None:
         for check, inputs in self._inputs.items() if scopes else ():
@@ -86,8 +86,8 @@ class Loop:
             for check_id, scopes in dirty.items():
                 check = self._by_id[check_id]
                 if EVERYWHERE in scopes:
-                    scopes = survey.namespaces_of(check, self.snapshot, self.config)
-                    scopes |= {place[1] for place in (*self._tracked, *self._chores) if place[0] == check_id}
+                    scopes = evaluation.namespaces_of(check, self.snapshot, self.config)
+                    scopes |= {place[1] for place in (*self._tracked, *self._bookkeeping) if place[0] == check_id}
                 for namespace in scopes:
                     self._run(check, namespace)
                     await asyncio.sleep(0)  # the Lease and the probes share this thread
@@ -96,14 +96,14 @@ class Loop:
     def _run(self, check: Check, namespace: str) -> None:
         place, now = (check.id, namespace), time.time()
         self._alarms.pop(place, None)
-        self._chores.pop(place, None)
+        self._bookkeeping.pop(place, None)
         earlier = self._tracked.get(place, {})
         for one in earlier.values():
             one.due = False
-        if survey.why_skipped(check, self.snapshot, self.config):
+        if evaluation.why_skipped(check, self.snapshot, self.config):
             return  # the clocks are kept, or a watch that drops once a day would hide every slow finding
         try:
-            findings, chores = survey.run(check, self.snapshot, namespace, self.config, now)
+            findings, bookkeeping = evaluation.run(check, self.snapshot, namespace, self.config, now)
         except Exception as error:
             logs.bug("a check failed", error, check=check.id, namespace=namespace)
             return
@@ -122,8 +122,8 @@ class Loop:
         self._tracked[place] = tracked
         if not tracked:
             del self._tracked[place]
-        if chores:
-            self._chores[place] = chores
+        if bookkeeping:
+            self._bookkeeping[place] = bookkeeping
             self._to_note.set()
 
     async def _fix(self) -> None:
@@ -152,8 +152,8 @@ class Loop:
         """The writes that are not fixes: bookkeeping first, then one Event for each finding that is only reported."""
         unannounced: list[Tracked] = []
         while True:
-            if self._chores:
-                await self._do_chore()
+            if self._bookkeeping:
+                await self._write_bookkeeping()
             elif unannounced:
                 await self._announce(unannounced.pop())
             else:
@@ -161,11 +161,11 @@ class Loop:
                 self._to_note.clear()
                 unannounced = [one for one in self.due() if not one.announced and not one.finding.will_fix]
 
-    async def _do_chore(self) -> None:
-        place, chores = next(iter(self._chores.items()))
-        write = chores.pop().patch
-        if not chores:
-            del self._chores[place]
+    async def _write_bookkeeping(self) -> None:
+        place, bookkeeping = next(iter(self._bookkeeping.items()))
+        write = bookkeeping.pop().patch
+        if not bookkeeping:
+            del self._bookkeeping[place]
         try:
             await self.reader.kube.patch(write.ref, write.patch)
         except KubeError as error:

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from auditor import survey
+from auditor import evaluation
 from auditor.executor import Executor, Result
 from auditor.reader import Reader
-from unstuck_core.audit.findings import Check, Chore, Finding, Outcome
+from unstuck_core.audit.findings import Bookkeeping, Check, Finding, Outcome
 from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.config import Config
 from unstuck_core.kube.client import Kube, KubeError, unless
@@ -30,17 +30,19 @@ async def audit(
     fixing: Callable[[Finding], None],
 ) -> Report:
     snapshot = await reader.snapshot(
-        (source for check in checks for source in survey.inputs_of(check, config)), namespace
+        (source for check in checks for source in evaluation.inputs_of(check, config)), namespace
     )
     report, executor, now = Report(checks=len(checks)), Executor(reader, config), time.time()
     for check in checks:
-        if why := survey.why_skipped(check, snapshot, config):
+        if why := evaluation.why_skipped(check, snapshot, config):
             report.skipped.append((check.id, why))
             continue
         report.skipped += [(check.id, why) for why in _unreadable(check, snapshot, config)]
-        for scope in [namespace] if namespace else sorted(survey.namespaces_of(check, snapshot, config)):
-            findings, chores = survey.run(check, snapshot, scope, config, now)
-            report.skipped += [(check.id, why) for why in await _keep_books(reader.kube, chores if fix else [])]
+        for scope in [namespace] if namespace else sorted(evaluation.namespaces_of(check, snapshot, config)):
+            findings, bookkeeping = evaluation.run(check, snapshot, scope, config, now)
+            report.skipped += [
+                (check.id, why) for why in await _write_bookkeeping(reader.kube, bookkeeping if fix else [])
+            ]
             for finding in sorted(findings, key=lambda one: one.target.name):
                 due = finding.is_due(finding.since, config, now)
                 if due and fix and finding.will_fix:
@@ -51,10 +53,10 @@ async def audit(
     return report
 
 
-async def _keep_books(kube: Kube, chores: list[Chore]) -> list[str]:
+async def _write_bookkeeping(kube: Kube, bookkeeping: list[Bookkeeping]) -> list[str]:
     """Stop the clocks that must no longer run. Gives what could not be written."""
     problems = []
-    for write in (chore.patch for chore in chores if not chore.starts_clock):
+    for write in (entry.patch for entry in bookkeeping if not entry.auditor_only):
         try:
             with unless(404, 409):
                 await kube.patch(write.ref, write.patch)
@@ -70,6 +72,6 @@ def _why_not(finding: Finding) -> str:
 
 
 def _unreadable(check: Check, snapshot: Snapshot, config: Config) -> Iterator[str]:
-    for source in survey.inputs_of(check, config):
+    for source in evaluation.inputs_of(check, config):
         for key in sorted(snapshot[source].unreadable):
             yield f"{Ref(source.resource, *key)} could not be read, nor what depends on it judged"

@@ -4,7 +4,7 @@ import asyncio
 import gc
 from typing import Any
 
-from auditor import survey
+from auditor import evaluation
 from auditor.leader import Election
 from auditor.loop import Loop
 from auditor.metrics import LeaderWork, Metrics
@@ -38,7 +38,10 @@ async def serve(kube: Kube, config: Config, installation: Installation, metrics_
 
 async def _lead(kube: Kube, config: Config, installation: Installation, metrics: Metrics) -> None:
     checks = [check for check in CHECKS if config.check_mode(check.id) is not Mode.OFF]
-    inputs: list[Input[Any]] = [JOURNALS, *(source for check in checks for source in survey.inputs_of(check, config))]
+    inputs: list[Input[Any]] = [
+        JOURNALS,
+        *(source for check in checks for source in evaluation.inputs_of(check, config)),
+    ]
     inputs += [kind.watched for kind in KINDS.values() if kind.mode(config) is not Mode.OFF]
     snapshot, reader = Snapshot(inputs), Reader(kube, installation)
     loop = Loop(reader, config, checks, snapshot, metrics.count)

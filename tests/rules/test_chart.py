@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from auditor.survey import inputs_of
+from auditor.evaluation import inputs_of
 from tests.support.chart import MONITORING, helm, render, rendered
 from unstuck.cluster.release import CHART
 from unstuck.values_schema import config_schema

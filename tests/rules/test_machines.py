@@ -2,7 +2,7 @@
 
 import pytest
 
-from auditor import survey
+from auditor import evaluation
 from tests.support.objects import LONG_AGO, machine
 from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.checks.openshift_machine import CHECK, MACHINES
@@ -14,8 +14,8 @@ STORED = {"namespace": "machines", "uid": "1", "resourceVersion": "1", "creation
 @pytest.mark.parametrize("side", ["spec", "status"])
 @pytest.mark.parametrize(("api", "fixes"), [("MachineAPI", True), ("ClusterAPI", False), ("Migrating", False)])
 def test_a_machine_is_failed_only_while_the_machine_api_is_in_charge(side, api, fixes):
-    snapshot = Snapshot(survey.inputs_of(CHECK, Config()))
+    snapshot = Snapshot(evaluation.inputs_of(CHECK, Config()))
     raw = machine(metadata=STORED, **{side: {"authoritativeAPI": api}})
     snapshot[MACHINES].put(("machines", "worker-a"), MACHINES.compact(raw))
-    (finding,), _ = survey.run(CHECK, snapshot, "machines", Config(), 0)
+    (finding,), _ = evaluation.run(CHECK, snapshot, "machines", Config(), 0)
     assert finding.will_fix == fixes

@@ -85,12 +85,12 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
-class Chore:
+class Bookkeeping:
     """Bookkeeping on an object, done quietly in mode fix."""
 
     patch: Patch
     mode: Mode
-    starts_clock: bool = False  # only for someone who goes on watching
+    auditor_only: bool = False  # only for someone who goes on watching
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Check:
     id: str
     subjects: Callable[[Config], tuple[Input[Any], ...]]  # it runs in the namespaces that have one of these
     evidence: tuple[Input[Any], ...]
-    find: Callable[[View, Config, float], Iterable[Finding | Chore]]
+    find: Callable[[View, Config, float], Iterable[Finding | Bookkeeping]]
 
 
 class Outcome(StrEnum):

@@ -8,7 +8,7 @@ import msgspec
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import lowest
 from unstuck_core.audit.claim_use import EVIDENCE, Demand, Use, uses
-from unstuck_core.audit.findings import Check, Chore, Delete, Finding, Fix, Patch, SetClaimAside
+from unstuck_core.audit.findings import Bookkeeping, Check, Delete, Finding, Fix, Patch, SetClaimAside
 from unstuck_core.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim, SetAsideMark, Volume
 from unstuck_core.audit.snapshot import View
 from unstuck_core.config import Config
@@ -17,7 +17,7 @@ from unstuck_core.objects import format_time
 from unstuck_core.text import command, kubectl, size
 
 
-def find(view: View, config: Config, now: float) -> Iterator[Finding | Chore]:
+def find(view: View, config: Config, now: float) -> Iterator[Finding | Bookkeeping]:
     orphans, demand = set(), Demand.of(view)
     for claim, use in uses(view, config, demand):
         if use is Use.ORPHANED:
@@ -44,9 +44,11 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding | Chore]:
             yield from _kept(volume, volume.aside, view, config, wanted_as)
 
 
-def _stamp(claim: PersistentVolumeClaim, value: str | None) -> Chore:
+def _stamp(claim: PersistentVolumeClaim, value: str | None) -> Bookkeeping:
     ref = Ref(CLAIM, claim.namespace, claim.name, claim.uid)
-    return Chore(Patch(ref, {"metadata": {"annotations": {annotations.UNUSED_SINCE: value}}}), claim.mode, bool(value))
+    return Bookkeeping(
+        Patch(ref, {"metadata": {"annotations": {annotations.UNUSED_SINCE: value}}}), claim.mode, bool(value)
+    )
 
 
 def _orphan(claim: PersistentVolumeClaim, view: View) -> Finding:
@@ -75,7 +77,7 @@ def _orphan(claim: PersistentVolumeClaim, view: View) -> Finding:
 
 def _kept(
     volume: Volume, aside: SetAsideMark, view: View, config: Config, wanted_as: str | None
-) -> Iterator[Finding | Chore]:
+) -> Iterator[Finding | Bookkeeping]:
     target = volume.ref(VOLUME)
     let_go = Patch(
         target,
@@ -133,12 +135,12 @@ def _restore_command(volume: Volume, aside: SetAsideMark, name: str) -> str:
     return command("unstuck", "restore", "-n", volume.claim_namespace, aside.claim, *renamed, "--volume", volume.name)
 
 
-def _stop_expiry(volume: Volume, aside: SetAsideMark) -> Iterator[Chore]:
+def _stop_expiry(volume: Volume, aside: SetAsideMark) -> Iterator[Bookkeeping]:
     """For good: whatever asks for the name may be away for a moment, as during a reinstall."""
     if not aside.name_reused and (record := stored.decode(stored.SetAside, aside.text, annotations.SET_ASIDE)):
         text = stored.encode(msgspec.structs.replace(record, name_reused=True))
         marked = {"metadata": {"annotations": {annotations.SET_ASIDE: text}}}
-        yield Chore(Patch(volume.ref(VOLUME), marked), volume.mode)
+        yield Bookkeeping(Patch(volume.ref(VOLUME), marked), volume.mode)
 
 
 CHECK = Check("orphaned-claim", lambda _: (CLAIMS, VOLUMES), EVIDENCE, find)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from unstuck_core.annotations import Mode, lowest
-from unstuck_core.audit.findings import Check, Chore, Finding
+from unstuck_core.audit.findings import Bookkeeping, Check, Finding
 from unstuck_core.audit.inputs.cluster import NAMESPACES
 from unstuck_core.audit.snapshot import EVERYWHERE, Input, Reach, Snapshot, View
 from unstuck_core.config import Config, matches_any
@@ -33,7 +33,7 @@ def namespaces_of(check: Check, snapshot: Snapshot, config: Config) -> set[str]:
 
 def run(
     check: Check, snapshot: Snapshot, namespace: str, config: Config, now: float
-) -> tuple[list[Finding], list[Chore]]:
+) -> tuple[list[Finding], list[Bookkeeping]]:
     """The findings, whether due or not, and the bookkeeping to do."""
     view, settings = View(snapshot, namespace), config.checks.of(check.id)
     record = view.named(NAMESPACES, namespace)
@@ -43,16 +43,16 @@ def run(
         return [], []
     shown = "" if namespace == EVERYWHERE else namespace
     to_fix = command("unstuck", "audit", "-n", shown, "--check", check.id, "--fix")
-    findings, chores = [], []
+    findings, bookkeeping = [], []
     for result in check.find(view, config, now):
         mode = lowest(ceiling, result.mode)
-        if isinstance(result, Chore):
-            chores += [result] if mode is Mode.FIX else []
+        if isinstance(result, Bookkeeping):
+            bookkeeping += [result] if mode is Mode.FIX else []
         elif mode is not Mode.OFF:
             unclocked = " --after 0s" if result.needs_watching else ""
             remedy = result.remedy or to_fix + unclocked
             findings.append(replace(result, check=check.id, namespace=shown, mode=mode, remedy=remedy))
-    return findings, chores
+    return findings, bookkeeping
 
 
 def _lacks_evidence(check: Check, snapshot: Snapshot, namespace: str) -> bool:
