@@ -1,0 +1,61 @@
+"""The check `ztp-lock`."""
+
+import pytest
+
+from tests.cluster.checks.expectations import FIX_ALL, judge
+from tests.support.objects import application, job, soon, ztp_lock
+from unstuck.cluster.processes import wait_for
+from unstuck_core.objects import parse_time
+
+HOOK = "argocd.argoproj.io/hook"
+CASES = {
+    "sync-failed": (lambda ns: [application(ns, "Failed", finishedAt=soon(0))], "fixed"),
+    "never-synced": (lambda ns: [application(ns)], "fixed"),
+    "next-sync-waiting": (lambda ns: [application(ns, "Running", soon(3600))], "fixed"),
+    "holder-still-syncing": (lambda ns: [application(ns, "Running")], "ignored"),
+    "holder-between-retries": (lambda ns: [application(ns, "Running", finishedAt=soon(0))], "ignored"),
+    "holder-terminating": (lambda ns: [application(ns, "Terminating")], "ignored"),
+    "one-of-two-still-syncing": (
+        lambda ns: [application(ns, "Failed"), application(ns, "Running", name="other")],
+        "ignored",
+    ),
+    "post-sync-hook-running": (
+        lambda ns: [application(ns, "Failed"), job("post", annotations={HOOK: "SyncFail, PostSync"})],
+        "ignored",
+    ),
+    "no-application": (lambda ns: [], "reported"),
+    "application-for-another-namespace": (lambda ns: [application("elsewhere", "Failed")], "reported"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_lock_is_deleted_only_if_no_sync_holds_it(space, case):
+    others, expect = CASES[case]
+    space.create(ztp_lock(), *others(space.name))
+    judge(space, ztp_lock(), expect)
+
+
+@pytest.mark.parametrize("job_is_newer", [True, False])
+def test_a_retry_that_waits_on_its_own_lock(space, job_is_newer):
+    pre = job("pre", annotations={HOOK: "PreSync"})
+    first, second = (ztp_lock(), pre) if job_is_newer else (pre, ztp_lock())
+    began = parse_time(space.create(first)["metadata"]["creationTimestamp"])
+    wait_for(lambda: parse_time(soon(0)) > began, "the next second")
+    hook = {
+        "group": "batch",
+        "version": "v1",
+        "kind": "Job",
+        "namespace": space.name,
+        "name": "pre",
+        "hookType": "PreSync",
+    }
+    space.create(
+        second, application(space.name, "Running", retryCount=1, syncResult={"revision": "abc", "resources": [hook]})
+    )
+    judge(space, ztp_lock(), "fixed" if job_is_newer else "ignored")
+
+
+def test_an_excluded_namespace_still_counts_as_evidence(space):
+    space.create(ztp_lock(), application(space.name, "Failed"))
+    space.api.create(application(space.name, "Running"), space.api.namespace(f"{space.name}-argocd"))
+    judge(space, ztp_lock(), "ignored", config=FIX_ALL | {"excludeNamespaces": ["*-argocd"]})
