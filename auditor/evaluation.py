@@ -4,20 +4,24 @@ from dataclasses import replace
 from typing import Any
 
 from unstuck_core.annotations import Mode, lowest
-from unstuck_core.audit.findings import Bookkeeping, Check, Finding
+from unstuck_core.audit.check import Check
+from unstuck_core.audit.findings import Bookkeeping, Finding
 from unstuck_core.audit.inputs.cluster import NAMESPACES
 from unstuck_core.audit.snapshot import EVERYWHERE, Input, Reach, Snapshot, View
 from unstuck_core.config import Config, matches_any
 from unstuck_core.text import command
 
 
-def inputs_of(check: Check, config: Config) -> tuple[Input[Any], ...]:
-    return (*check.subjects(config), *check.evidence, NAMESPACES)
+def inputs_of(check: Check[Any], config: Config) -> tuple[Input[Any], ...]:
+    return (*check.examined(config.checks.of(check.id)), *check.also_reads, NAMESPACES)
 
 
-def why_skipped(check: Check, snapshot: Snapshot, config: Config) -> str | None:
+def why_skipped(check: Check[Any], snapshot: Snapshot, config: Config) -> str | None:
     """Not knowing is not absence."""
-    if all(snapshot[source].absent and not snapshot[source].problem for source in check.subjects(config)):
+    if all(
+        snapshot[source].absent and not snapshot[source].problem
+        for source in check.examined(config.checks.of(check.id))
+    ):
         return None
     problems = (
         f"{source.resource.full_name}: {snapshot[source].problem}"
@@ -27,15 +31,15 @@ def why_skipped(check: Check, snapshot: Snapshot, config: Config) -> str | None:
     return "; ".join(dict.fromkeys(problems)) or None
 
 
-def namespaces_of(check: Check, snapshot: Snapshot, config: Config) -> set[str]:
-    return {scope for source in check.subjects(config) for scope in snapshot[source].by_scope}
+def namespaces_of(check: Check[Any], snapshot: Snapshot, config: Config) -> set[str]:
+    return {scope for source in check.examined(config.checks.of(check.id)) for scope in snapshot[source].by_scope}
 
 
 def run(
-    check: Check, snapshot: Snapshot, namespace: str, config: Config, now: float
+    check: Check[Any], snapshot: Snapshot, namespace: str, config: Config, now: float
 ) -> tuple[list[Finding], list[Bookkeeping]]:
     """The findings, whether due or not, and the bookkeeping to do."""
-    view, settings = View(snapshot, namespace), config.checks.of(check.id)
+    view, settings = View(snapshot, namespace), config.checks.in_effect(check.id)
     record = view.named(NAMESPACES, namespace)
     where_fixed = Mode.FIX if matches_any(namespace, settings.namespaces) else Mode.REPORT
     ceiling = lowest(config.check_mode(check.id), where_fixed, record.mode if record else Mode.FIX)
@@ -44,7 +48,7 @@ def run(
     shown = "" if namespace == EVERYWHERE else namespace
     to_fix = command("unstuck", "audit", "-n", shown, "--check", check.id, "--fix")
     findings, bookkeeping = [], []
-    for result in check.find(view, config, now):
+    for result in check.find(view, settings, now):
         mode = lowest(ceiling, result.mode)
         if isinstance(result, Bookkeeping):
             bookkeeping += [result] if mode is Mode.FIX else []
@@ -55,9 +59,9 @@ def run(
     return findings, bookkeeping
 
 
-def _lacks_evidence(check: Check, snapshot: Snapshot, namespace: str) -> bool:
+def _lacks_evidence(check: Check[Any], snapshot: Snapshot, namespace: str) -> bool:
     return any(
         source.reach is not Reach.NAMESPACE or key[0] == namespace
-        for source in check.evidence
+        for source in check.also_reads
         for key in snapshot[source].unreadable
     )

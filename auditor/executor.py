@@ -2,12 +2,14 @@
 
 import time
 from dataclasses import dataclass, replace
+from typing import Any
 
 from auditor import evaluation, set_aside
 from auditor.budget import FixBudget
 from auditor.reader import Reader
 from unstuck_core import helm_records, logs
-from unstuck_core.audit.findings import Check, Delete, FailRelease, Finding, Fix, Outcome, Patch, SetClaimAside, Write
+from unstuck_core.audit.check import Check
+from unstuck_core.audit.findings import Delete, FailRelease, Finding, Fix, Outcome, Patch, SetClaimAside, Write
 from unstuck_core.config import Config
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube import events
@@ -29,7 +31,7 @@ class Executor:
         self._reader, self._kube, self._config = reader, reader.kube, config
         self.budget = FixBudget(config.budget)
 
-    async def fix(self, check: Check, finding: Finding) -> Result:
+    async def fix(self, check: Check[Any], finding: Finding) -> Result:
         """Never raises, so that one fix cannot stop the others."""
         if self.budget.wait(check.id, time.monotonic()):
             return Result(Outcome.POSTPONED, "this check has used up its budget")
@@ -50,7 +52,7 @@ class Executor:
             logs.info(result.note, check=check.id, object=str(finding.target), outcome=result.outcome)
         return result
 
-    async def _attempt(self, check: Check, finding: Finding) -> Result:
+    async def _attempt(self, check: Check[Any], finding: Finding) -> Result:
         for _ in range(_LOOKS):
             if not (fix := await self._prove(check, finding)):
                 if await self._kube.get(finding.target):
@@ -64,7 +66,7 @@ class Executor:
             return Result(Outcome.CHANGED, "it kept changing, and was left alone")
         return Result(Outcome.GONE, "it had gone by itself")
 
-    async def _prove(self, check: Check, finding: Finding) -> Fix | None:
+    async def _prove(self, check: Check[Any], finding: Finding) -> Fix | None:
         """The fix that fresh evidence calls for, if it still calls for one."""
         config = self._config
         snapshot = await self._reader.snapshot(evaluation.inputs_of(check, config), finding.namespace)
@@ -75,10 +77,12 @@ class Executor:
             if fresh.key == finding.key and fresh.will_fix:
                 # If neither has a clock of its own, the caller has watched it for long enough.
                 unclocked = fresh.since is None and finding.since is None
-                return fresh.fix if unclocked or fresh.is_due(fresh.since, config, now) else None
+                return (
+                    fresh.fix if unclocked or fresh.is_due(fresh.since, config.checks.of(check.id).after, now) else None
+                )
         return None
 
-    async def _apply(self, check: Check, finding: Finding, fix: Fix) -> bool:
+    async def _apply(self, check: Check[Any], finding: Finding, fix: Fix) -> bool:
         """Whether anything was still there to write to."""
         made: list[Write] = []
         versions: dict[Ref, str] = {}  # a second write to one object follows on from the first
@@ -95,7 +99,7 @@ class Executor:
             await self._read_back(write)
         return bool(made)
 
-    async def _write(self, write: Write, check: Check, finding: Finding) -> tuple[Write, str]:
+    async def _write(self, write: Write, check: Check[Any], finding: Finding) -> tuple[Write, str]:
         match write:
             case FailRelease(ref):
                 if not (record := await self._kube.get(ref)):

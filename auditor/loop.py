@@ -12,7 +12,8 @@ from auditor import evaluation
 from auditor.executor import Executor
 from auditor.reader import Reader
 from unstuck_core import logs
-from unstuck_core.audit.findings import Bookkeeping, Check, Finding, Outcome
+from unstuck_core.audit.check import Check
+from unstuck_core.audit.findings import Bookkeeping, Finding, Outcome
 from unstuck_core.audit.snapshot import EVERYWHERE, Input, Snapshot
 from unstuck_core.config import Config
 from unstuck_core.kube import events
@@ -44,7 +45,7 @@ class Tracked:
 class Loop:
     reader: Reader
     config: Config
-    checks: Sequence[Check]
+    checks: Sequence[Check[Any]]
     snapshot: Snapshot
     count: Callable[[str, Outcome], None]
     _tracked: dict[Place, dict[Any, Tracked]] = field(default_factory=dict)
@@ -93,7 +94,7 @@ class Loop:
                     await asyncio.sleep(0)  # the Lease and the probes share this thread
             busy = time.process_time() - began
 
-    def _run(self, check: Check, namespace: str) -> None:
+    def _run(self, check: Check[Any], namespace: str) -> None:
         place, now = (check.id, namespace), time.time()
         self._alarms.pop(place, None)
         self._bookkeeping.pop(place, None)
@@ -111,7 +112,7 @@ class Loop:
         for finding in findings:
             one = tracked[finding.key] = earlier.get(finding.key) or Tracked(finding, now)
             one.finding = finding
-            due_at = finding.due_at(one.since, self.config)
+            due_at = finding.due_at(one.since, self.config.checks.of(check.id).after)
             one.due = due_at <= now
             if not one.due:
                 self._alarms[place] = min(self._alarms.get(place, math.inf), due_at)

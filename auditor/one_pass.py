@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from auditor import evaluation
 from auditor.executor import Executor, Result
 from auditor.reader import Reader
-from unstuck_core.audit.findings import Bookkeeping, Check, Finding, Outcome
+from unstuck_core.audit.check import Check
+from unstuck_core.audit.findings import Bookkeeping, Finding, Outcome
 from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.config import Config
 from unstuck_core.kube.client import Kube, KubeError, unless
@@ -24,7 +26,7 @@ class Report:
 async def audit(
     reader: Reader,
     config: Config,
-    checks: Sequence[Check],
+    checks: Sequence[Check[Any]],
     namespace: str,
     fix: bool,
     fixing: Callable[[Finding], None],
@@ -44,7 +46,7 @@ async def audit(
                 (check.id, why) for why in await _write_bookkeeping(reader.kube, bookkeeping if fix else [])
             ]
             for finding in sorted(findings, key=lambda one: one.target.name):
-                due = finding.is_due(finding.since, config, now)
+                due = finding.is_due(finding.since, config.checks.of(check.id).after, now)
                 if due and fix and finding.will_fix:
                     fixing(finding)
                     report.results.append((finding, await executor.fix(check, finding)))
@@ -71,7 +73,7 @@ def _why_not(finding: Finding) -> str:
     return "not fixed, since the config or an annotation holds it to mode report" if finding.fix else ""
 
 
-def _unreadable(check: Check, snapshot: Snapshot, config: Config) -> Iterator[str]:
+def _unreadable(check: Check[Any], snapshot: Snapshot, config: Config) -> Iterator[str]:
     for source in evaluation.inputs_of(check, config):
         for key in sorted(snapshot[source].unreadable):
             yield f"{Ref(source.resource, *key)} could not be read, nor what depends on it judged"

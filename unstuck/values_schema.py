@@ -7,17 +7,27 @@ from typing import Any
 
 from unstuck_core.config import Config
 
+# A default here would be in seconds, and Helm ignores it anyway. The descriptions are written for the docs.
+_LEFT_OUT = ("$defs", "title", "default", "description")
+
 
 def config_schema() -> Any:
     schema = Config.model_json_schema()
 
     def plain(node: Any) -> Any:
+        if isinstance(node, list):
+            return list(map(plain, node))
         if not isinstance(node, dict):
             return node
         if "$ref" in node:
             return plain(schema["$defs"][node["$ref"].rpartition("/")[2]])
-        # A default here would be in seconds, and Helm ignores it anyway. An empty section is null in YAML.
-        kept = {key: plain(value) for key, value in node.items() if key not in ("$defs", "title", "default")}
+        kept = {
+            # The keys of `properties` are config keys, and any name is allowed for those.
+            key: {name: plain(one) for name, one in value.items()} if key == "properties" else plain(value)
+            for key, value in node.items()
+            if key not in _LEFT_OUT
+        }
+        # An empty section is null in YAML.
         return kept | {"type": [kept["type"], "null"]} if kept.get("type") in ("object", "array") else kept
 
     return plain(schema)

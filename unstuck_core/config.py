@@ -1,38 +1,20 @@
-"""The config file. The chart's values schema is generated from this model."""
+"""The config file. Each check declares its own section, and the chart's values schema is generated from the whole."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from pydantic import (
-    AfterValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-)
+from pydantic import Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
-from unstuck_core import documents, selectors
+from unstuck_core import documents
 from unstuck_core.annotations import Mode, lowest
-from unstuck_core.settings import (
-    DAY,
-    HOUR,
-    MINUTE,
-    AcceptWord,
-    Duration,
-    DurationOrForever,
-    ModeWord,
-    Section,
-    Word,
-    nearest,
-)
+from unstuck_core.audit.check import Check, CheckSettings
+from unstuck_core.checks import CHECKS
+from unstuck_core.settings import DAY, MINUTE, AcceptWord, Duration, ModeWord, Section, Word, nearest
 from unstuck_core.text import excerpt
 from unstuck_core.timings import Timings
-
-
-def _selector(text: str) -> str:
-    selectors.parse(text)
-    return text
 
 
 class StatefulSets(Section):
@@ -47,64 +29,31 @@ class Budget(Section):
     per: Duration = 10 * MINUTE
 
 
-class CheckSettings(Section):
-    mode: ModeWord = Mode.REPORT
-    after: Duration = DAY
-    namespaces: tuple[Word, ...] = ("*",)
+def _field_name(check: str) -> str:
+    return check.replace("-", "_")
 
 
-class ZtpLock(CheckSettings):
-    mode: ModeWord = Mode.FIX
-    after: Duration = 2 * MINUTE
-    names: tuple[Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")], ...] = ("openshift-ztp-lock",)
+def section_for(checks: Iterable[Check[Any]], base: type[Section] = Section) -> Any:
+    """A config section with one key for each of these checks, which holds the settings that the check declares."""
+    fields: dict[str, Any] = {
+        _field_name(check.id): (check.settings, Field(check.settings(), alias=check.id)) for check in checks
+    }
+    return create_model("CheckSections", __base__=base, **fields)
 
 
-class ReportAfterAnHour(CheckSettings):
-    after: Duration = HOUR
-
-
-class FixAfterTenMinutes(CheckSettings):
-    mode: ModeWord = Mode.FIX
-    after: Duration = 10 * MINUTE
-
-
-class UnusedClaim(CheckSettings):
-    after: Duration = 7 * DAY
-    keep_labels: tuple[Annotated[str, AfterValidator(_selector)], ...] = ()
-
-
-class OrphanedClaim(UnusedClaim):
-    after: Duration = DAY
-    keep_for: DurationOrForever = None
-
-
-class ClusterApiMachine(CheckSettings):
-    after: Duration = 30 * MINUTE
-    incurable: tuple[Word, ...] = ()
-
-
-class OpenshiftMachine(ClusterApiMachine):
-    mode: ModeWord = Mode.FIX
-    after: Duration = 15 * MINUTE
-
-
-class Checks(Section):
-    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
-
-    ztp_lock: ZtpLock = ZtpLock()
-    helm_pending: ReportAfterAnHour = ReportAfterAnHour()
-    kured_lock: FixAfterTenMinutes = FixAfterTenMinutes()
-    terraform_lock: ReportAfterAnHour = ReportAfterAnHour()
-    orphaned_claim: OrphanedClaim = OrphanedClaim()
-    unused_claim: UnusedClaim = UnusedClaim()
-    terminating_claim: FixAfterTenMinutes = FixAfterTenMinutes()
-    released_volume: CheckSettings = CheckSettings()
-    openshift_machine: OpenshiftMachine = OpenshiftMachine()
-    cluster_api_machine: ClusterApiMachine = ClusterApiMachine()
-
+class Checks(section_for(CHECKS)):  # type: ignore[misc]
     def of(self, check: str) -> CheckSettings:
-        settings: CheckSettings = getattr(self, check.replace("-", "_"))
+        settings: CheckSettings = getattr(self, _field_name(check))
         return settings
+
+    def in_effect(self, check: str) -> CheckSettings:
+        """A check's settings, with the lists that it shares with other checks joined."""
+        own = self.of(check)
+        joined = {
+            key: tuple(entry for _, other in self if key in other.shared_lists for entry in getattr(other, key))
+            for key in own.shared_lists
+        }
+        return own.model_copy(update=joined) if joined else own
 
 
 class Config(Section):
@@ -122,7 +71,7 @@ class Config(Section):
         return lowest(self.mode, self.checks.of(check).mode)
 
     def with_check(self, check: str, **settings: Any) -> "Config":
-        changed = {check.replace("-", "_"): self.checks.of(check).model_copy(update=settings)}
+        changed = {_field_name(check): self.checks.of(check).model_copy(update=settings)}
         return self.model_copy(update={"checks": self.checks.model_copy(update=changed)})
 
 
@@ -147,9 +96,7 @@ def load(path: Path | None) -> Config:
 def _explain(error: ErrorDetails) -> str:
     match error["type"]:
         case "extra_forbidden" | "invalid_key":
-            section: Any = Config
-            for key in error["loc"][:-1]:
-                section = next(field.annotation for field in section.model_fields.values() if field.alias == key)
+            section = _section_at(error["loc"][:-1])
             keys = [field.alias for field in section.model_fields.values()]
             return f"is not a config key{nearest(str(error['loc'][-1]), keys)}"
         case "value_error":
@@ -160,3 +107,13 @@ def _explain(error: ErrorDetails) -> str:
             return "must be a mapping of keys to values"
         case _:
             return f"is not valid: {error['msg'][0].lower()}{error['msg'][1:]}"
+
+
+def _section_at(path: tuple[int | str, ...]) -> Any:
+    section: Any = Config
+    for key in path:
+        if isinstance(key, str):  # a number is a position in a list
+            section = next(field.annotation for field in section.model_fields.values() if field.alias == key)
+        while inner := get_args(section):  # a list of sections, or an optional one
+            section = inner[0]
+    return section

@@ -3,17 +3,35 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
 
 from unstuck_core import selectors
+from unstuck_core.audit.check import CheckSettings
 from unstuck_core.audit.inputs.journals import JOURNALS
 from unstuck_core.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
 from unstuck_core.audit.inputs.workloads import JOBS, OTHER_WORKLOADS, PODS, STATEFUL_SETS
 from unstuck_core.audit.snapshot import View
-from unstuck_core.config import Config
 from unstuck_core.sets.statefulset import split_ordinal
 
-EVIDENCE = (PODS, STATEFUL_SETS, JOBS, JOURNALS, *OTHER_WORKLOADS)
+CLAIM_USERS = (PODS, STATEFUL_SETS, JOBS, JOURNALS, *OTHER_WORKLOADS)
 _LEAVE_CLAIMS_BEHIND = ("", "helm", "juju")
+
+
+def _selector(text: str) -> str:
+    selectors.parse(text)
+    return text
+
+
+class ClaimSettings(CheckSettings):
+    keep_labels: tuple[Annotated[str, AfterValidator(_selector)], ...] = Field(
+        (),
+        description="label selectors of PVCs to keep, such as `team in (data,ml)`; either list counts for both checks",
+    )
+
+    # Otherwise a PVC that one check is told to leave alone would be reported, or even set aside, by the other.
+    shared_lists = ("keep_labels",)
 
 
 class Use(Enum):
@@ -48,12 +66,9 @@ def _stem(claim: str) -> str:
     return (split_ordinal(claim) or ("", 0))[0]
 
 
-def uses(view: View, config: Config, demand: Demand) -> Iterator[tuple[PersistentVolumeClaim, Use]]:
+def uses(view: View, settings: ClaimSettings, demand: Demand) -> Iterator[tuple[PersistentVolumeClaim, Use]]:
     set_names = {name for name, _ in demand.sets}
-    keep = [
-        selectors.parse(text)
-        for text in (*config.checks.orphaned_claim.keep_labels, *config.checks.unused_claim.keep_labels)
-    ]
+    keep = [selectors.parse(text) for text in settings.keep_labels]
 
     for claim in view[CLAIMS]:
         if claim.namespace != view.namespace or claim.deleted:

@@ -1,13 +1,9 @@
 """What a check is, and what it gives back. Fixes are data: only the executor acts."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
 
 from unstuck_core.annotations import Mode
-from unstuck_core.audit.snapshot import Input, View
-from unstuck_core.config import Config
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json
 
@@ -73,15 +69,14 @@ class Finding:
         """A single look cannot tell how long such a state has lasted."""
         return self.since is None or self.watched
 
-    def due_at(self, since: float, config: Config) -> float:
+    def due_at(self, since: float, after: float) -> float:
         if self.at_once:
             return since
         # The API server's clock may run ahead of this one, and `after: 0s` must not wait for that.
-        after = config.checks.of(self.check).after
         return since + after if after else 0
 
-    def is_due(self, since: float | None, config: Config, now: float) -> bool:
-        return self.due_at(now if since is None else since, config) <= now
+    def is_due(self, since: float | None, after: float, now: float) -> bool:
+        return self.due_at(now if since is None else since, after) <= now
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,14 +86,6 @@ class Bookkeeping:
     patch: Patch
     mode: Mode
     auditor_only: bool = False  # only for someone who goes on watching
-
-
-@dataclass(frozen=True)
-class Check:
-    id: str
-    subjects: Callable[[Config], tuple[Input[Any], ...]]  # it runs in the namespaces that have one of these
-    evidence: tuple[Input[Any], ...]
-    find: Callable[[View, Config, float], Iterable[Finding | Bookkeeping]]
 
 
 class Outcome(StrEnum):

@@ -2,7 +2,11 @@
 
 from collections.abc import Iterable
 
+from pydantic import Field
+
+from unstuck_core.audit.check import CheckSettings
 from unstuck_core.objects import Json, annotations_of, text_at
+from unstuck_core.settings import Word
 
 # An allow-list. A missing image, quota, capacity, throttling and credentials can all be cured outside the Machine.
 _INCURABLE = (
@@ -21,6 +25,10 @@ _INCURABLE = (
     "all target pools must have valid name",
     "Unsupported provisioning model",
 )
+
+
+class MachineSettings(CheckSettings):
+    incurable: tuple[Word, ...] = Field((), description="more substrings of errors that no retry can cure")
 
 
 def incurable(errors: Iterable[str], more: tuple[str, ...]) -> str | None:

@@ -1,27 +1,14 @@
-"""The checks: pure functions from a snapshot and a time to findings."""
+"""The checks. Every module in this package is one check, and declares it as `CHECK`."""
 
-from unstuck_core.checks import (
-    cluster_api_machine,
-    helm_pending,
-    kured_lock,
-    openshift_machine,
-    orphaned_claim,
-    released_volume,
-    terminating_claim,
-    terraform_lock,
-    unused_claim,
-    ztp_lock,
-)
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any
 
-CHECKS = (
-    ztp_lock.CHECK,
-    helm_pending.CHECK,
-    kured_lock.CHECK,
-    terraform_lock.CHECK,
-    orphaned_claim.CHECK,
-    unused_claim.CHECK,
-    terminating_claim.CHECK,
-    released_volume.CHECK,
-    openshift_machine.CHECK,
-    cluster_api_machine.CHECK,
+from unstuck_core.audit.check import Check
+
+CHECKS: tuple[Check[Any], ...] = tuple(
+    sorted(
+        (import_module(f"{__name__}.{module.name}").CHECK for module in iter_modules(__path__)),
+        key=lambda check: (check.position, check.id),
+    )
 )

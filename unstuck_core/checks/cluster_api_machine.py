@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from unstuck_core.audit.findings import Check, Finding, Fix, Patch
-from unstuck_core.audit.machine_errors import failure_text, hands_off, incurable
+from unstuck_core.audit.check import Check, Right
+from unstuck_core.audit.findings import Finding, Fix, Patch
+from unstuck_core.audit.machine_errors import MachineSettings, failure_text, hands_off, incurable
 from unstuck_core.audit.snapshot import Input, Record, View, identity
-from unstuck_core.config import Config
 from unstuck_core.kube.resources import CLUSTER_API_MACHINE, OLD_CLUSTER_API_MACHINE, Resource
 from unstuck_core.objects import Json, annotations_of, dig, labels_of, map_at, maps_at, parse_time, text_at
+from unstuck_core.settings import MINUTE, Duration
 from unstuck_core.text import excerpt, kubectl
 
 _REMEDIATE = "cluster.x-k8s.io/remediate-machine"
@@ -20,6 +21,10 @@ _BLOCKING_IF_TRUE = ("Deleting", "Updating", "Paused")
 _SUMMARIES = ("Ready", "Available")
 _FIRST_CAUSES = (*_BLOCKING_IF_TRUE, "BootstrapConfigReady", "BootstrapReady", "InfrastructureReady")
 _NEEDS_HEALTH_CHECK = "a MachineHealthCheck must cover it for it to be replaced"
+
+
+class ClusterApiMachineSettings(MachineSettings):
+    after: Duration = 30 * MINUTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +70,11 @@ def _never_fix(raw: Json, conditions: list[Json]) -> str:
 MACHINES = Input(CLUSTER_API_MACHINE, _machine, custom=True, older=OLD_CLUSTER_API_MACHINE)
 
 
-def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+def find(view: View, settings: ClusterApiMachineSettings, now: float) -> Iterator[Finding]:
     for machine in view[MACHINES]:
         target = machine.ref(machine.resource)
         since = machine.deleted or machine.phase_since or (machine.created if machine.phase in _COMING_UP else None)
-        error = incurable(machine.errors, config.checks.cluster_api_machine.incurable)
+        error = incurable(machine.errors, settings.incurable)
         evidence = f"it is {machine.phase}: {excerpt(error or next(iter(machine.errors), 'no condition says why'))}"
         remedy = f"look at it: {kubectl(machine.namespace, 'describe', machine.resource.full_name, machine.name)}"
         found = partial(Finding, target, machine.mode, since=since)
@@ -85,4 +90,14 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding]:
             )
 
 
-CHECK = Check("cluster-api-machine", lambda _: (MACHINES,), (), find)
+CHECK = Check(
+    id="cluster-api-machine",
+    settings=ClusterApiMachineSettings,
+    examines=(MACHINES,),
+    find=find,
+    rights_to_fix=(Right(CLUSTER_API_MACHINE, ("get", "patch")),),
+    finds="a Cluster API Machine that does not come up or go away",
+    after_counts_from="the change of phase",
+    fix="mark it for remediation",
+    position=100,
+)

@@ -5,13 +5,18 @@ from dataclasses import dataclass
 from functools import partial
 
 from unstuck_core import helm_records
-from unstuck_core.audit.findings import Check, FailRelease, Finding, Fix
+from unstuck_core.audit.check import Check, CheckSettings, Right
+from unstuck_core.audit.findings import FailRelease, Finding, Fix
 from unstuck_core.audit.inputs.workloads import JOBS
 from unstuck_core.audit.snapshot import Input, Record, View, identity
-from unstuck_core.config import Config
 from unstuck_core.kube.resources import Resource
 from unstuck_core.objects import Json, labels_of
+from unstuck_core.settings import HOUR, Duration
 from unstuck_core.text import command
+
+
+class HelmPendingSettings(CheckSettings):
+    after: Duration = HOUR
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +49,7 @@ REVISIONS = tuple(
 )
 
 
-def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+def find(view: View, settings: HelmPendingSettings, now: float) -> Iterator[Finding]:
     for source in REVISIONS:
         newest = {revision.release: revision for revision in sorted(view[source], key=lambda one: one.number)}
         for revision in newest.values():
@@ -80,4 +85,15 @@ def _judge(revision: Revision, driver: Resource, view: View) -> Finding | None:
     return found(revision.status, f"{state}, and none of its hook Jobs is running", revision.created, fix=fix)
 
 
-CHECK = Check("helm-pending", lambda _: REVISIONS, (JOBS,), find)
+CHECK = Check(
+    id="helm-pending",
+    settings=HelmPendingSettings,
+    examines=REVISIONS,
+    also_reads=(JOBS,),
+    find=find,
+    rights_to_fix=tuple(Right(driver, ("get", "patch")) for driver in helm_records.DRIVERS),
+    finds="a Helm release that is stuck in a pending state",
+    after_counts_from="the revision's creation",
+    fix="mark the revision as failed",
+    position=20,
+)

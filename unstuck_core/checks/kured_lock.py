@@ -4,15 +4,22 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from unstuck_core.audit.findings import Check, Finding, Fix, Patch
+from unstuck_core.annotations import Mode
+from unstuck_core.audit.check import Check, CheckSettings, Right
+from unstuck_core.audit.findings import Finding, Fix, Patch
 from unstuck_core.audit.inputs.cluster import NODES
 from unstuck_core.audit.snapshot import Input, Record, View, identity
-from unstuck_core.config import Config
 from unstuck_core.kube.resources import DAEMON_SET
 from unstuck_core.objects import Json, annotations_of, maps_at, parse_time, text_at
+from unstuck_core.settings import MINUTE, Duration, ModeWord
 from unstuck_core.text import kubectl, quoted
 
 ANNOTATION = "weave.works/kured-node-lock"
+
+
+class KuredLockSettings(CheckSettings):
+    mode: ModeWord = Mode.FIX
+    after: Duration = 10 * MINUTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +40,7 @@ def _locked(raw: Json) -> Locked | None:
 LOCKS = Input(DAEMON_SET, _locked, metadata_only=True)
 
 
-def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+def find(view: View, settings: KuredLockSettings, now: float) -> Iterator[Finding]:
     for locked in view[LOCKS]:
         target = locked.ref(DAEMON_SET)
         if locked.lock is None:
@@ -56,4 +63,15 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding]:
             )
 
 
-CHECK = Check("kured-lock", lambda _: (LOCKS,), (NODES,), find)
+CHECK = Check(
+    id="kured-lock",
+    settings=KuredLockSettings,
+    examines=(LOCKS,),
+    also_reads=(NODES,),
+    find=find,
+    rights_to_fix=(Right(DAEMON_SET, ("get", "patch")),),
+    finds="kured's reboot lock, held by a Node that is gone",
+    after_counts_from="the lock's `created`",
+    fix="remove that Node from the lock",
+    position=30,
+)

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from unstuck_core.audit.findings import Check, Finding, Fix, Patch
+from unstuck_core.annotations import Mode
+from unstuck_core.audit.check import Check, Right
+from unstuck_core.audit.findings import Finding, Fix, Patch
 from unstuck_core.audit.inputs.cluster import NODES
-from unstuck_core.audit.machine_errors import failure_text, hands_off, incurable
+from unstuck_core.audit.machine_errors import MachineSettings, failure_text, hands_off, incurable
 from unstuck_core.audit.snapshot import Input, Record, View, identity
-from unstuck_core.config import Config
 from unstuck_core.kube.resources import OPENSHIFT_MACHINE
 from unstuck_core.objects import Json, condition_of, dig, labels_of, map_at, maps_at, text_at
+from unstuck_core.settings import MINUTE, Duration, ModeWord
 from unstuck_core.text import excerpt, kubectl
 
 _ROLE_LABELS = ("machine.openshift.io/cluster-api-machine-role", "machine.openshift.io/cluster-api-machine-type")
@@ -20,6 +22,11 @@ _INSTANCE_SIGNS = (
     ("status", "addresses"),
     *(("status", "providerStatus", key) for key in ("instanceId", "vmId", "taskRef")),
 )
+
+
+class OpenshiftMachineSettings(MachineSettings):
+    mode: ModeWord = Mode.FIX
+    after: Duration = 15 * MINUTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,22 +88,24 @@ def _never_fix(raw: Json) -> str:
 MACHINES = Input(OPENSHIFT_MACHINE, _machine, custom=True)
 
 
-def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+def find(view: View, settings: OpenshiftMachineSettings, now: float) -> Iterator[Finding]:
     for machine in view[MACHINES]:
         remedy = f"look at it: {kubectl(machine.namespace, 'describe', OPENSHIFT_MACHINE.full_name, machine.name)}"
         found = partial(Finding, machine.ref(OPENSHIFT_MACHINE), machine.mode, remedy=remedy)
         if machine.phase == "Deleting" or machine.deleted:
             yield found("deleting", f"its deletion waits for {excerpt(machine.deletion_waits_for)}", machine.deleted)
         elif machine.phase in ("Provisioning", ""):
-            yield _provisioning(machine, config, found)
+            yield _provisioning(machine, settings, found)
         elif machine.phase == "Provisioned" and not machine.node:
             yield found("no-node", "its instance exists, but no Node has joined", machine.created)
         elif machine.phase == "Running" and machine.node and not view.named(NODES, machine.node):
             yield found("node-gone", f"it is Running, but its Node {machine.node} no longer exists", None)
 
 
-def _provisioning(machine: OpenshiftMachineState, config: Config, found: "partial[Finding]") -> Finding:
-    error = incurable(machine.errors, config.checks.openshift_machine.incurable)
+def _provisioning(
+    machine: OpenshiftMachineState, settings: OpenshiftMachineSettings, found: "partial[Finding]"
+) -> Finding:
+    error = incurable(machine.errors, settings.incurable)
     state = "it is still Provisioning" if machine.phase else "it has no phase"
     said = f": {excerpt(error or machine.errors[0])}" if machine.errors else ", and reports no error"
     if not (error and machine.phase):
@@ -117,4 +126,15 @@ def _provisioning(machine: OpenshiftMachineState, config: Config, found: "partia
     return found("incurable", evidence, machine.created, remedy="", fix=Fix("set its phase to Failed", writes))
 
 
-CHECK = Check("openshift-machine", lambda _: (MACHINES,), (NODES,), find)
+CHECK = Check(
+    id="openshift-machine",
+    settings=OpenshiftMachineSettings,
+    examines=(MACHINES,),
+    also_reads=(NODES,),
+    find=find,
+    rights_to_fix=(Right(OPENSHIFT_MACHINE, ("get", "patch")), Right(OPENSHIFT_MACHINE, ("patch",), "status")),
+    finds="an OpenShift Machine that does not come up or go away",
+    after_counts_from="the creation or the deletion",
+    fix="set its phase to `Failed`",
+    position=90,
+)

@@ -4,26 +4,32 @@ from collections.abc import Iterator
 from functools import partial
 
 import msgspec
+from pydantic import Field
 
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import lowest
-from unstuck_core.audit.claim_use import EVIDENCE, Demand, Use, uses
-from unstuck_core.audit.findings import Bookkeeping, Check, Delete, Finding, Fix, Patch, SetClaimAside
+from unstuck_core.audit.check import Check, Right
+from unstuck_core.audit.claim_use import CLAIM_USERS, ClaimSettings, Demand, Use, uses
+from unstuck_core.audit.findings import Bookkeeping, Delete, Finding, Fix, Patch, SetClaimAside
 from unstuck_core.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim, SetAsideMark, Volume
 from unstuck_core.audit.snapshot import View
-from unstuck_core.config import Config
 from unstuck_core.kube.resources import CLAIM, VOLUME, Ref
 from unstuck_core.objects import format_time
+from unstuck_core.settings import DurationOrForever
 from unstuck_core.text import command, kubectl, size
 
 
-def find(view: View, config: Config, now: float) -> Iterator[Finding | Bookkeeping]:
+class OrphanedClaimSettings(ClaimSettings):
+    keep_for: DurationOrForever = Field(None, description="how long a volume stays set aside")
+
+
+def find(view: View, settings: OrphanedClaimSettings, now: float) -> Iterator[Finding | Bookkeeping]:
     orphans, demand = set(), Demand.of(view)
-    for claim, use in uses(view, config, demand):
+    for claim, use in uses(view, settings, demand):
         if use is Use.ORPHANED:
             orphans.add(claim.uid)
             yield _orphan(claim, view)
-            if claim.unused_since is None and config.checks.orphaned_claim.after:
+            if claim.unused_since is None and settings.after:
                 yield _stamp(claim, format_time(now))
         elif claim.stamped:
             yield _stamp(claim, None)
@@ -41,7 +47,7 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding | Bookkeepi
             )
         elif volume.aside and volume.claim_uid not in orphans:
             wanted_as = claim_for.get(volume.name) or (volume.aside.claim if volume.aside.claim in demand else None)
-            yield from _kept(volume, volume.aside, view, config, wanted_as)
+            yield from _kept(volume, volume.aside, view, settings, wanted_as)
 
 
 def _stamp(claim: PersistentVolumeClaim, value: str | None) -> Bookkeeping:
@@ -76,7 +82,7 @@ def _orphan(claim: PersistentVolumeClaim, view: View) -> Finding:
 
 
 def _kept(
-    volume: Volume, aside: SetAsideMark, view: View, config: Config, wanted_as: str | None
+    volume: Volume, aside: SetAsideMark, view: View, settings: OrphanedClaimSettings, wanted_as: str | None
 ) -> Iterator[Finding | Bookkeeping]:
     target = volume.ref(VOLUME)
     let_go = Patch(
@@ -87,7 +93,7 @@ def _kept(
         },
     )
     holder, namesake = view.named(CLAIMS, volume.claim), view.named(CLAIMS, aside.claim)
-    keep_for = config.checks.orphaned_claim.keep_for
+    keep_for = settings.keep_for
     if holder and holder.uid == volume.claim_uid:
         if volume.phase == "Bound" and holder.volume == volume.name and not holder.deleted:
             evidence = f"it is marked as set aside, but the claim {holder.name} has it"
@@ -143,4 +149,15 @@ def _stop_expiry(volume: Volume, aside: SetAsideMark) -> Iterator[Bookkeeping]:
         yield Bookkeeping(Patch(volume.ref(VOLUME), marked), volume.mode)
 
 
-CHECK = Check("orphaned-claim", lambda _: (CLAIMS, VOLUMES), EVIDENCE, find)
+CHECK = Check(
+    id="orphaned-claim",
+    settings=OrphanedClaimSettings,
+    examines=(CLAIMS, VOLUMES),
+    also_reads=CLAIM_USERS,
+    find=find,
+    rights_to_fix=(Right(CLAIM, ("get", "patch", "delete")), Right(VOLUME, ("get", "patch"))),
+    finds="a PVC whose StatefulSet is gone",
+    after_counts_from="the annotation `unused-since`",
+    fix="delete the PVC and keep its volume",
+    position=50,
+)

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from unstuck_core.audit.findings import Check, Finding
+from unstuck_core.audit.check import Check, CheckSettings
+from unstuck_core.audit.findings import Finding
 from unstuck_core.audit.inputs.storage import VOLUMES
 from unstuck_core.audit.snapshot import View
-from unstuck_core.config import Config
 from unstuck_core.kube.resources import VOLUME
 from unstuck_core.text import kubectl, size
 
 
-def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+def find(view: View, settings: CheckSettings, now: float) -> Iterator[Finding]:
     for volume in view[VOLUMES]:
         if volume.phase in ("Released", "Failed") and not volume.aside and not volume.newer_format:
             evidence = (
@@ -22,4 +22,12 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding]:
             yield Finding(volume.ref(VOLUME), volume.mode, volume.phase.lower(), evidence, volume.phase_since, remedy)
 
 
-CHECK = Check("released-volume", lambda _: (VOLUMES,), (), find)
+CHECK = Check(
+    id="released-volume",
+    settings=CheckSettings,
+    examines=(VOLUMES,),
+    find=find,
+    finds="a PersistentVolume that has lost its PVC",
+    after_counts_from="the change of phase",
+    position=80,
+)

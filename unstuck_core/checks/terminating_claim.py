@@ -3,15 +3,21 @@
 from collections.abc import Iterator
 
 from unstuck_core.annotations import Mode, lowest
-from unstuck_core.audit.findings import Check, Delete, Finding, Fix
+from unstuck_core.audit.check import Check, CheckSettings, Right
+from unstuck_core.audit.findings import Delete, Finding, Fix
 from unstuck_core.audit.inputs.storage import CLAIMS
 from unstuck_core.audit.inputs.workloads import PODS, Pod
 from unstuck_core.audit.snapshot import View
-from unstuck_core.config import Config
 from unstuck_core.kube.resources import CLAIM, POD
+from unstuck_core.settings import MINUTE, Duration, ModeWord
 
 
-def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+class TerminatingClaimSettings(CheckSettings):
+    mode: ModeWord = Mode.FIX
+    after: Duration = 10 * MINUTE
+
+
+def find(view: View, settings: TerminatingClaimSettings, now: float) -> Iterator[Finding]:
     claims = [claim for claim in view[CLAIMS] if claim.deleted and claim.namespace == view.namespace]
     holders: dict[str, list[Pod]] = {claim.name: [] for claim in claims}
     for pod in view[PODS] if claims else ():
@@ -27,4 +33,15 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding]:
             yield Finding(claim.ref(CLAIM), mode, "held-by-finished-pods", evidence, claim.deleted, fix=fix)
 
 
-CHECK = Check("terminating-claim", lambda _: (CLAIMS,), (PODS,), find)
+CHECK = Check(
+    id="terminating-claim",
+    settings=TerminatingClaimSettings,
+    examines=(CLAIMS,),
+    also_reads=(PODS,),
+    find=find,
+    rights_to_fix=(Right(CLAIM, ("get",)), Right(POD, ("get", "delete"))),
+    finds="a deleted PVC that only finished pods hold",
+    after_counts_from="the deletion",
+    fix="delete those pods",
+    position=70,
+)

@@ -5,15 +5,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from unstuck_core.audit.findings import Check, Finding, Fix, Patch
+from unstuck_core.audit.check import Check, CheckSettings, Right
+from unstuck_core.audit.findings import Finding, Fix, Patch
 from unstuck_core.audit.inputs.workloads import PODS
 from unstuck_core.audit.snapshot import Input, Record, View, identity
-from unstuck_core.config import Config
 from unstuck_core.kube.resources import LEASE
 from unstuck_core.objects import Json, annotations_of, dig, labels_of, name_of, parse_time, text_at
+from unstuck_core.settings import HOUR, Duration
 from unstuck_core.text import command, quoted
 
 ANNOTATION = "app.terraform.io/lock-info"
+
+
+class TerraformLockSettings(CheckSettings):
+    after: Duration = HOUR
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +45,7 @@ def _lock(raw: Json) -> Lock | None:
 LOCKS = Input(LEASE, _lock, labels="tfstate=true")
 
 
-def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+def find(view: View, settings: TerraformLockSettings, now: float) -> Iterator[Finding]:
     for lock in view[LOCKS]:
         target = lock.ref(LEASE)
         unlock = command(
@@ -61,4 +66,15 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding]:
             yield found("held", f"it is held, and {ANNOTATION} does not say by whom")
 
 
-CHECK = Check("terraform-lock", lambda _: (LOCKS,), (PODS,), find)
+CHECK = Check(
+    id="terraform-lock",
+    settings=TerraformLockSettings,
+    examines=(LOCKS,),
+    also_reads=(PODS,),
+    find=find,
+    rights_to_fix=(Right(LEASE, ("get", "patch")),),
+    finds="a Terraform or OpenTofu state lock that is still held",
+    after_counts_from="the lock's `Created`",
+    fix="release the lock",
+    position=40,
+)

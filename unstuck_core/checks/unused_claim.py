@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator
 
-from unstuck_core.audit.claim_use import EVIDENCE, Demand, Use, uses
-from unstuck_core.audit.findings import Check, Finding
+from unstuck_core.audit.check import Check
+from unstuck_core.audit.claim_use import CLAIM_USERS, ClaimSettings, Demand, Use, uses
+from unstuck_core.audit.findings import Finding
 from unstuck_core.audit.inputs.storage import CLAIMS
 from unstuck_core.audit.snapshot import View
-from unstuck_core.config import Config
 from unstuck_core.kube.resources import CLAIM
+from unstuck_core.settings import DAY, Duration
 from unstuck_core.text import kubectl, size
 
 
-def find(view: View, config: Config, now: float) -> Iterator[Finding]:
-    for claim, use in uses(view, config, Demand.of(view)):
+class UnusedClaimSettings(ClaimSettings):
+    after: Duration = 7 * DAY
+
+
+def find(view: View, settings: UnusedClaimSettings, now: float) -> Iterator[Finding]:
+    for claim, use in uses(view, settings, Demand.of(view)):
         if use is Use.UNUSED:
             evidence = (
                 f"nothing mounts or names it; it {'asks for' if claim.never_bound else 'holds'} {size(claim.size)}"
@@ -21,4 +26,13 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding]:
             yield Finding(claim.ref(CLAIM), claim.mode, "not-in-use", evidence, None, remedy)
 
 
-CHECK = Check("unused-claim", lambda _: (CLAIMS,), EVIDENCE, find)
+CHECK = Check(
+    id="unused-claim",
+    settings=UnusedClaimSettings,
+    examines=(CLAIMS,),
+    also_reads=CLAIM_USERS,
+    find=find,
+    finds="any other PVC that nothing uses",
+    after_counts_from="when the auditor first sees it",
+    position=60,
+)

@@ -1,24 +1,34 @@
 """The ConfigMap that Argo CD hooks use as a mutex, left behind by a sync that failed."""
 
 from collections.abc import Iterator
-from functools import cache
+from typing import Annotated
 
-from unstuck_core.audit.findings import Check, Delete, Finding, Fix
+from pydantic import Field
+
+from unstuck_core.annotations import Mode
+from unstuck_core.audit.check import Check, CheckSettings, InputPerEntry, Right
+from unstuck_core.audit.findings import Delete, Finding, Fix
 from unstuck_core.audit.inputs.cluster import APPLICATIONS, Application
 from unstuck_core.audit.inputs.workloads import JOBS
 from unstuck_core.audit.snapshot import Input, Record, View, identity
-from unstuck_core.config import Config
 from unstuck_core.kube.resources import CONFIG_MAP
+from unstuck_core.settings import MINUTE, Duration, ModeWord
 from unstuck_core.text import kubectl
 
+_Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
 
-@cache
-def _locks_named(name: str) -> Input[Record]:
+
+class ZtpLockSettings(CheckSettings):
+    mode: ModeWord = Mode.FIX
+    after: Duration = 2 * MINUTE
+    names: tuple[_Name, ...] = Field(("openshift-ztp-lock",), description="the ConfigMaps that are locks")
+
+
+def _lock_named(name: str) -> Input[Record]:
     return Input(CONFIG_MAP, lambda raw: Record(*identity(raw)), fields=f"metadata.name={name}", metadata_only=True)
 
 
-def _locks(config: Config) -> tuple[Input[Record], ...]:
-    return tuple(map(_locks_named, dict.fromkeys(config.checks.ztp_lock.names)))
+LOCKS = InputPerEntry("names", CONFIG_MAP, _lock_named, entries_are_names=True)
 
 
 def _alibi(application: Application, lock: Record, view: View) -> str | None:
@@ -34,13 +44,13 @@ def _alibi(application: Application, lock: Record, view: View) -> str | None:
     return None
 
 
-def find(view: View, config: Config, now: float) -> Iterator[Finding]:
+def find(view: View, settings: ZtpLockSettings, now: float) -> Iterator[Finding]:
     if any(job.active and job.post_sync for job in view[JOBS]):
         return  # that Job is about to release the lock
     applications = sorted(
         (one for one in view[APPLICATIONS] if one.destination == view.namespace), key=lambda one: one.name
     )
-    for lock in (lock for source in _locks(config) for lock in view[source] if not lock.deleted):
+    for lock in (lock for source in LOCKS.inputs(settings) for lock in view[source] if not lock.deleted):
         target = lock.ref(CONFIG_MAP)
         alibis = [_alibi(application, lock, view) for application in applications]
         if not applications:
@@ -55,4 +65,15 @@ def find(view: View, config: Config, now: float) -> Iterator[Finding]:
             )
 
 
-CHECK = Check("ztp-lock", _locks, (APPLICATIONS, JOBS), find)
+CHECK = Check(
+    id="ztp-lock",
+    settings=ZtpLockSettings,
+    examines=(LOCKS,),
+    also_reads=(APPLICATIONS, JOBS),
+    find=find,
+    rights_to_fix=(Right(LOCKS, ("get", "delete")),),
+    finds="a lock ConfigMap that a failed Argo CD sync left behind",
+    after_counts_from="the lock's creation",
+    fix="delete the lock",
+    position=10,
+)

@@ -1,0 +1,79 @@
+"""What a check declares about itself. The config, the chart's RBAC rules and the docs' tables all follow from this."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+from unstuck_core.annotations import Mode
+from unstuck_core.audit.findings import Bookkeeping, Finding
+from unstuck_core.audit.snapshot import Input, R, View
+from unstuck_core.kube.resources import Resource
+from unstuck_core.settings import DAY, Duration, ModeWord, Section, Word
+
+
+class CheckSettings(Section):
+    """The keys that every check has. A check subclasses this to change their defaults, or to add keys of its own."""
+
+    mode: ModeWord = Mode.REPORT
+    after: Duration = DAY
+    namespaces: tuple[Word, ...] = ("*",)
+
+    # The lists that `find` gets joined with the lists of the same name of every other check that names them here.
+    shared_lists: ClassVar[tuple[str, ...]] = ()
+
+
+S = TypeVar("S", bound=CheckSettings)
+
+
+@dataclass(frozen=True, eq=False)
+class InputPerEntry(Generic[R]):
+    """One input for each entry of a list in the check's settings. While the list is empty, the chart grants nothing."""
+
+    setting: str
+    resource: Resource
+    input_for: Callable[[Any], Input[R] | None]  # None for an entry that is about another resource
+    entries_are_names: bool  # if so, the RBAC rules are narrowed to those `resourceNames`
+    # The snapshot finds an input's records by the input's identity, so each entry must always give the same one.
+    _made: dict[Any, Input[R] | None] = field(default_factory=dict, init=False)
+
+    def inputs(self, settings: CheckSettings) -> tuple[Input[R], ...]:
+        entries = dict.fromkeys(getattr(settings, self.setting))
+        self._made.update((entry, self.input_for(entry)) for entry in entries if entry not in self._made)
+        return tuple(source for entry in entries if (source := self._made[entry]))
+
+
+@dataclass(frozen=True, slots=True)
+class Right:
+    """RBAC verbs on a resource, or on just those objects that a setting lists."""
+
+    on: Resource | InputPerEntry[Any]
+    verbs: tuple[str, ...]
+    subresource: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Generic[S]):
+    id: str
+    settings: type[S]
+    # The objects that it passes judgement on. It runs only where there is at least one of them.
+    examines: tuple[Input[Any] | InputPerEntry[Any], ...]
+    # What else it must know. If one of these cannot be read, the check is skipped rather than left to guess.
+    also_reads: tuple[Input[Any], ...] = ()
+    # A pure function of the objects, the settings and the time. It returns its fixes as data.
+    find: Callable[[View, S, float], Iterable[Finding | Bookkeeping]]
+    # The rights to report follow from the inputs. To fix, it also needs `get` on a finding's target and on whatever
+    # it writes, because the executor reads each write back.
+    rights_to_fix: tuple[Right, ...] = ()
+    # Its cells in the table of docs/checks.md.
+    finds: str
+    after_counts_from: str
+    fix: str = "none"
+    # Its place in the output and the docs. Checks that give none come last, in the order of their ids.
+    position: int = 1000
+
+    def examined(self, settings: S) -> tuple[Input[Any], ...]:
+        return tuple(
+            source
+            for declared in self.examines
+            for source in (declared.inputs(settings) if isinstance(declared, InputPerEntry) else (declared,))
+        )
