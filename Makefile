@@ -5,7 +5,7 @@ BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 LOCK := $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: demo test test-node lint bench image lock schema
+.PHONY: demo test test-node lint bench image lock generate schema
 
 demo: .venv/.ready
 	@$(BIN)/unstuck demo $(ARGS)
@@ -32,8 +32,8 @@ lock: | $(UV)
 	$(LOCK) pyproject.toml -o requirements.lock
 	$(LOCK) pyproject.toml --extra demo --group dev --constraint requirements.lock -o requirements-dev.lock
 
-schema: .venv/.ready
-	$(BIN)/python -m unstuck.values_schema charts/kube-unstuck/values.schema.json
+generate schema: .venv/.ready
+	$(BIN)/python -m unstuck.generate
 
 .venv/.ready: pyproject.toml requirements-dev.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv

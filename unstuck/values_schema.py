@@ -1,8 +1,5 @@
-"""Writes the `config` part of the chart's values schema from the config model: `make schema`."""
+"""The `config` part of the chart's values schema, as it follows from the config model."""
 
-import json
-import sys
-from pathlib import Path
 from typing import Any
 
 from unstuck_core.config import Config
@@ -31,10 +28,3 @@ def config_schema() -> Any:
         return kept | {"type": [kept["type"], "null"]} if kept.get("type") in ("object", "array") else kept
 
     return plain(schema)
-
-
-if __name__ == "__main__":
-    path = Path(sys.argv[1])
-    values = json.loads(path.read_text())
-    values["properties"]["config"] = config_schema()
-    path.write_text(json.dumps(values, indent=2) + "\n")

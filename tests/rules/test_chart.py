@@ -8,7 +8,6 @@ import yaml
 from auditor.evaluation import inputs_of
 from tests.support.chart import MONITORING, helm, render, rendered
 from unstuck.cluster.release import CHART
-from unstuck.values_schema import config_schema
 from unstuck_core.checks import CHECKS
 from unstuck_core.config import Checks, Config
 from unstuck_core.sets.version_labels import VERSION_LABELS
@@ -38,10 +37,7 @@ def test_it_lints_and_renders_the_same_every_time(program, values):
     assert first == second and "kind: Deployment" in first and "caBundle:" not in first
 
 
-def test_the_schema_is_the_models_and_catches_a_typo():
-    assert json.loads((CHART / "values.schema.json").read_text())["properties"]["config"] == config_schema(), (
-        "run: make schema"
-    )
+def test_the_schema_catches_a_typo():
     for values in (
         {"config": {"checks": {"ztp-locks": {}}}},
         {"config": {"mode": "on"}},

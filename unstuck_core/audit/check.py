@@ -50,6 +50,14 @@ class Right:
     verbs: tuple[str, ...]
     subresource: str = ""
 
+    @property
+    def resource(self) -> Resource:
+        return self.on.resource if isinstance(self.on, InputPerEntry) else self.on
+
+    @property
+    def rbac_name(self) -> str:
+        return f"{self.resource.plural}/{self.subresource}".rstrip("/")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Check(Generic[S]):

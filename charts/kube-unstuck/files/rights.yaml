@@ -1,79 +1,97 @@
-# What each part may do. `read` is granted unless the part is off, and `fix` only in mode fix.
-# `default` repeats the config's default mode; a test holds the two together.
+# `make generate` writes this file from what the checks declare. Do not edit it.
+#
+# Each part gets its `read` rules unless its mode is off, and its `fix` rules only in mode fix. `default` is its mode if
+# the config gives none. A rule with `onlyWith` is granted only while that list in the part's config has entries, and
+# those entries replace the rule's `resourceNames`. `lists` holds the defaults of such lists.
 statefulsets:
   default: fix
   read:
     - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch]}
-    - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list]}
     - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
   fix:
     - {apiGroups: [apps], resources: [statefulsets], verbs: [create, patch, delete]}
     - {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
     - {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
     - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, patch]}
-    - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [patch, delete]}
-    - {apiGroups: [""], resources: [pods], verbs: [list, patch, delete]}
-    - {apiGroups: [""], resources: [events], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [patch, delete]}
+    - {apiGroups: [''], resources: [pods], verbs: [list, patch, delete]}
+    - {apiGroups: [''], resources: [events], verbs: [list]}
 ztp-lock:
   default: fix
+  lists: {names: [openshift-ztp-lock]}
   read:
-    - {apiGroups: [""], resources: [configmaps], resourceNames: [openshift-ztp-lock], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [configmaps], verbs: [list, watch], resourceNames: [openshift-ztp-lock], onlyWith: names}
     - {apiGroups: [argoproj.io], resources: [applications], verbs: [list, watch]}
     - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   fix:
-    - {apiGroups: [""], resources: [configmaps], resourceNames: [openshift-ztp-lock], verbs: [get, delete]}
+    - {apiGroups: [''], resources: [configmaps], verbs: [get, delete], resourceNames: [openshift-ztp-lock], onlyWith: names}
 helm-pending:
   default: report
   read:
-    - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
+    - {apiGroups: [''], resources: [secrets], verbs: [get, list, watch]}
+    - {apiGroups: [''], resources: [configmaps], verbs: [get, list, watch]}
     - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   fix:
-    - {apiGroups: [""], resources: [secrets, configmaps], verbs: [patch]}
+    - {apiGroups: [''], resources: [secrets], verbs: [get, patch]}
+    - {apiGroups: [''], resources: [configmaps], verbs: [get, patch]}
 kured-lock:
   default: fix
   read:
     - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
-    - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [nodes], verbs: [list, watch]}
   fix:
     - {apiGroups: [apps], resources: [daemonsets], verbs: [get, patch]}
 terraform-lock:
   default: report
   read:
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
-    - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
   fix:
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, patch]}
 orphaned-claim:
   default: report
   read:
-    - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, pods], verbs: [list, watch]}
-    - {apiGroups: [apps], resources: [statefulsets, deployments, replicasets, daemonsets], verbs: [list, watch]}
-    - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
+    - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+    - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
   fix:
-    - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, patch, delete]}
-    - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, patch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, patch, delete]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, patch]}
 unused-claim:
   default: report
   read:
-    - {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [list, watch]}
-    - {apiGroups: [apps], resources: [statefulsets, deployments, replicasets, daemonsets], verbs: [list, watch]}
-    - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
+    - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+    - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
 terminating-claim:
   default: fix
   read:
-    - {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
   fix:
-    - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
-    - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get]}
+    - {apiGroups: [''], resources: [pods], verbs: [get, delete]}
 released-volume:
   default: report
   read:
-    - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch]}
 openshift-machine:
   default: fix
   read:
     - {apiGroups: [machine.openshift.io], resources: [machines], verbs: [list, watch]}
-    - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [nodes], verbs: [list, watch]}
   fix:
     - {apiGroups: [machine.openshift.io], resources: [machines], verbs: [get, patch]}
     - {apiGroups: [machine.openshift.io], resources: [machines/status], verbs: [patch]}

@@ -15,11 +15,17 @@
   {{- if not (has "off" $modes) }}
     {{- $anyOn = true }}
 # {{ $part }}
-    {{- range concat $rights.read (ternary (list) ($rights.fix | default list) (has "report" $modes)) }}
-      {{- if and .resourceNames (kindIs "slice" $section.names) }}
-        {{- /* With no names at all the rule would cover every object. */}}
-        {{- if $section.names }}
-- {{ set . "resourceNames" $section.names | toJson }}
+    {{- range concat ($rights.read | default list) (ternary (list) ($rights.fix | default list) (has "report" $modes)) }}
+      {{- if .onlyWith }}
+        {{- $given := get $section .onlyWith }}
+        {{- $entries := ternary $given (get $rights.lists .onlyWith) (kindIs "slice" $given) }}
+        {{- /* An empty `resourceNames` would cover every object, so a list with no entries brings no rule. */}}
+        {{- if $entries }}
+          {{- $rule := omit . "onlyWith" }}
+          {{- if hasKey . "resourceNames" }}
+            {{- $rule = set $rule "resourceNames" $entries }}
+          {{- end }}
+- {{ toJson $rule }}
         {{- end }}
       {{- else }}
 - {{ toJson . }}
