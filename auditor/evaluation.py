@@ -1,28 +1,29 @@
-"""Running one check on one namespace, under the modes that are in force there."""
+"""Running one check on one scope (a namespace, a Node or the whole cluster), under the modes in force there."""
 
 from dataclasses import replace
 from typing import Any
 
 from unstuck_core.annotations import Mode, lowest
-from unstuck_core.audit.check import Check
+from unstuck_core.audit.check import About, Check
 from unstuck_core.audit.findings import Bookkeeping, Finding
-from unstuck_core.audit.inputs.cluster import NAMESPACES
-from unstuck_core.audit.snapshot import EVERYWHERE, Input, Reach, Snapshot, View
+from unstuck_core.audit.inputs.cluster import NAMESPACES, NODES
+from unstuck_core.audit.scopes import NO_NAMESPACE, WHOLE_CLUSTER, OnNode, Scope
+from unstuck_core.audit.snapshot import Input, Reach, Snapshot, View
 from unstuck_core.config import Config, matches_any
+from unstuck_core.kube.resources import NAMESPACE, Ref
 from unstuck_core.text import command
 
 
 def inputs_of(check: Check[Any], config: Config) -> tuple[Input[Any], ...]:
-    return (*check.examined(config.checks.of(check.id)), *check.also_reads, NAMESPACES)
+    """Namespaces are always among them, because an annotation on a namespace can lower the mode."""
+    return (*check.examined(config.checks.of(check.id)), *check.context, NAMESPACES)
 
 
 def why_skipped(check: Check[Any], snapshot: Snapshot, config: Config) -> str | None:
-    """Not knowing is not absence."""
-    if all(
-        snapshot[source].absent and not snapshot[source].problem
-        for source in check.examined(config.checks.of(check.id))
-    ):
-        return None
+    """A check must not run while one of its inputs cannot be read, or it would take those objects to be gone."""
+    examined = check.examined(config.checks.of(check.id))
+    if all(snapshot[source].absent and not snapshot[source].problem for source in examined):
+        return None  # its CRDs are not installed, so there is nothing that it could miss
     problems = (
         f"{source.resource.full_name}: {snapshot[source].problem}"
         for source in inputs_of(check, config)
@@ -31,37 +32,77 @@ def why_skipped(check: Check[Any], snapshot: Snapshot, config: Config) -> str | 
     return "; ".join(dict.fromkeys(problems)) or None
 
 
-def namespaces_of(check: Check[Any], snapshot: Snapshot, config: Config) -> set[str]:
-    return {scope for source in check.examined(config.checks.of(check.id)) for scope in snapshot[source].by_scope}
+def scopes_of(check: Check[Any], snapshot: Snapshot, config: Config) -> set[Scope]:
+    """The scopes in which the check has something to examine."""
+    filed = {scope for source in check.examined(config.checks.of(check.id)) for scope in snapshot[source].by_scope}
+    if check.about is About.CLUSTER:
+        return {WHOLE_CLUSTER} if filed else set()
+    return set(filter(check.about.includes, filed))
+
+
+def scopes_to_run_again(check: Check[Any], source: Input[Any], changed: set[Scope]) -> set[Scope]:
+    """Where a change to one of the check's inputs can alter its findings. `WHOLE_CLUSTER` stands for all its scopes."""
+    if check.about is About.CLUSTER or WHOLE_CLUSTER in changed or NO_NAMESPACE in changed:
+        return {WHOLE_CLUSTER}
+    own = set(filter(check.about.includes, changed))
+    # Any scope can look up a cluster-scoped object by its name, as a check about namespaces does with Nodes.
+    return own if own or source.resource.namespaced else {WHOLE_CLUSTER}
 
 
 def run(
-    check: Check[Any], snapshot: Snapshot, namespace: str, config: Config, now: float
+    check: Check[Any], snapshot: Snapshot, scope: Scope, config: Config, now: float
 ) -> tuple[list[Finding], list[Bookkeeping]]:
-    """The findings, whether due or not, and the bookkeeping to do."""
-    view, settings = View(snapshot, namespace), config.checks.in_effect(check.id)
-    record = view.named(NAMESPACES, namespace)
-    where_fixed = Mode.FIX if matches_any(namespace, settings.namespaces) else Mode.REPORT
-    ceiling = lowest(config.check_mode(check.id), where_fixed, record.mode if record else Mode.FIX)
-    if ceiling is Mode.OFF or config.excludes(namespace) or _lacks_evidence(check, snapshot, namespace):
+    """Returns the findings, also those that have not yet lasted as long as `after`, and the bookkeeping to write."""
+    view = View(snapshot, scope)
+    of_scope = _mode_in_scope(check, view, config)
+    if of_scope is Mode.OFF or _has_unreadable_context(check, view):
         return [], []
-    shown = "" if namespace == EVERYWHERE else namespace
-    to_fix = command("unstuck", "audit", "-n", shown, "--check", check.id, "--fix")
     findings, bookkeeping = [], []
-    for result in check.find(view, settings, now):
-        mode = lowest(ceiling, result.mode)
+    for result in check.find(view, config.checks.in_effect(check.id), now):
+        namespace, mode = view.namespace, lowest(of_scope, result.mode)
+        if check.about is not About.NAMESPACE:
+            namespace = namespace_of_target(result.target)
+            mode = lowest(mode, _mode_in_namespace(check, view, config, namespace))
         if isinstance(result, Bookkeeping):
             bookkeeping += [result] if mode is Mode.FIX else []
         elif mode is not Mode.OFF:
-            unclocked = " --after 0s" if result.needs_watching else ""
-            remedy = result.remedy or to_fix + unclocked
-            findings.append(replace(result, check=check.id, namespace=shown, mode=mode, remedy=remedy))
+            remedy = result.remedy or _fix_command(check, namespace, result)
+            findings.append(replace(result, check=check.id, scope=scope, namespace=namespace, mode=mode, remedy=remedy))
     return findings, bookkeeping
 
 
-def _lacks_evidence(check: Check[Any], snapshot: Snapshot, namespace: str) -> bool:
+def namespace_of_target(target: Ref) -> str:
+    return target.name if target.resource == NAMESPACE else target.namespace
+
+
+def _mode_in_scope(check: Check[Any], view: View, config: Config) -> Mode:
+    if check.about is About.NAMESPACE:
+        return _mode_in_namespace(check, view, config, view.namespace)
+    node = view.named(NODES, view.scope.name) if isinstance(view.scope, OnNode) else None
+    return lowest(config.check_mode(check.id), node.mode if node else Mode.FIX)
+
+
+def _mode_in_namespace(check: Check[Any], view: View, config: Config, namespace: str) -> Mode:
+    """For an object in no namespace the name is empty, which only the glob `*` matches."""
+    if config.excludes(namespace):
+        return Mode.OFF
+    record = view.named(NAMESPACES, namespace)
+    may_fix = matches_any(namespace, config.checks.of(check.id).namespaces)
+    return lowest(
+        config.check_mode(check.id), Mode.FIX if may_fix else Mode.REPORT, record.mode if record else Mode.FIX
+    )
+
+
+def _fix_command(check: Check[Any], namespace: str, finding: Finding) -> str:
+    where = ("-n", namespace) if namespace else ()
+    after = ("--after", "0s") if finding.needs_watching else ()
+    return command("unstuck", "audit", *where, "--check", check.id, "--fix", *after)
+
+
+def _has_unreadable_context(check: Check[Any], view: View) -> bool:
+    """The object that could not be read may be the very one that shows that nothing is stuck."""
     return any(
-        source.reach is not Reach.NAMESPACE or key[0] == namespace
-        for source in check.also_reads
-        for key in snapshot[source].unreadable
+        check.about is not About.NAMESPACE or source.reach is not Reach.NAMESPACE or namespace == view.namespace
+        for source in check.context
+        for namespace, _ in view.snapshot[source].unreadable
     )

@@ -8,7 +8,7 @@ from auditor import evaluation, set_aside
 from auditor.budget import FixBudget
 from auditor.reader import Reader
 from unstuck_core import helm_records, logs
-from unstuck_core.audit.check import Check
+from unstuck_core.audit.check import About, Check
 from unstuck_core.audit.findings import Delete, FailRelease, Finding, Fix, Outcome, Patch, SetClaimAside, Write
 from unstuck_core.config import Config
 from unstuck_core.errors import UnstuckError
@@ -69,11 +69,12 @@ class Executor:
     async def _prove(self, check: Check[Any], finding: Finding) -> Fix | None:
         """The fix that fresh evidence calls for, if it still calls for one."""
         config = self._config
-        snapshot = await self._reader.snapshot(evaluation.inputs_of(check, config), finding.namespace)
+        namespace = finding.namespace if check.about is About.NAMESPACE else ""
+        snapshot = await self._reader.snapshot(evaluation.inputs_of(check, config), namespace)
         if why := evaluation.why_skipped(check, snapshot, config):
             raise UnstuckError(f"the evidence could not be read again: {why}")
         now = time.time()
-        for fresh in evaluation.run(check, snapshot, finding.namespace, config, now)[0]:
+        for fresh in evaluation.run(check, snapshot, finding.scope, config, now)[0]:
             if fresh.key == finding.key and fresh.will_fix:
                 # If neither has a clock of its own, the caller has watched it for long enough.
                 unclocked = fresh.since is None and finding.since is None

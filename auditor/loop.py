@@ -1,4 +1,4 @@
-"""Running each namespace's checks again when something in it changes or a clock runs out."""
+"""Running a check again in a scope when something changes there, or when a finding has lasted as long as `after`."""
 
 import asyncio
 import math
@@ -14,7 +14,8 @@ from auditor.reader import Reader
 from unstuck_core import logs
 from unstuck_core.audit.check import Check
 from unstuck_core.audit.findings import Bookkeeping, Finding, Outcome
-from unstuck_core.audit.snapshot import EVERYWHERE, Input, Snapshot
+from unstuck_core.audit.scopes import WHOLE_CLUSTER, OnNode, Scope, name_of_scope
+from unstuck_core.audit.snapshot import Input, Snapshot
 from unstuck_core.config import Config
 from unstuck_core.kube import events
 from unstuck_core.kube.client import KubeError
@@ -24,7 +25,7 @@ _IDLE_SHARE = 10  # and within those, this many times as long as the last round 
 _MAX_RETRY_SECONDS = 300
 _EVENT_GAP_SECONDS = 0.1
 
-Place = tuple[str, str]  # a check's id and a namespace
+Place = tuple[str, Scope]  # a check's id, and a scope that it runs in
 
 
 @dataclass(slots=True)
@@ -51,7 +52,7 @@ class Loop:
     _tracked: dict[Place, dict[Any, Tracked]] = field(default_factory=dict)
     _bookkeeping: dict[Place, list[Bookkeeping]] = field(default_factory=dict)
     _alarms: dict[Place, float] = field(default_factory=dict)
-    _dirty: dict[str, set[str]] = field(default_factory=dict)
+    _dirty: dict[str, set[Scope]] = field(default_factory=dict)
     _to_look: asyncio.Event = field(default_factory=asyncio.Event)
     _to_fix: asyncio.Event = field(default_factory=asyncio.Event)
     _to_note: asyncio.Event = field(default_factory=asyncio.Event)
@@ -61,10 +62,10 @@ class Loop:
         self._by_id = {check.id: check for check in self.checks}
         self._inputs = {check.id: frozenset(evaluation.inputs_of(check, self.config)) for check in self.checks}
 
-    def changed(self, source: Input[Any], scopes: set[str]) -> None:
+    def changed(self, source: Input[Any], scopes: set[Scope]) -> None:
         for check, inputs in self._inputs.items() if scopes else ():
-            if source in inputs:
-                self._dirty.setdefault(check, set()).update(scopes)
+            if source in inputs and (again := evaluation.scopes_to_run_again(self._by_id[check], source, scopes)):
+                self._dirty.setdefault(check, set()).update(again)
                 self._to_look.set()
 
     def due(self) -> Iterator[Tracked]:
@@ -86,16 +87,16 @@ class Loop:
             dirty, self._dirty, began = self._dirty, {}, time.process_time()
             for check_id, scopes in dirty.items():
                 check = self._by_id[check_id]
-                if EVERYWHERE in scopes:
-                    scopes = evaluation.namespaces_of(check, self.snapshot, self.config)
+                if WHOLE_CLUSTER in scopes:
+                    scopes = evaluation.scopes_of(check, self.snapshot, self.config)
                     scopes |= {place[1] for place in (*self._tracked, *self._bookkeeping) if place[0] == check_id}
-                for namespace in scopes:
-                    self._run(check, namespace)
+                for scope in scopes:
+                    self._run(check, scope)
                     await asyncio.sleep(0)  # the Lease and the probes share this thread
             busy = time.process_time() - began
 
-    def _run(self, check: Check[Any], namespace: str) -> None:
-        place, now = (check.id, namespace), time.time()
+    def _run(self, check: Check[Any], scope: Scope) -> None:
+        place, now = (check.id, scope), time.time()
         self._alarms.pop(place, None)
         self._bookkeeping.pop(place, None)
         earlier = self._tracked.get(place, {})
@@ -104,9 +105,10 @@ class Loop:
         if evaluation.why_skipped(check, self.snapshot, self.config):
             return  # the clocks are kept, or a watch that drops once a day would hide every slow finding
         try:
-            findings, bookkeeping = evaluation.run(check, self.snapshot, namespace, self.config, now)
+            findings, bookkeeping = evaluation.run(check, self.snapshot, scope, self.config, now)
         except Exception as error:
-            logs.bug("a check failed", error, check=check.id, namespace=namespace)
+            where = {"node" if isinstance(scope, OnNode) else "namespace": name_of_scope(scope)}
+            logs.bug("a check failed", error, check=check.id, **where)
             return
         tracked = {}
         for finding in findings:

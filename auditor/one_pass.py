@@ -8,8 +8,9 @@ from typing import Any
 from auditor import evaluation
 from auditor.executor import Executor, Result
 from auditor.reader import Reader
-from unstuck_core.audit.check import Check
+from unstuck_core.audit.check import About, Check
 from unstuck_core.audit.findings import Bookkeeping, Finding, Outcome
+from unstuck_core.audit.scopes import name_of_scope
 from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.config import Config
 from unstuck_core.kube.client import Kube, KubeError, unless
@@ -31,17 +32,17 @@ async def audit(
     fix: bool,
     fixing: Callable[[Finding], None],
 ) -> Report:
-    snapshot = await reader.snapshot(
-        (source for check in checks for source in evaluation.inputs_of(check, config)), namespace
-    )
+    """With a namespace, a check about Nodes or the cluster still reads all of it, but acts only in that namespace."""
+    inputs = (source for check in checks for source in evaluation.inputs_of(check, config))
+    only_namespaces = all(check.about is About.NAMESPACE for check in checks)
+    snapshot = await reader.snapshot(inputs, namespace if only_namespaces else "")
     report, executor, now = Report(checks=len(checks)), Executor(reader, config), time.time()
     for check in checks:
         if why := evaluation.why_skipped(check, snapshot, config):
             report.skipped.append((check.id, why))
             continue
         report.skipped += [(check.id, why) for why in _unreadable(check, snapshot, config)]
-        for scope in [namespace] if namespace else sorted(evaluation.namespaces_of(check, snapshot, config)):
-            findings, bookkeeping = evaluation.run(check, snapshot, scope, config, now)
+        for findings, bookkeeping in _evaluate(check, snapshot, namespace, config, now):
             report.skipped += [
                 (check.id, why) for why in await _write_bookkeeping(reader.kube, bookkeeping if fix else [])
             ]
@@ -53,6 +54,20 @@ async def audit(
                 elif due or finding.needs_watching:
                     report.results.append((finding, Result(Outcome.REPORTED, _why_not(finding) if fix else "")))
     return report
+
+
+def _evaluate(
+    check: Check[Any], snapshot: Snapshot, namespace: str, config: Config, now: float
+) -> Iterator[tuple[list[Finding], list[Bookkeeping]]]:
+    if namespace and check.about is About.NAMESPACE:
+        yield evaluation.run(check, snapshot, namespace, config, now)
+        return
+    for scope in sorted(evaluation.scopes_of(check, snapshot, config), key=name_of_scope):
+        findings, bookkeeping = evaluation.run(check, snapshot, scope, config, now)
+        yield (
+            [one for one in findings if namespace in ("", one.namespace)],
+            [one for one in bookkeeping if namespace in ("", evaluation.namespace_of_target(one.target))],
+        )
 
 
 async def _write_bookkeeping(kube: Kube, bookkeeping: list[Bookkeeping]) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from unstuck_core import logs
+from unstuck_core.audit.scopes import Scope
 from unstuck_core.audit.snapshot import Input, Key, Reach, Snapshot, Store
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube, KubeError, Query, unless
@@ -49,7 +50,7 @@ class Reader:
         where = {Reach.NAMESPACE: namespace, Reach.INSTALLATION: self.installation.namespace}.get(source.reach, "")
         return Query(resource, where, source.labels, source.fields, source.metadata_only)
 
-    async def list_into(self, source: Input[Any], store: Store[Any], query: Query) -> tuple[str, set[str]]:
+    async def list_into(self, source: Input[Any], store: Store[Any], query: Query) -> tuple[str, set[Scope]]:
         """Gives the version to watch from, and the scopes that changed."""
         version, changed, unseen, count = "", set(), set(store.records) | store.unreadable, 0
         async for page in _prefetched(self.kube.pages(query)):
@@ -60,22 +61,20 @@ class Reader:
             count += len(page.items or ())
             self.progress(source, count)
         for key in unseen:
-            changed |= forget(store, key)
+            changed |= store.put(key, None)
         return version, changed
 
-    async def take(self, source: Input[Any], store: Store[Any], raw: Json) -> set[str]:
+    async def take(self, source: Input[Any], store: Store[Any], raw: Json) -> set[Scope]:
         key = key_of(raw)
         if source.needs_body and source.needs_body(raw):
             if not (whole := await self.kube.get(Ref(source.resource, *key))):
-                return forget(store, key)
+                return store.put(key, None)
             raw = whole
         try:
             record = source.compact(raw)
         except Exception as error:
             logs.bug("cannot read an object", error, object=str(Ref(source.resource, *key)))
-            store.unreadable.add(key)
-            return store.put(key, None) | {key[0]}
-        store.unreadable.discard(key)
+            return store.put_unreadable(key)
         return store.put(key, record)
 
     async def _read(self, source: Input[Any], store: Store[Any], namespace: str) -> None:
@@ -104,11 +103,6 @@ class Reader:
                     if not await self.kube.get(Ref(NAMESPACE, "", query.namespace)):
                         return  # kube-unstuck is not installed, so it has no objects
             raise error
-
-
-def forget(store: Store[Any], key: Key) -> set[str]:
-    store.unreadable.discard(key)
-    return store.put(key, None)
 
 
 async def _prefetched(pages: AsyncIterator[Any]) -> AsyncIterator[Any]:

@@ -16,7 +16,8 @@ from unstuck_changes.procedure import Procedure
 from unstuck_core import daemon, logs
 from unstuck_core.annotations import Mode
 from unstuck_core.audit.inputs.journals import JOURNALS
-from unstuck_core.audit.snapshot import EVERYWHERE, Input, Snapshot
+from unstuck_core.audit.scopes import WHOLE_CLUSTER, Scope
+from unstuck_core.audit.snapshot import Input, Snapshot
 from unstuck_core.checks import CHECKS
 from unstuck_core.config import Config
 from unstuck_core.daemon import Address
@@ -49,9 +50,10 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
         async with asyncio.TaskGroup() as group:
             runner = Runner(Procedure(kube, installation, config, snapshot), snapshot, group, metrics.count)
 
-            def changed(source: Input[Any], scopes: set[str]) -> None:
+            def changed(source: Input[Any], scopes: set[Scope]) -> None:
                 loop.changed(source, scopes)
-                runner.changed(source, snapshot[source].by_scope if EVERYWHERE in scopes else scopes)
+                touched = {*scopes, *snapshot[source].by_scope} if WHOLE_CLUSTER in scopes else scopes
+                runner.changed(source, [scope for scope in touched if isinstance(scope, str)])
 
             metrics.work = LeaderWork(loop, runner)
             group.create_task(loop.run())

@@ -12,12 +12,13 @@ from typing import Any
 from auditor import reader
 from auditor.reader import Reader
 from unstuck_core import logs
-from unstuck_core.audit.snapshot import EVERYWHERE, Input, Store
+from unstuck_core.audit.scopes import WHOLE_CLUSTER, Scope
+from unstuck_core.audit.snapshot import Input, Store
 from unstuck_core.kube.client import KubeError, Query
 from unstuck_core.objects import version_of
 from unstuck_core.timings import Timings
 
-Listener = Callable[[Input[Any], set[str]], None]
+Listener = Callable[[Input[Any], set[Scope]], None]
 
 
 @dataclass
@@ -47,7 +48,7 @@ class Watch:
             self.store.absent = resource is None
             if resource is None:
                 for key in list(self.store.records):
-                    self.changed(self.source, reader.forget(self.store, key))
+                    self.changed(self.source, self.store.put(key, None))
                 self._set_problem(None)
                 await asyncio.sleep(self.timings.discovery)
                 return
@@ -62,7 +63,7 @@ class Watch:
                     self._set_problem(None)
                     continue
                 if kind == "DELETED":
-                    self.changed(self.source, reader.forget(self.store, reader.key_of(raw)))
+                    self.changed(self.source, self.store.put(reader.key_of(raw), None))
                 elif kind != "BOOKMARK":
                     self.changed(self.source, await self.reader.take(self.source, self.store, raw))
                 self._version, self._failures = version_of(raw), 0
@@ -87,4 +88,4 @@ class Watch:
                 error=problem,
             )
         self.store.problem = problem
-        self.changed(self.source, {EVERYWHERE})
+        self.changed(self.source, {WHOLE_CLUSTER})

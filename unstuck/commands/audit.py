@@ -15,6 +15,7 @@ from auditor.reader import Reader
 from unstuck import options, render
 from unstuck_core import text
 from unstuck_core.annotations import Mode
+from unstuck_core.audit.check import About, Check
 from unstuck_core.audit.findings import Finding, Outcome
 from unstuck_core.audit.snapshot import Input
 from unstuck_core.checks import CHECKS
@@ -55,9 +56,7 @@ def command(
 ) -> None:
     """Find stale locks, orphaned claims and stuck Machines. Nothing need be installed, and only --fix writes."""
     config = _with_flags(target.config, named, after)
-    checks = [
-        check for check in CHECKS if (check.id in named or not named) and config.check_mode(check.id) is not Mode.OFF
-    ]
+    checks = _chosen(config, named, namespace)
 
     async def audit(kube: Kube, show: Callable[[str], None]) -> Report:
         await kube.request("GET", "/version")
@@ -87,6 +86,16 @@ def command(
     if report.skipped:
         raise UnstuckError(f"could not run: {', '.join(dict.fromkeys(check for check, _ in report.skipped))}")
     sys.exit(any(result.outcome not in _SETTLED for _, result in report.results))
+
+
+def _chosen(config: Config, named: tuple[str, ...], namespace: str | None) -> list[Check[Any]]:
+    """A check about Nodes or the cluster needs cluster-wide rights, so with `-n` it runs only if it is named."""
+    return [
+        check
+        for check in CHECKS
+        if (check.id in named if named else not namespace or check.about is About.NAMESPACE)
+        and config.check_mode(check.id) is not Mode.OFF
+    ]
 
 
 def _with_flags(config: Config, named: tuple[str, ...], after: float | None) -> Config:

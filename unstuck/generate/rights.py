@@ -40,7 +40,7 @@ STATEFUL_SET_RIGHTS = {
 def to_report(check: Check[Any]) -> list[Right]:
     """What the inputs need. The chart grants namespaces to every part, and its Role covers the install namespace."""
     rights = []
-    for source in (*check.examines, *check.also_reads):
+    for source in (*check.examines, *check.context):
         if isinstance(source, InputPerEntry):
             rights.append(Right(source, ("list", "watch")))
         elif source.reach is not Reach.INSTALLATION:

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, ClassVar, Generic, TypeVar
 
 from unstuck_core.annotations import Mode
 from unstuck_core.audit.findings import Bookkeeping, Finding
+from unstuck_core.audit.inputs.cluster import NODES
+from unstuck_core.audit.scopes import NO_NAMESPACE, WHOLE_CLUSTER, OnNode, Scope
 from unstuck_core.audit.snapshot import Input, R, View
 from unstuck_core.kube.resources import Resource
 from unstuck_core.settings import DAY, Duration, ModeWord, Section, Word
@@ -59,9 +62,23 @@ class Right:
         return f"{self.resource.plural}/{self.subresource}".rstrip("/")
 
 
+class About(Enum):
+    """What one call of a check's `find` looks at."""
+
+    NAMESPACE = auto()
+    NODE = auto()
+    CLUSTER = auto()
+
+    def includes(self, scope: Scope) -> bool:
+        if self is About.NAMESPACE:
+            return isinstance(scope, str) or scope is NO_NAMESPACE
+        return isinstance(scope, OnNode) if self is About.NODE else scope is WHOLE_CLUSTER
+
+
 @dataclass(frozen=True, kw_only=True)
 class Check(Generic[S]):
     id: str
+    about: About = About.NAMESPACE
     settings: type[S]
     # The objects that it passes judgement on. It runs only where there is at least one of them.
     examines: tuple[Input[Any] | InputPerEntry[Any], ...]
@@ -78,6 +95,11 @@ class Check(Generic[S]):
     fix: str = "none"
     # Its place in the output and the docs. Checks that give none come last, in the order of their ids.
     position: int = 1000
+
+    @property
+    def context(self) -> tuple[Input[Any], ...]:
+        """What it reads besides the objects that it examines. An annotation on a Node can lower the mode there."""
+        return (*self.also_reads, NODES) if self.about is About.NODE else self.also_reads
 
     def examined(self, settings: S) -> tuple[Input[Any], ...]:
         return tuple(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from unstuck_core.annotations import Mode
+from unstuck_core.audit.scopes import NO_NAMESPACE, Scope
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json
 
@@ -54,6 +55,7 @@ class Finding:
     detail: str = ""  # tells apart several findings on one object
     size: int = 0
     check: str = ""
+    scope: Scope = NO_NAMESPACE
     namespace: str = ""  # for a volume, that of its claim
 
     @property
@@ -86,6 +88,10 @@ class Bookkeeping:
     patch: Patch
     mode: Mode
     auditor_only: bool = False  # only for someone who goes on watching
+
+    @property
+    def target(self) -> Ref:
+        return self.patch.ref
 
 
 class Outcome(StrEnum):

@@ -7,10 +7,10 @@ from enum import Enum, auto
 from typing import Any, Generic, TypeVar
 
 from unstuck_core.annotations import Mode, mode_of
+from unstuck_core.audit.scopes import NO_NAMESPACE, WHOLE_CLUSTER, Scope
 from unstuck_core.kube.resources import Ref, Resource
 from unstuck_core.objects import Json, parse_time
 
-EVERYWHERE = "*"
 Key = tuple[str, str]
 Identity = tuple[str, str, str, str, float, float | None, Mode]
 
@@ -26,9 +26,9 @@ class Record:
     mode: Mode
 
     @property
-    def scopes(self) -> tuple[str, ...]:
-        """The namespaces whose checks see this record."""
-        return (self.namespace or EVERYWHERE,)
+    def scopes(self) -> tuple[Scope, ...]:
+        """The scopes whose checks see this record, and run again when it changes."""
+        return (self.namespace or NO_NAMESPACE,)
 
     def ref(self, resource: Resource) -> Ref:
         return Ref(resource, self.namespace, self.name, self.uid, self.version)
@@ -80,9 +80,9 @@ class Store(Generic[R]):
         self.absent = False
         self.records: dict[Key, R] = {}
         self.unreadable: set[Key] = set()
-        self.by_scope: dict[str, dict[Key, R]] = {}
+        self.by_scope: dict[Scope, dict[Key, R]] = {}
 
-    def put(self, key: Key, record: R | None) -> set[str]:
+    def put(self, key: Key, record: R | None) -> set[Scope]:
         """Add, change or (with None) remove a record. Gives the scopes in which that made a difference."""
         old = self.records.pop(key, None)
         for scope in old.scopes if old else ():
@@ -93,7 +93,19 @@ class Store(Generic[R]):
             self.records[key] = record
             for scope in record.scopes:
                 self.by_scope.setdefault(scope, {})[key] = record
-        return set() if old == record else {scope for one in (old, record) if one for scope in one.scopes}
+        changed = set() if old == record else {scope for one in (old, record) if one for scope in one.scopes}
+        if key in self.unreadable:
+            self.unreadable.remove(key)
+            changed.add(WHOLE_CLUSTER)
+        return changed
+
+    def put_unreadable(self, key: Key) -> set[Scope]:
+        """Nobody can tell which scopes such an object belongs to, so it concerns them all when it comes or goes."""
+        if key in self.unreadable:
+            return set()
+        changed = self.put(key, None)
+        self.unreadable.add(key)
+        return changed | {WHOLE_CLUSTER}
 
 
 class Snapshot:
@@ -106,13 +118,20 @@ class Snapshot:
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """The snapshot as one namespace's checks see it."""
+    """The snapshot as a check sees it in one scope."""
 
     snapshot: Snapshot
-    namespace: str
+    scope: Scope
+
+    @property
+    def namespace(self) -> str:
+        """Empty unless the scope is a namespace."""
+        return self.scope if isinstance(self.scope, str) else ""
 
     def __getitem__(self, source: Input[R]) -> Collection[R]:
-        return self.snapshot[source].by_scope.get(self.namespace, {}).values()
+        store = self.snapshot[source]
+        return (store.records if self.scope is WHOLE_CLUSTER else store.by_scope.get(self.scope, {})).values()
 
     def named(self, source: Input[R], name: str) -> R | None:
+        """Looks up a cluster-scoped object, or an object in this view's namespace."""
         return self.snapshot[source].records.get((self.namespace if source.resource.namespaced else "", name))

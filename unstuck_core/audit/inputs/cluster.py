@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from unstuck_core.audit.scopes import OnNode, Scope
 from unstuck_core.audit.snapshot import Input, Reach, Record, identity
 from unstuck_core.kube.resources import APPLICATION, NAMESPACE, NODE
 from unstuck_core.objects import Json, map_at, maps_at, parse_time, text_at
@@ -14,6 +15,13 @@ class Namespace(Record):
     @property
     def scopes(self) -> tuple[str, ...]:
         return (self.name,)
+
+
+@dataclass(frozen=True, slots=True)
+class Node(Record):
+    @property
+    def scopes(self) -> tuple[Scope, ...]:
+        return (OnNode(self.name),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,5 +60,5 @@ def _application(raw: Json) -> Application:
 
 
 NAMESPACES = Input(NAMESPACE, lambda raw: Namespace(*identity(raw)), Reach.THE_NAMESPACE_ITSELF, metadata_only=True)
-NODES = Input(NODE, lambda raw: Record(*identity(raw)), Reach.CLUSTER, metadata_only=True)
+NODES = Input(NODE, lambda raw: Node(*identity(raw)), Reach.CLUSTER, metadata_only=True)
 APPLICATIONS = Input(APPLICATION, _application, Reach.CLUSTER, custom=True)

@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from unstuck_core import annotations, stored
-from unstuck_core.audit.snapshot import EVERYWHERE, Input, Reach, Record, identity
+from unstuck_core.audit.scopes import NO_NAMESPACE, Scope
+from unstuck_core.audit.snapshot import Input, Reach, Record, identity
 from unstuck_core.kube.resources import CLAIM, VOLUME
 from unstuck_core.objects import (
     Json,
@@ -138,8 +139,8 @@ class Volume(Record):
     newer_format: str  # why its `set-aside` cannot be read
 
     @property
-    def scopes(self) -> tuple[str, ...]:
-        return (self.claim_namespace or EVERYWHERE,)
+    def scopes(self) -> tuple[Scope, ...]:
+        return (self.claim_namespace or NO_NAMESPACE,)
 
 
 def _volume(raw: Json) -> Volume:
