@@ -1,13 +1,12 @@
-"""Listing an input into the snapshot."""
+"""Listing objects from the API server into a snapshot."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from unstuck_core import logs
-from unstuck_core.audit.scopes import Scope
-from unstuck_core.audit.snapshot import Input, Key, Reach, Snapshot, Store
+from auditor.feeds import Feed, feeds_of
+from unstuck_core.audit.snapshot import Input, Key, Reach, Snapshot
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube, KubeError, Query, unless
 from unstuck_core.kube.resources import NAMESPACE, Ref, Resource
@@ -32,73 +31,68 @@ class Reader:
     progress: Callable[[Input[Any], int], None] = lambda source, count: None
 
     async def snapshot(self, inputs: Iterable[Input[Any]], namespace: str = "") -> Snapshot:
-        """Read all that is needed to judge one namespace, or every one. What cannot be read is marked so."""
+        """Reads what the checks need for one namespace, or for all. An input that cannot be read gets a `problem`."""
         snapshot = Snapshot(inputs)
-        await asyncio.gather(*(self._read(source, store, namespace) for source, store in snapshot.stores.items()))
+        await asyncio.gather(*(self._read(feed, namespace) for feed in feeds_of(snapshot, namespace)))
         return snapshot
 
     async def served(self, source: Input[Any]) -> Resource | None:
+        """The version of the resource that this cluster serves, or None if its CRD is not installed."""
         if not source.custom:
             return source.resource
-        # By discovery: a list of a kind that does not exist is answered with 403 unless one has the right to it.
+        # Ask discovery. Without the right to it, a list of a kind that does not exist is answered with 403, not 404.
         for resource in filter(None, (source.resource, source.older)):
             if await self.kube.serves(resource):
                 return resource
         return None
 
-    def query(self, source: Input[Any], resource: Resource, namespace: str = "") -> Query:
+    def query(self, feed: Feed, resource: Resource, namespace: str = "") -> Query:
+        source = feed.selection
         where = {Reach.NAMESPACE: namespace, Reach.INSTALLATION: self.installation.namespace}.get(source.reach, "")
-        return Query(resource, where, source.labels, source.fields, source.metadata_only)
+        return Query(resource, where, source.labels, source.fields, feed.metadata_only)
 
-    async def list_into(self, source: Input[Any], store: Store[Any], query: Query) -> tuple[str, set[Scope]]:
-        """Gives the version to watch from, and the scopes that changed."""
-        version, changed, unseen, count = "", set(), set(store.records) | store.unreadable, 0
+    async def list_into(self, feed: Feed, query: Query) -> str:
+        """Returns the resourceVersion to watch from."""
+        version, unseen, count = "", feed.known_keys(), 0
         async for page in _prefetched(self.kube.pages(query)):
             version = page.metadata["resourceVersion"]
             for raw in page.objects():
-                unseen.discard(key_of(raw))
-                changed |= await self.take(source, store, raw)
+                unseen.discard(key := key_of(raw))
+                await self.take(feed, key, raw)
             count += len(page.items or ())
-            self.progress(source, count)
+            self.progress(feed.selection, count)
         for key in unseen:
-            changed |= store.put(key, None)
-        return version, changed
+            feed.put(key, None)
+        return version
 
-    async def take(self, source: Input[Any], store: Store[Any], raw: Json) -> set[Scope]:
-        key = key_of(raw)
-        if source.needs_body and source.needs_body(raw):
-            if not (whole := await self.kube.get(Ref(source.resource, *key))):
-                return store.put(key, None)
-            raw = whole
-        try:
-            record = source.compact(raw)
-        except Exception as error:
-            logs.bug("cannot read an object", error, object=str(Ref(source.resource, *key)))
-            return store.put_unreadable(key)
-        return store.put(key, record)
+    async def take(self, feed: Feed, key: Key, raw: Json) -> None:
+        if feed.body_needed_if and any(needed(raw) for needed in feed.body_needed_if):
+            feed.put(key, await self.kube.get(Ref(feed.selection.resource, *key)))
+        else:
+            feed.put(key, raw)
 
-    async def _read(self, source: Input[Any], store: Store[Any], namespace: str) -> None:
-        query = self.query(source, source.resource, namespace)
+    async def _read(self, feed: Feed, namespace: str) -> None:
+        source = feed.selection
         try:
             if not (resource := await self.served(source)):
-                store.absent = True
+                feed.set_absent(True)
             elif source.reach is Reach.THE_NAMESPACE_ITSELF and namespace:
-                if raw := await self.kube.get(Ref(NAMESPACE, "", namespace)):
-                    await self.take(source, store, raw)
+                feed.put(("", namespace), await self.kube.get(Ref(NAMESPACE, "", namespace)))
             else:
-                await self._list_as_allowed(source, store, self.query(source, resource, namespace), namespace)
-            store.problem = None
+                await self._list_as_allowed(feed, self.query(feed, resource, namespace), namespace)
+            feed.set_problem(None)
         except KubeError as error:
-            store.problem = problem_of(error, query, "get and list" if source.needs_body else "list")
+            query = self.query(feed, source.resource, namespace)
+            feed.set_problem(problem_of(error, query, "get and list" if feed.body_needed_if else "list"))
 
-    async def _list_as_allowed(self, source: Input[Any], store: Store[Any], query: Query, namespace: str) -> None:
+    async def _list_as_allowed(self, feed: Feed, query: Query, namespace: str) -> None:
         try:
-            await self.list_into(source, store, query)
+            await self.list_into(feed, query)
         except KubeError as error:
-            if error.status == 403 and source.reach is Reach.CLUSTER_IF_ALLOWED and namespace:
-                await self.list_into(source, store, Query(query.resource, namespace))
+            if error.status == 403 and feed.selection.reach is Reach.CLUSTER_IF_ALLOWED and namespace:
+                await self.list_into(feed, replace(query, namespace=namespace))
                 return
-            if error.status == 403 and source.reach is Reach.INSTALLATION:
+            if error.status == 403 and feed.selection.reach is Reach.INSTALLATION:
                 with unless(403):
                     if not await self.kube.get(Ref(NAMESPACE, "", query.namespace)):
                         return  # kube-unstuck is not installed, so it has no objects
@@ -106,7 +100,7 @@ class Reader:
 
 
 async def _prefetched(pages: AsyncIterator[Any]) -> AsyncIterator[Any]:
-    """Ask for the next page while this one is worked on."""
+    """Asks for the next page while the caller works on this one."""
     upcoming = asyncio.ensure_future(anext(pages, None))
     try:
         while page := await upcoming:

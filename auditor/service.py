@@ -5,6 +5,7 @@ import gc
 from typing import Any
 
 from auditor import evaluation
+from auditor.feeds import feeds_of
 from auditor.leader import Election
 from auditor.loop import Loop
 from auditor.metrics import LeaderWork, Metrics
@@ -57,7 +58,7 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
 
             metrics.work = LeaderWork(loop, runner)
             group.create_task(loop.run())
-            for source, store in snapshot.stores.items():
-                group.create_task(Watch(reader, source, store, changed, config.timings).run())
+            for feed in feeds_of(snapshot):
+                group.create_task(Watch(reader, feed, changed, config.timings).run())
     finally:
         metrics.work = None

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditor import reader
+from auditor.feeds import Feed
 from auditor.reader import Reader
 from unstuck_core import logs
-from unstuck_core.audit.scopes import WHOLE_CLUSTER, Scope
-from unstuck_core.audit.snapshot import Input, Store
+from unstuck_core.audit.scopes import Scope
+from unstuck_core.audit.snapshot import Input
 from unstuck_core.kube.client import KubeError, Query
 from unstuck_core.objects import version_of
 from unstuck_core.timings import Timings
@@ -24,8 +25,7 @@ Listener = Callable[[Input[Any], set[Scope]], None]
 @dataclass
 class Watch:
     reader: Reader
-    source: Input[Any]
-    store: Store[Any]
+    feed: Feed
     changed: Listener
     timings: Timings
     _query: Query | None = None
@@ -44,17 +44,17 @@ class Watch:
 
     async def _list_and_watch(self) -> None:
         if not (self._version and self._query):
-            resource = await self.reader.served(self.source)
-            self.store.absent = resource is None
+            resource = await self.reader.served(self.feed.selection)
+            self.feed.set_absent(resource is None)
             if resource is None:
-                for key in list(self.store.records):
-                    self.changed(self.source, self.store.put(key, None))
+                for key in self.feed.known_keys():
+                    self.feed.put(key, None)
                 self._set_problem(None)
                 await asyncio.sleep(self.timings.discovery)
                 return
-            self._query = self.reader.query(self.source, resource)
-            self._version, scopes = await self.reader.list_into(self.source, self.store, self._query)
-            self.changed(self.source, scopes)
+            self._query = self.reader.query(self.feed, resource)
+            self._version = await self.reader.list_into(self.feed, self._query)
+            self._pass_on_changes()
         # The server ends each watch after this long, which is how one that has gone silent is noticed.
         seconds = math.ceil(self.timings.watch * random.uniform(0.8, 1))
         async with aclosing(self.reader.kube.watch(self._query, self._version, seconds)) as events:
@@ -63,9 +63,10 @@ class Watch:
                     self._set_problem(None)
                     continue
                 if kind == "DELETED":
-                    self.changed(self.source, self.store.put(reader.key_of(raw), None))
+                    self.feed.put(reader.key_of(raw), None)
                 elif kind != "BOOKMARK":
-                    self.changed(self.source, await self.reader.take(self.source, self.store, raw))
+                    await self.reader.take(self.feed, reader.key_of(raw), raw)
+                self._pass_on_changes()
                 self._version, self._failures = version_of(raw), 0
 
     async def _recover(self, error: KubeError) -> None:
@@ -73,19 +74,21 @@ class Watch:
         if error.status in (404, 410, 504):
             self._version = ""
         if error.status != 410 or self._failures:
-            query = self._query or self.reader.query(self.source, self.source.resource)
+            query = self._query or self.reader.query(self.feed, self.feed.selection.resource)
             self._set_problem(reader.problem_of(error, query, "list and watch"))
         self._failures += 1
         await asyncio.sleep(min(0.1 * 2 ** min(self._failures, 10), self.timings.reconnect) * random.uniform(0.5, 1))
 
     def _set_problem(self, problem: str | None) -> None:
-        if problem == self.store.problem:
-            return
-        if problem:
+        if problem and problem != self.feed.problem:
             logs.warning(
                 "a watch is down, and the checks that need it are skipped",
-                resource=self.source.resource.full_name,
+                resource=self.feed.selection.resource.full_name,
                 error=problem,
             )
-        self.store.problem = problem
-        self.changed(self.source, {WHOLE_CLUSTER})
+        self.feed.set_problem(problem)
+        self._pass_on_changes()
+
+    def _pass_on_changes(self) -> None:
+        for source, scopes in self.feed.take_changes().items():
+            self.changed(source, scopes)
