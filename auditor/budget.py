@@ -11,7 +11,7 @@ class FixBudget:
         self._spent: defaultdict[str, deque[float]] = defaultdict(deque)
 
     def wait(self, check: str, now: float) -> float:
-        """How long until this check may fix again."""
+        """Returns the seconds until this check may fix again."""
         spent = self._spent[check]
         while spent and spent[0] <= now - self._limit.per:
             spent.popleft()

@@ -1,4 +1,9 @@
-"""The one place where a check's fix is made: prove it again, write with preconditions, read it back, say so."""
+"""The one place where a check's fix is made.
+
+A finding comes from a watch, which can lag behind the cluster. So the executor lists the check's inputs again and runs
+the check once more. It then writes with the UID and resourceVersion as preconditions, and reads the write back, because
+an admission webhook can undo a write that the API server reports as accepted. At the end it records an Event.
+"""
 
 import time
 from dataclasses import dataclass, replace
@@ -17,7 +22,7 @@ from unstuck_core.kube.client import KubeError, unless
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import contains, is_deleting, uid_of, version_of
 
-_LOOKS = 3
+_ATTEMPTS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +58,8 @@ class Executor:
         return result
 
     async def _attempt(self, check: Check[Any], finding: Finding) -> Result:
-        for _ in range(_LOOKS):
-            if not (fix := await self._prove(check, finding)):
+        for _ in range(_ATTEMPTS):
+            if not (fix := await self._confirm(check, finding)):
                 if await self._kube.get(finding.target):
                     return Result(Outcome.CHANGED, "it changed after it was found, and was left alone")
                 break
@@ -66,27 +71,29 @@ class Executor:
             return Result(Outcome.CHANGED, "it kept changing, and was left alone")
         return Result(Outcome.GONE, "it had gone by itself")
 
-    async def _prove(self, check: Check[Any], finding: Finding) -> Fix | None:
-        """The fix that fresh evidence calls for, if it still calls for one."""
+    async def _confirm(self, check: Check[Any], finding: Finding) -> Fix | None:
+        """Runs the check on objects that are read afresh, and returns the fix if it is still called for."""
         config = self._config
         namespace = finding.namespace if check.about is About.NAMESPACE else ""
         snapshot = await self._reader.snapshot(evaluation.inputs_of(check, config), namespace)
         if why := evaluation.why_skipped(check, snapshot, config):
-            raise UnstuckError(f"the evidence could not be read again: {why}")
+            raise UnstuckError(f"the objects that the check depends on could not be read again: {why}")
         now = time.time()
         for fresh in evaluation.run(check, snapshot, finding.scope, config, now)[0]:
             if fresh.key == finding.key and fresh.will_fix:
-                # If neither has a clock of its own, the caller has watched it for long enough.
-                unclocked = fresh.since is None and finding.since is None
+                # If the object does not say since when it is stuck, the caller has already waited for `after`.
+                age_unknown = fresh.since is None and finding.since is None
                 return (
-                    fresh.fix if unclocked or fresh.is_due(fresh.since, config.checks.of(check.id).after, now) else None
+                    fresh.fix
+                    if age_unknown or fresh.is_due(fresh.since, config.checks.of(check.id).after, now)
+                    else None
                 )
         return None
 
     async def _apply(self, check: Check[Any], finding: Finding, fix: Fix) -> bool:
-        """Whether anything was still there to write to."""
+        """Returns whether any of the objects to write to still existed."""
         made: list[Write] = []
-        versions: dict[Ref, str] = {}  # a second write to one object follows on from the first
+        versions: dict[Ref, str] = {}  # a second write to an object needs the resourceVersion after the first
         try:
             for write in fix.writes:
                 with unless(404):
@@ -109,7 +116,7 @@ class Executor:
             case Patch(ref, patch, subresource):
                 return write, version_of(await self._kube.patch(ref, patch, subresource))
             case SetClaimAside(ref, volume):
-                await set_aside.set_aside(self._kube, ref, volume, lambda: self._prove(check, finding))
+                await set_aside.set_aside(self._kube, ref, volume, lambda: self._confirm(check, finding))
             case Delete(ref):
                 await self._kube.delete(ref)
         return write, ""

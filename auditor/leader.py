@@ -1,4 +1,9 @@
-"""Leader election through a Lease, and the fence that stops a former leader from writing."""
+"""Leader election through a Lease.
+
+Kubernetes does not stop a former leader from writing. A process that was frozen can wake up after another has taken the
+Lease, and go on where it was. So the leader's client calls a fence before every write, which raises unless the Lease
+was renewed recently enough that nobody else can hold it.
+"""
 
 import asyncio
 import os
@@ -15,7 +20,7 @@ from unstuck_core.kube.client import Kube, KubeError
 from unstuck_core.kube.resources import LEASE, Ref
 from unstuck_core.objects import Json, format_time, map_at
 
-# As shares of the Lease's duration. A leader stops writing well before another auditor may take the Lease.
+# These are fractions of the Lease's duration. A leader stops writing well before another may take the Lease.
 _RENEW_DEADLINE, _RENEW, _RETRY = 10 / 15, 2 / 15, 1 / 15
 _REQUEST_SECONDS = 4
 
@@ -34,7 +39,7 @@ class Election:
         self._kube, self._lease, self._seconds = kube, lease, int(seconds)
         self.identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{secrets.token_hex(4)}"
         self._leads_until = 0.0
-        self._seen: tuple[Json, float] | None = None  # another's record, and since when it has stood unchanged
+        self._seen: tuple[Json, float] | None = None  # another holder's Lease spec, and when we first saw it so
         self.reached_cluster = False
 
     @property
@@ -48,14 +53,14 @@ class Election:
     async def run(self, lead: Callable[[Kube], Coroutine[Any, Any, None]]) -> None:
         try:
             while True:
-                await self._claim()
+                await self._take_or_renew()
                 if self.leading:
-                    await self._term(lead)
+                    await self._lead_and_renew(lead)
                 await asyncio.sleep(self._seconds * _RETRY)
         finally:
             await self._release()
 
-    async def _term(self, lead: Callable[[Kube], Coroutine[Any, Any, None]]) -> None:
+    async def _lead_and_renew(self, lead: Callable[[Kube], Coroutine[Any, Any, None]]) -> None:
         logs.info("this auditor leads", identity=self.identity)
         work = asyncio.create_task(lead(replace(self._kube, fence=self._fence)))
         try:
@@ -63,15 +68,14 @@ class Election:
                 await asyncio.wait([work], timeout=min(self._seconds * _RENEW, self._leads_until - _clock()))
                 if not self.leading:
                     break
-                await self._claim(self._leads_until)
+                await self._take_or_renew(self._leads_until)
         finally:
             work.cancel()
             with suppress(asyncio.CancelledError):
                 await work
         logs.warning("this auditor no longer leads", identity=self.identity)
 
-    async def _claim(self, deadline: float = float("inf")) -> None:
-        """Take or renew the Lease, if that is allowed."""
+    async def _take_or_renew(self, deadline: float = float("inf")) -> None:
         began = _clock()
         try:
             async with asyncio.timeout(min(_REQUEST_SECONDS, deadline - began)):
@@ -82,14 +86,14 @@ class Election:
                     self._leads_until = 0
                     return
                 await self._write(lease, spec)
-            # A term that has lapsed stays lapsed: some of its work may have been stopped at the fence.
+            # A renewal that comes too late does not count, because the fence may already have stopped some work.
             if _clock() < deadline:
                 self._leads_until = began + self._seconds * _RENEW_DEADLINE
         except (KubeError, TimeoutError) as error:
             logs.warning("cannot take or renew the Lease", error=str(error) or "no answer in time")
 
     def _is_held_by_another(self, spec: Json) -> bool:
-        """By this machine's own clock, since the holder's may differ."""
+        """Measures the Lease's age on this machine's own clock, because the holder's clock may differ."""
         if not spec:
             # A Lease that was deleted may still have a holder, who has not noticed yet.
             return self._seen is not None and _clock() - self._seen[1] < self._seconds

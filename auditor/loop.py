@@ -20,8 +20,10 @@ from unstuck_core.config import Config
 from unstuck_core.kube import events
 from unstuck_core.kube.client import KubeError
 
-_SETTLE_SECONDS = (0.1, 1.0)  # the least and the most to wait for more events before a round
-_IDLE_SHARE = 10  # and within those, this many times as long as the last round took
+# Before it runs checks, the loop waits for more events, this many times as long as its last round took, but within
+# these bounds. That keeps its share of a core small however busy the cluster is.
+_IDLE_SHARE = 10
+_SETTLE_SECONDS = (0.1, 1.0)
 _MAX_RETRY_SECONDS = 300
 _EVENT_GAP_SECONDS = 0.1
 
@@ -30,10 +32,12 @@ Place = tuple[str, Scope]  # a check's id, and a scope that it runs in
 
 @dataclass(slots=True)
 class Tracked:
+    """A finding, and what the loop remembers about it from one run of its check to the next."""
+
     finding: Finding
     first_seen: float
-    due: bool = False
-    announced: bool = False
+    due: bool = False  # it has lasted as long as `after`
+    announced: bool = False  # its Event has been recorded
     next_try: float = 0
     failures: int = 0
 
@@ -51,11 +55,11 @@ class Loop:
     count: Callable[[str, Outcome], None]
     _tracked: dict[Place, dict[Any, Tracked]] = field(default_factory=dict)
     _bookkeeping: dict[Place, list[Bookkeeping]] = field(default_factory=dict)
-    _alarms: dict[Place, float] = field(default_factory=dict)
+    _run_again_at: dict[Place, float] = field(default_factory=dict)
     _dirty: dict[str, set[Scope]] = field(default_factory=dict)
-    _to_look: asyncio.Event = field(default_factory=asyncio.Event)
+    _to_check: asyncio.Event = field(default_factory=asyncio.Event)
     _to_fix: asyncio.Event = field(default_factory=asyncio.Event)
-    _to_note: asyncio.Event = field(default_factory=asyncio.Event)
+    _to_record: asyncio.Event = field(default_factory=asyncio.Event)
 
     def __post_init__(self) -> None:
         self._executor = Executor(self.reader, self.config)
@@ -66,23 +70,23 @@ class Loop:
         for check, inputs in self._inputs.items() if scopes else ():
             if source in inputs and (again := evaluation.scopes_to_run_again(self._by_id[check], source, scopes)):
                 self._dirty.setdefault(check, set()).update(again)
-                self._to_look.set()
+                self._to_check.set()
 
     def due(self) -> Iterator[Tracked]:
         return (one for tracked in self._tracked.values() for one in tracked.values() if one.due)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for work in (self._look(), self._fix(), self._note()):
+            for work in (self._check(), self._fix(), self._record()):
                 group.create_task(work)
 
-    async def _look(self) -> None:
+    async def _check(self) -> None:
         busy = 0.0
         while True:
-            await _wait(self._to_look, min(self._alarms.values(), default=math.inf))
+            await _wait(self._to_check, min(self._run_again_at.values(), default=math.inf))
             await asyncio.sleep(min(max(_SETTLE_SECONDS[0], busy * _IDLE_SHARE), _SETTLE_SECONDS[1]))
-            self._to_look.clear()
-            for place in [place for place, alarm in self._alarms.items() if alarm <= time.time()]:
+            self._to_check.clear()
+            for place in [place for place, moment in self._run_again_at.items() if moment <= time.time()]:
                 self._dirty.setdefault(place[0], set()).add(place[1])
             dirty, self._dirty, began = self._dirty, {}, time.process_time()
             for check_id, scopes in dirty.items():
@@ -97,13 +101,15 @@ class Loop:
 
     def _run(self, check: Check[Any], scope: Scope) -> None:
         place, now = (check.id, scope), time.time()
-        self._alarms.pop(place, None)
+        self._run_again_at.pop(place, None)
         self._bookkeeping.pop(place, None)
         earlier = self._tracked.get(place, {})
         for one in earlier.values():
             one.due = False
         if evaluation.why_skipped(check, self.snapshot, self.config):
-            return  # the clocks are kept, or a watch that drops once a day would hide every slow finding
+            # The findings keep their `first_seen`. Otherwise a watch that drops once a day would hide every finding
+            # whose `after` is longer than that.
+            return
         try:
             findings, bookkeeping = evaluation.run(check, self.snapshot, scope, self.config, now)
         except Exception as error:
@@ -117,17 +123,17 @@ class Loop:
             due_at = finding.due_at(one.since, self.config.checks.of(check.id).after)
             one.due = due_at <= now
             if not one.due:
-                self._alarms[place] = min(self._alarms.get(place, math.inf), due_at)
+                self._run_again_at[place] = min(self._run_again_at.get(place, math.inf), due_at)
             elif finding.will_fix:
                 self._to_fix.set()
             elif not one.announced:
-                self._to_note.set()
+                self._to_record.set()
         self._tracked[place] = tracked
         if not tracked:
             del self._tracked[place]
         if bookkeeping:
             self._bookkeeping[place] = bookkeeping
-            self._to_note.set()
+            self._to_record.set()
 
     async def _fix(self) -> None:
         while True:
@@ -146,13 +152,13 @@ class Loop:
         if outcome is Outcome.POSTPONED:
             pause = self._executor.budget.wait(check.id, time.monotonic())
         else:
-            # As a rule the watch now ends the finding. If it lives on, each try waits longer.
+            # Usually the watch now shows the fix, and the finding goes. If it stays, each try waits longer.
             pause = min(self.config.timings.retry * 2 ** min(one.failures, 10), _MAX_RETRY_SECONDS)
             one.failures += 1
         one.next_try = time.time() + pause
 
-    async def _note(self) -> None:
-        """The writes that are not fixes: bookkeeping first, then one Event for each finding that is only reported."""
+    async def _record(self) -> None:
+        """Makes the writes that are not fixes: bookkeeping, then an Event for each finding that is only reported."""
         unannounced: list[Tracked] = []
         while True:
             if self._bookkeeping:
@@ -160,8 +166,8 @@ class Loop:
             elif unannounced:
                 await self._announce(unannounced.pop())
             else:
-                await _wait(self._to_note, math.inf)
-                self._to_note.clear()
+                await _wait(self._to_record, math.inf)
+                self._to_record.clear()
                 unannounced = [one for one in self.due() if not one.announced and not one.finding.will_fix]
 
     async def _write_bookkeeping(self) -> None:
@@ -175,8 +181,10 @@ class Loop:
             if error.status not in (404, 409):
                 logs.warning("cannot annotate", object=str(write.ref), error=str(error))
                 await asyncio.sleep(1)
-            self._alarms[place] = min(self._alarms.get(place, math.inf), time.time() + self.config.timings.retry)
-            self._to_look.set()
+            self._run_again_at[place] = min(
+                self._run_again_at.get(place, math.inf), time.time() + self.config.timings.retry
+            )
+            self._to_check.set()
 
     async def _announce(self, one: Tracked) -> None:
         if one.due:

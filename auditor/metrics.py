@@ -32,7 +32,7 @@ class Metrics(Collector):
         self._fixes = Counter(
             "unstuck_fixes", "Fixes tried, by check and outcome.", ["check", "outcome"], registry=registry
         )
-        # From zero, or `increase` would miss the first one.
+        # Every series starts at zero, because Prometheus' `increase` would miss the first fix of a new series.
         for check in (*(check.id for check in CHECKS), *(check_label(kind.resource) for kind in KINDS.values())):
             for outcome in set(Outcome) - {Outcome.REPORTED}:
                 self._fixes.labels(check, outcome)

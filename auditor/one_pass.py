@@ -1,4 +1,4 @@
-"""The same checks and executor as the loop, run once."""
+"""What `unstuck audit` does: it runs the same checks and the same executor as the auditor's loop, but only once."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -71,7 +71,7 @@ def _evaluate(
 
 
 async def _write_bookkeeping(kube: Kube, bookkeeping: list[Bookkeeping]) -> list[str]:
-    """Stop the clocks that must no longer run. Gives what could not be written."""
+    """For example, removes `unused-since` from PVCs that are in use again. Returns a message for each failed patch."""
     problems = []
     for write in (entry.patch for entry in bookkeeping if not entry.auditor_only):
         try:
@@ -84,11 +84,11 @@ async def _write_bookkeeping(kube: Kube, bookkeeping: list[Bookkeeping]) -> list
 
 def _why_not(finding: Finding) -> str:
     if finding.will_fix:
-        return "not fixed, since no clock shows that it has lasted as long as `after`"
+        return "not fixed, since nothing shows that it has been stuck for as long as `after`"
     return "not fixed, since the config or an annotation holds it to mode report" if finding.fix else ""
 
 
 def _unreadable(check: Check[Any], snapshot: Snapshot, config: Config) -> Iterator[str]:
     for source in evaluation.inputs_of(check, config):
         for key in sorted(snapshot[source].unreadable):
-            yield f"{Ref(source.resource, *key)} could not be read, nor what depends on it judged"
+            yield f"{Ref(source.resource, *key)} could not be read, so nothing that depends on it was checked"

@@ -1,4 +1,4 @@
-"""The auditor as a daemon: stand for election, and while leading, watch, check and carry out changes."""
+"""The auditor as a daemon. While it holds the Lease, it watches the cluster, runs checks and carries out changes."""
 
 import asyncio
 import gc

@@ -1,4 +1,9 @@
-"""Removing a claim while keeping its volume, and bringing it back. Every step is safe to repeat."""
+"""Setting a PVC aside, which deletes it and keeps its volume, and restoring it. Every step is safe to repeat.
+
+Under the reclaim policy `Delete`, deleting a PVC destroys its data, so the volume is first put on `Retain`. It
+then stays `Released`, and binds to nothing while its `claimRef` holds the UID of the old PVC. A restore points
+the `claimRef` at the new name with no UID, creates the PVC, and puts the reclaim policy back once the two are bound.
+"""
 
 import asyncio
 import time
@@ -43,29 +48,29 @@ async def set_aside(
     # After an interrupted attempt the volume is on Retain already, and only the annotation knows what it was.
     interrupted = earlier and uid_of(earlier.claim) == claim_ref.uid
     policy = earlier.reclaim_policy if earlier and interrupted else volume["spec"][_POLICY]
-    text = stored.encode(stored.SetAside(claim=_essence(claim), at=format_time(time.time()), reclaim_policy=policy))
+    text = stored.encode(stored.SetAside(claim=_saved_claim(claim), at=format_time(time.time()), reclaim_policy=policy))
     await kube.patch(
         Ref.to(VOLUME, volume),
         {"metadata": {"annotations": {annotations.SET_ASIDE: text}}, "spec": {_POLICY: "Retain"}},
     )
 
-    # A pod that begins to use the claim does not change it, so no precondition would notice.
-    wanted = await still_orphaned()
+    # Check once more. A pod that begins to use the PVC does not change the PVC, so no precondition would notice it.
+    orphaned = await still_orphaned()
     volume = await kube.get(volume_ref)
     if not volume or volume["spec"][_POLICY] != "Retain" or annotations_of(volume).get(annotations.SET_ASIDE) != text:
         raise UnstuckError(f"volume {volume_name} did not stay on Retain, so the claim was not deleted")
-    if wanted:
+    if orphaned:
         with unless(409):
             await kube.delete(claim_ref)
             return
     claim = await kube.get(claim_ref)
     if claim and uid_of(claim) == claim_ref.uid and not is_deleting(claim):
-        await _let_go(kube, volume, policy)
+        await _unmark(kube, volume, policy)
     raise KubeError(409, f"{claim_ref} changed while it was being set aside")
 
 
-def _essence(claim: Json) -> Json:
-    """All that `restore` needs. With the binder's annotations, a new claim would come back Lost."""
+def _saved_claim(claim: Json) -> Json:
+    """What `restore` needs of a PVC. With the PV controller's annotations, a restored PVC would be Lost at once."""
     notes = {
         key: value
         for key, value in annotations_of(claim).items()
@@ -75,14 +80,14 @@ def _essence(claim: Json) -> Json:
     return {"metadata": {**names, "labels": labels_of(claim), "annotations": notes}, "spec": claim["spec"]}
 
 
-async def _let_go(kube: Kube, volume: Json, policy: str) -> None:
+async def _unmark(kube: Kube, volume: Json, policy: str) -> None:
     await kube.patch(
         Ref.to(VOLUME, volume), {"metadata": {"annotations": {annotations.SET_ASIDE: None}}, "spec": {_POLICY: policy}}
     )
 
 
 async def restore(kube: Kube, namespace: str, name: str, new_name: str, volume_name: str | None) -> str:
-    """Gives the name of the volume that the claim is then bound to."""
+    """Returns the name of the volume that the PVC is then bound to."""
     ref = Ref(CLAIM, namespace, new_name)
     found = await _find(kube, namespace, name, volume_name)
     if not found:
@@ -128,7 +133,7 @@ async def _find(kube: Kube, namespace: str, name: str, volume_name: str | None) 
 
 
 async def _advance(kube: Kube, volume_ref: Ref, record: stored.SetAside, ref: Ref) -> bool:
-    """Take the next step of a restore. Gives whether it was the last."""
+    """Takes the next step of a restore. Returns whether it was the last."""
     volume, claim = await kube.get(volume_ref), await kube.get(ref)
     if not volume:
         raise UnstuckError(f"{volume_ref} has been deleted")
@@ -139,13 +144,13 @@ async def _advance(kube: Kube, volume_ref: Ref, record: stored.SetAside, ref: Re
     if claim and bound_to.get("uid") == uid_of(claim):
         if text_at(claim, "status", "phase") != "Bound":
             return False
-        await _let_go(kube, volume, record.reclaim_policy)
+        await _unmark(kube, volume, record.reclaim_policy)
         return True
     if bound_to.get("uid") or bound_to.get("name") != ref.name:
         holder = await kube.get(Ref(CLAIM, bound_to["namespace"], bound_to["name"])) if bound_to else None
         if holder and text_at(holder, "spec", "volumeName") == volume_ref.name and name_of(holder) != ref.name:
             raise UnstuckError(f"{volume_ref} still belongs to the claim {quoted(name_of(holder))}")
-        # With a name and no UID, the volume is kept for this claim alone.
+        # With a name and no UID, the volume is reserved for this PVC alone.
         reserved = {"namespace": ref.namespace, "name": ref.name, "uid": None, "resourceVersion": None}
         await kube.patch(Ref.to(VOLUME, volume), {"spec": {"claimRef": reserved}})
     elif not claim and text_at(volume, "status", "phase") == "Available":
@@ -160,7 +165,7 @@ def _new_claim(old: Json, volume: Json, ref: Ref) -> Json:
         for key, value in map_at(old, "spec").items()
         if key not in ("dataSource", "dataSourceRef", "selector")
     }
-    # A growth that never finished would ask for more than the volume has, and never bind.
+    # If an expansion never finished, the old PVC asked for more than the volume has, and a copy would never bind.
     spec |= {
         "volumeName": name_of(volume),
         "resources": {"requests": {"storage": dig(volume, "spec", "capacity", "storage")}},

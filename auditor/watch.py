@@ -1,4 +1,9 @@
-"""Keeping the snapshot current: list once, then watch."""
+"""Keeping the snapshot current, by listing once and then watching.
+
+A watch can go silent without being closed, as behind a proxy that has lost its connection. Each request therefore asks
+the API server to end it after a short time, and one that lasts longer counts as failed. The next request resumes from
+the last resourceVersion, so a new list is needed only if the API server no longer has that version.
+"""
 
 import asyncio
 import math
@@ -55,7 +60,6 @@ class Watch:
             self._query = self.reader.query(self.feed, resource)
             self._version = await self.reader.list_into(self.feed, self._query)
             self._pass_on_changes()
-        # The server ends each watch after this long, which is how one that has gone silent is noticed.
         seconds = math.ceil(self.timings.watch * random.uniform(0.8, 1))
         async with aclosing(self.reader.kube.watch(self._query, self._version, seconds)) as events:
             async for kind, raw in events:
@@ -70,7 +74,8 @@ class Watch:
                 self._version, self._failures = version_of(raw), 0
 
     async def _recover(self, error: KubeError) -> None:
-        # 410: the version is too old. 504: too new, as after a restore. 404: the CRD has gone.
+        # List again if the resourceVersion is too old (410), or too new as after a restore of etcd (504), or if the CRD
+        # has gone (404).
         if error.status in (404, 410, 504):
             self._version = ""
         if error.status != 410 or self._failures:

@@ -1,4 +1,8 @@
-"""Helm's release records: base64 of JSON, as a rule gzipped, in a Secret or a ConfigMap."""
+"""Helm's release records. Each revision is a Secret or a ConfigMap that holds base64 of JSON, usually gzipped.
+
+Anyone who can create a Secret can write such a record, and a small one can unpack to gigabytes. So every size is
+checked before memory is spent on it.
+"""
 
 import base64
 import gzip
@@ -59,7 +63,7 @@ def summary(record: Json, driver: Resource) -> Payload:
     text = _unpack(record, driver)
     release = _parse(text)
     hooks = _decode(release.hooks, list[_Hook] | None, "hooks are") or []
-    # Flux labels what it deploys, not the record.
+    # Flux puts its label on the objects that it deploys, and not always on the record.
     written_by_flux = any(
         entry.get("manager") == "helm-controller" for entry in maps_at(record, "metadata", "managedFields")
     )
@@ -77,7 +81,7 @@ def is_rollback(record: Json, driver: Resource) -> bool:
 
 
 def _decode(part: Raw, kind: Any, what: str) -> Any:
-    """The size comes first: decoded, a part can take many times as much memory."""
+    """Checks the size first, because a part can take many times as much memory once it is decoded."""
     if len(part) > _MAX_PART_BYTES:
         raise Unreadable(f"its {what} larger than 8 MiB")
     try:
@@ -110,7 +114,7 @@ def _unpack(record: Json, driver: Resource) -> bytes:
         data = base64.b64decode(data) if driver is SECRET else data
         if not data.startswith(_GZIP_MAGIC):
             return data
-        # Measure first and keep nothing, so that a bomb costs no memory.
+        # Measure first and keep nothing, so that a decompression bomb costs no memory.
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
             if stream.seek(MAX_UNPACKED_BYTES + 1) > MAX_UNPACKED_BYTES:
                 raise Unreadable("its payload unpacks to more than 64 MiB")

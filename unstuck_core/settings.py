@@ -25,6 +25,7 @@ def parse_duration(value: Any) -> float:
 
 
 def nearest(word: str, valid: list[str]) -> str:
+    """The end of an error message, which suggests the valid word that was probably meant."""
     close = get_close_matches(word, valid, n=1, cutoff=0.5) or get_close_matches(word.lower(), valid, n=1)
     return f"; did you mean {close[0]}?" if close else f"; the choices are {', '.join(valid)}"
 

@@ -108,7 +108,7 @@ def _with_flags(config: Config, named: tuple[str, ...], after: float | None) -> 
 
 
 def _remedy(finding: Finding, after: float | None, flags: list[str]) -> str:
-    """One of our own commands must go to the same cluster, under the same config, as the audit that printed it."""
+    """Adds the flags that send an `unstuck` command to the same cluster, under the same config, as this audit."""
     if not finding.remedy.startswith("unstuck "):
         return finding.remedy
     found_early = after is not None and finding.remedy.endswith(" --fix") and not finding.at_once

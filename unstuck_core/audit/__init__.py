@@ -1,1 +1,1 @@
-"""What the checks are built from: the snapshot that they read, and the findings that they give."""
+"""What the checks are built from: their declaration, the snapshot that they read, and the findings that they return."""

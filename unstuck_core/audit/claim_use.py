@@ -1,4 +1,9 @@
-"""Which claims are in use, and which of the rest have lost their creator."""
+"""Which PVCs are in use, and which of the others have lost their StatefulSet.
+
+Kubernetes records neither. A PVC that no pod mounts may still be wanted by a workload that is scaled to zero or by a
+CronJob. By default a StatefulSet puts no ownerReference on its PVCs either, so only the name
+`<template>-<set>-<ordinal>` ties a PVC to its set.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +21,7 @@ from unstuck_core.audit.snapshot import View
 from unstuck_core.sets.statefulset import split_ordinal
 
 CLAIM_USERS = (PODS, STATEFUL_SETS, JOBS, JOURNALS, *OTHER_WORKLOADS)
+# The values of `app.kubernetes.io/managed-by` whose tools do not look after a PVC once its StatefulSet is gone.
 _LEAVE_CLAIMS_BEHIND = ("", "helm", "juju")
 
 
@@ -42,11 +48,11 @@ class Use(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Demand:
-    """The claim names that something in a namespace asks for, whether or not such a claim exists."""
+    """The PVC names that something in a namespace asks for, whether or not such a PVC exists."""
 
     named: set[str]
     sets: list[tuple[str, tuple[str, ...]]]  # each StatefulSet's name and claim templates
-    stems: set[str]
+    stems: set[str]  # `<template>-<set>`, which is the name of such a PVC without its ordinal
 
     @classmethod
     def of(cls, view: View) -> "Demand":
@@ -80,7 +86,8 @@ def uses(view: View, settings: ClaimSettings, demand: Demand) -> Iterator[tuple[
         if any(selectors.matches(selector, labels) for selector in keep):
             yield claim, Use.IN_USE
             continue
-        # Any dash could be the one between template and set. If such a set lives, it has only dropped this template.
+        # Any dash could be the one between the template's name and the set's. If a set of such a name exists, it has
+        # only dropped this template, and the PVC is no orphan.
         creators = {stem[index + 1 :] for index, char in enumerate(stem) if char == "-"}
         managed = labels.get("app.kubernetes.io/managed-by", "").lower() not in _LEAVE_CLAIMS_BEHIND
         yield claim, Use.ORPHANED if creators and not creators & set_names and not managed else Use.UNUSED

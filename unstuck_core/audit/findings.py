@@ -1,4 +1,4 @@
-"""What a check is, and what it gives back. Fixes are data: only the executor acts."""
+"""What a check returns. A fix is only a description of writes, which the executor then makes."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -23,11 +23,15 @@ class Patch:
 
 @dataclass(frozen=True, slots=True)
 class FailRelease:
+    """Marks the Helm revision in this Secret or ConfigMap as failed."""
+
     ref: Ref
 
 
 @dataclass(frozen=True, slots=True)
 class SetClaimAside:
+    """Deletes a PVC and keeps its volume, so that `unstuck restore` can bring it back."""
+
     ref: Ref
     volume: str
 
@@ -37,26 +41,29 @@ Write = Delete | Patch | FailRelease | SetClaimAside
 
 @dataclass(frozen=True, slots=True)
 class Fix:
-    done: str  # what to say once it is made
+    done: str  # what the Event and the output say once it has been made
     writes: tuple[Write, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One object that is stuck. It is shown and fixed only once it is due: when it has been so for `after`."""
+
     target: Ref
-    mode: Mode  # the most that its objects allow; after the survey, the mode in force
-    reason: str
-    evidence: str
-    since: float | None  # None if only watching can tell
-    remedy: str = ""  # for a person; the survey adds one for a finding that has a fix
+    mode: Mode  # a check gives the highest mode that the objects allow, and the evaluation lowers it to that in force
+    reason: str  # one word, which is a label of the metrics
+    evidence: str  # why it counts as stuck, for the `why:` line of the output
+    since: float | None  # when it got stuck, or None if the object does not say
+    remedy: str = ""  # what a person can do; if it is empty, the evaluation puts in the command that makes the fix
     fix: Fix | None = None
-    watched: bool = False  # `since` is no time of the object's own, but one that a watcher recorded
-    at_once: bool = False  # it is due at `since`, without `after`
+    watched: bool = False  # Kubernetes does not record `since`, so it is known only if an auditor has recorded it
+    at_once: bool = False  # it is due at `since`, without waiting for `after`
     detail: str = ""  # tells apart several findings on one object
-    size: int = 0
+    size: int = 0  # the bytes of orphaned storage
+    # The evaluation fills in these three.
     check: str = ""
     scope: Scope = NO_NAMESPACE
-    namespace: str = ""  # for a volume, that of its claim
+    namespace: str = ""  # for a volume, that of its PVC
 
     @property
     def key(self) -> tuple[str, str, str, str]:
@@ -68,7 +75,7 @@ class Finding:
 
     @property
     def needs_watching(self) -> bool:
-        """A single look cannot tell how long such a state has lasted."""
+        """Whether only a running auditor, and not one `unstuck audit`, can tell how long this has lasted."""
         return self.since is None or self.watched
 
     def due_at(self, since: float, after: float) -> float:
@@ -83,11 +90,11 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Bookkeeping:
-    """Bookkeeping on an object, done quietly in mode fix."""
+    """An annotation in which a check keeps its own state. It is written only in mode fix, and with no Event."""
 
     patch: Patch
     mode: Mode
-    auditor_only: bool = False  # only for someone who goes on watching
+    auditor_only: bool = False  # `unstuck audit` skips it, since it would not be there to remove it again
 
     @property
     def target(self) -> Ref:

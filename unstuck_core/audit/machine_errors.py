@@ -8,7 +8,8 @@ from unstuck_core.audit.check import CheckSettings
 from unstuck_core.objects import Json, annotations_of, text_at
 from unstuck_core.settings import Word
 
-# An allow-list. A missing image, quota, capacity, throttling and credentials can all be cured outside the Machine.
+# Only errors that are listed here count. A missing image, a quota, a lack of capacity, throttling and bad credentials
+# can all be cured without touching the Machine.
 _INCURABLE = (
     "InvalidAMIID.Malformed",
     # OpenShift's AWS provider drops the error's code and keeps only its text.
@@ -40,7 +41,7 @@ def failure_text(condition: Json) -> str:
 
 
 def hands_off(machine: Json, conditions: list[Json]) -> str:
-    """Why somebody wants this Machine left alone. The annotations count whatever their value."""
+    """Returns why somebody wants this Machine left alone, if anybody does. The annotations count with any value."""
     if "cluster.x-k8s.io/skip-remediation" in annotations_of(machine):
         return "it is marked skip-remediation"
     paused = any(condition.get("type") == "Paused" and condition.get("status") == "True" for condition in conditions)

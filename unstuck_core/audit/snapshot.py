@@ -1,4 +1,9 @@
-"""What the auditor knows of the cluster: a few fields of each object, filed under the namespaces they concern."""
+"""What the auditor knows about the cluster.
+
+Whole objects would take too much memory on a large cluster. So an `Input` says which objects to list and watch, and
+cuts each one down to a `Record` of the few fields that checks read. A `Store` holds the records of one input, a
+`Snapshot` holds every store, and a `View` shows a check the records of one scope.
+"""
 
 import sys
 from collections.abc import Callable, Collection, Iterable
@@ -11,19 +16,21 @@ from unstuck_core.audit.scopes import NO_NAMESPACE, WHOLE_CLUSTER, Scope
 from unstuck_core.kube.resources import Ref, Resource
 from unstuck_core.objects import Json, parse_time
 
-Key = tuple[str, str]
+Key = tuple[str, str]  # an object's namespace and name
 Identity = tuple[str, str, str, str, float, float | None, Mode]
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """The fields that are kept of every object. An input subclasses this to keep more."""
+
     namespace: str
     name: str
     uid: str
-    version: str = field(compare=False)  # a new version alone is no reason to run a check again
+    version: str = field(compare=False)  # a new resourceVersion alone is no reason to run a check again
     created: float
     deleted: float | None
-    mode: Mode
+    mode: Mode  # the highest mode that the object's own annotation allows
 
     @property
     def scopes(self) -> tuple[Scope, ...]:
@@ -35,6 +42,7 @@ class Record:
 
 
 def identity(raw: Json) -> Identity:
+    """The fields of `Record`, in their order."""
     meta = raw["metadata"]
     deleted = meta.get("deletionTimestamp")
     return (
@@ -52,38 +60,40 @@ R = TypeVar("R", bound=Record)
 
 
 class Reach(Enum):
-    """What must be read to judge one namespace."""
+    """Where an input must be listed when only one namespace is checked, as by `audit -n` or just before a fix."""
 
-    NAMESPACE = auto()
-    CLUSTER = auto()
-    CLUSTER_IF_ALLOWED = auto()
-    THE_NAMESPACE_ITSELF = auto()
-    INSTALLATION = auto()
+    NAMESPACE = auto()  # in that namespace
+    CLUSTER = auto()  # everywhere, since objects outside the namespace bear on it
+    CLUSTER_IF_ALLOWED = auto()  # everywhere, or only in that namespace if RBAC forbids more
+    THE_NAMESPACE_ITSELF = auto()  # just the Namespace object
+    INSTALLATION = auto()  # in kube-unstuck's own namespace, also when every namespace is checked
 
 
 @dataclass(frozen=True, eq=False)
 class Input(Generic[R]):
+    """Which objects to read, and what to keep of each."""
+
     resource: Resource
-    compact: Callable[[Json], R | None]
+    compact: Callable[[Json], R | None]  # makes an object's record, or returns None if no check cares about it
     reach: Reach = Reach.NAMESPACE
-    labels: str = ""
-    fields: str = ""
+    labels: str = ""  # a label selector, for the API server to apply
+    fields: str = ""  # a field selector
     metadata_only: bool = False
-    needs_body: Callable[[Json], bool] | None = None  # which objects to fetch whole after all
-    custom: bool = False  # its CRD may not be installed
-    older: Resource | None = None  # another version to try
+    needs_body: Callable[[Json], bool] | None = None  # with `metadata_only`, which objects to fetch whole after all
+    custom: bool = False  # it is a custom resource, whose CRD may not be installed
+    older: Resource | None = None  # another API version, to use if the cluster does not serve the first
 
 
 class Store(Generic[R]):
     def __init__(self) -> None:
-        self.problem: str | None = "has not been read yet"
-        self.absent = False
+        self.problem: str | None = "has not been read yet"  # why the records cannot be trusted now
+        self.absent = False  # the CRD is not installed
         self.records: dict[Key, R] = {}
-        self.unreadable: set[Key] = set()
+        self.unreadable: set[Key] = set()  # the objects on which `compact` failed
         self.by_scope: dict[Scope, dict[Key, R]] = {}
 
     def put(self, key: Key, record: R | None) -> set[Scope]:
-        """Add, change or (with None) remove a record. Gives the scopes in which that made a difference."""
+        """Adds or changes a record, or removes it if it is None. Returns the scopes in which that made a difference."""
         old = self.records.pop(key, None)
         for scope in old.scopes if old else ():
             del self.by_scope[scope][key]

@@ -1,4 +1,8 @@
-"""Cluster API Machines that stay too long in a passing phase."""
+"""Cluster API Machines that stay too long in a phase that should pass.
+
+Cluster API works out a Machine's phase from its other fields, so writing the phase would change nothing. The fix
+instead asks for remediation through an annotation, on which a MachineHealthCheck acts.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +20,7 @@ from unstuck_core.text import excerpt, kubectl
 _REMEDIATE = "cluster.x-k8s.io/remediate-machine"
 _COMING_UP = ("Pending", "Provisioning", "Provisioned")
 _STUCK_PHASES = (*_COMING_UP, "Updating", "Deleting", "Failed")
-# For these, True is the state that needs explaining; for the others, anything but True.
+# These conditions hold a Machine back when they are True. All the others do so when they are not.
 _BLOCKING_IF_TRUE = ("Deleting", "Updating", "Paused")
 _SUMMARIES = ("Ready", "Available")
 _FIRST_CAUSES = (*_BLOCKING_IF_TRUE, "BootstrapConfigReady", "BootstrapReady", "InfrastructureReady")
@@ -33,7 +37,7 @@ class ClusterApiMachineState(Record):
     phase: str
     phase_since: float | None
     errors: tuple[str, ...]
-    never_fix: str
+    never_fix: str  # why it must not be fixed, if there is a reason
 
 
 def _machine(raw: Json) -> ClusterApiMachineState | None:
@@ -41,7 +45,7 @@ def _machine(raw: Json) -> ClusterApiMachineState | None:
     phase = "Deleting" if dig(raw, "metadata", "deletionTimestamp") else text_at(status, "phase") or "Pending"
     if phase not in _STUCK_PHASES:
         return None
-    # Each API version carries the other's conditions in a corner of its status.
+    # Each API version also carries the conditions of the other one, in a field of its status.
     parts = (status, map_at(status, "v1beta2"), map_at(status, "deprecated", "v1beta1"))
     conditions = [condition for part in parts for condition in maps_at(part, "conditions")]
     blocking = [one for one in conditions if (one.get("status") == "True") == (one.get("type") in _BLOCKING_IF_TRUE)]
@@ -83,7 +87,6 @@ def find(view: View, settings: ClusterApiMachineSettings, now: float) -> Iterato
         elif machine.never_fix:
             yield found("incurable", f"{evidence}; it is left alone because {machine.never_fix}", remedy=remedy)
         else:
-            # The phase is derived from other fields, so it is never written.
             patch = Patch(target, {"metadata": {"annotations": {_REMEDIATE: ""}}})
             yield found(
                 "incurable", f"{evidence}; {_NEEDS_HEALTH_CHECK}", fix=Fix("marked it for remediation", (patch,))

@@ -1,4 +1,8 @@
-"""A Helm release whose newest revision is still pending, which blocks every further operation."""
+"""A Helm release whose newest revision is still pending, which blocks every further operation.
+
+Helm has no lock that expires. It marks a revision as pending, and only that same process marks it as deployed or
+failed. If the process is killed, every later upgrade fails with "another operation is in progress".
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -53,11 +57,11 @@ def find(view: View, settings: HelmPendingSettings, now: float) -> Iterator[Find
     for source in REVISIONS:
         newest = {revision.release: revision for revision in sorted(view[source], key=lambda one: one.number)}
         for revision in newest.values():
-            if revision.release and (finding := _judge(revision, source.resource, view)):
+            if revision.release and (finding := _finding_for(revision, source.resource, view)):
                 yield finding
 
 
-def _judge(revision: Revision, driver: Resource, view: View) -> Finding | None:
+def _finding_for(revision: Revision, driver: Resource, view: View) -> Finding | None:
     if revision.status not in (*helm_records.PENDING, "uninstalling"):
         return None
     hooks = revision.payload.hook_jobs if revision.payload else ()
@@ -72,7 +76,7 @@ def _judge(revision: Revision, driver: Resource, view: View) -> Finding | None:
         return line if driver.kind == "Secret" else f"HELM_DRIVER=configmap {line}"
 
     if revision.status == "uninstalling":
-        # The record dates from the last upgrade, not from the start of the uninstall.
+        # Its age is unknown, because the record dates from the last upgrade and not from the start of the uninstall.
         return found("uninstalling", state, None, f"run it again: {helm('uninstall')}")
     if not revision.payload:
         return found(

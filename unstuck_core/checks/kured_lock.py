@@ -1,4 +1,8 @@
-"""kured's reboot lock, held by a Node that no longer exists."""
+"""kured's reboot lock, held by a Node that no longer exists.
+
+kured keeps the lock in an annotation of its DaemonSet, and the holder releases it after its reboot. If that Node is
+replaced meanwhile and the lock has no TTL, no other Node is ever rebooted.
+"""
 
 import json
 from collections.abc import Iterator
@@ -52,8 +56,8 @@ def find(view: View, settings: KuredLockSettings, now: float) -> Iterator[Findin
         for entry in maps_at(locked.lock, "locks") if shared else [locked.lock]:
             node = text_at(entry, "nodeID")
             if node in ("", "manual") or entry.get("TTL") or view.named(NODES, node):
-                continue  # deliberate, expiring by itself, or alive
-            # As kured does: a shared lock keeps its frame when the last entry goes.
+                continue  # a person holds it, it expires by itself, or its Node exists
+            # Like kured, keep the annotation of a shared lock, with an empty list, when its last holder goes.
             rest = {**locked.lock, "locks": [one for one in locked.lock["locks"] if one != entry]} if shared else None
             patch = {"metadata": {"annotations": {ANNOTATION: rest and json.dumps(rest, separators=(",", ":"))}}}
             fix = Fix(f"released the lock of Node {quoted(node)}", (Patch(target, patch),))

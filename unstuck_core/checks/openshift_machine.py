@@ -1,4 +1,4 @@
-"""OpenShift Machines that are stuck on their way in or out."""
+"""OpenShift Machines that are stuck while they are provisioned or deleted."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class OpenshiftMachineState(Record):
     node: str
     errors: tuple[str, ...]
     deletion_waits_for: str
-    never_fix: str
+    never_fix: str  # why it must not be fixed, if there is a reason
 
 
 def _machine(raw: Json) -> OpenshiftMachineState:
@@ -113,7 +113,7 @@ def _provisioning(
     if machine.never_fix:
         return found("incurable", f"{state}{said}; it is left alone because {machine.never_fix}", machine.created)
     target = machine.ref(OPENSHIFT_MACHINE)
-    # The annotation first: a write to the object would put back the status that was read with it.
+    # The annotation comes first, because a later write to the object could put back the status that was read with it.
     writes = (
         Patch(target, {"metadata": {"annotations": {"machine.openshift.io/instance-state": "Unknown"}}}),
         Patch(

@@ -1,4 +1,8 @@
-"""Claims that outlived their StatefulSet, and the volumes that were set aside for that."""
+"""PVCs that have outlived their StatefulSet, and the volumes that were set aside when such a PVC was deleted.
+
+By default, deleting a StatefulSet leaves its PVCs behind, and Kubernetes does not record since when a PVC has been
+unused. The auditor therefore writes that time into the annotation `unused-since`, where it survives a restart.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -30,9 +34,9 @@ def find(view: View, settings: OrphanedClaimSettings, now: float) -> Iterator[Fi
             orphans.add(claim.uid)
             yield _orphan(claim, view)
             if claim.unused_since is None and settings.after:
-                yield _stamp(claim, format_time(now))
-        elif claim.stamped:
-            yield _stamp(claim, None)
+                yield _set_unused_since(claim, format_time(now))
+        elif claim.has_unused_since:
+            yield _set_unused_since(claim, None)
     claim_for = {claim.volume: claim.name for claim in view[CLAIMS] if claim.namespace == view.namespace}
     for volume in view[VOLUMES]:
         if volume.newer_format:
@@ -47,10 +51,10 @@ def find(view: View, settings: OrphanedClaimSettings, now: float) -> Iterator[Fi
             )
         elif volume.aside and volume.claim_uid not in orphans:
             wanted_as = claim_for.get(volume.name) or (volume.aside.claim if volume.aside.claim in demand else None)
-            yield from _kept(volume, volume.aside, view, settings, wanted_as)
+            yield from _set_aside_volume(volume, volume.aside, view, settings, wanted_as)
 
 
-def _stamp(claim: PersistentVolumeClaim, value: str | None) -> Bookkeeping:
+def _set_unused_since(claim: PersistentVolumeClaim, value: str | None) -> Bookkeeping:
     ref = Ref(CLAIM, claim.namespace, claim.name, claim.uid)
     return Bookkeeping(
         Patch(ref, {"metadata": {"annotations": {annotations.UNUSED_SINCE: value}}}), claim.mode, bool(value)
@@ -59,7 +63,7 @@ def _stamp(claim: PersistentVolumeClaim, value: str | None) -> Bookkeeping:
 
 def _orphan(claim: PersistentVolumeClaim, view: View) -> Finding:
     target, volume = claim.ref(CLAIM), view.named(VOLUMES, claim.volume)
-    # A stamp that is older than the claim was copied, as from a backup.
+    # An `unused-since` that is older than the PVC was copied from another one, as by a restore from a backup.
     since = claim.unused_since and max(claim.unused_since, claim.created)
     found = partial(
         Finding, target, lowest(claim.mode, volume.mode) if volume else claim.mode, since=since, watched=True
@@ -81,11 +85,11 @@ def _orphan(claim: PersistentVolumeClaim, view: View) -> Finding:
     return found("creator-gone", f"{why}; it holds {size(claim.size)}", fix=fix, size=claim.size)
 
 
-def _kept(
+def _set_aside_volume(
     volume: Volume, aside: SetAsideMark, view: View, settings: OrphanedClaimSettings, wanted_as: str | None
 ) -> Iterator[Finding | Bookkeeping]:
     target = volume.ref(VOLUME)
-    let_go = Patch(
+    put_back = Patch(
         target,
         {
             "metadata": {"annotations": {annotations.SET_ASIDE: None}},
@@ -97,7 +101,7 @@ def _kept(
     if holder and holder.uid == volume.claim_uid:
         if volume.phase == "Bound" and holder.volume == volume.name and not holder.deleted:
             evidence = f"it is marked as set aside, but the claim {holder.name} has it"
-            fix = Fix(f"put its reclaim policy back to {aside.reclaim_policy}", (let_go,))
+            fix = Fix(f"put its reclaim policy back to {aside.reclaim_policy}", (put_back,))
             yield Finding(target, volume.mode, "back-in-use", evidence, None, fix=fix)
     elif namesake and namesake.uid != aside.claim_uid and namesake.volume != volume.name:
         evidence = (
@@ -132,7 +136,7 @@ def _kept(
         and not aside.name_reused
     ):
         evidence = f"its claim {aside.claim} was set aside on {format_time(aside.at)}, and keepFor has run out"
-        fix = Fix(f"put its reclaim policy back to {aside.reclaim_policy}", (let_go,))
+        fix = Fix(f"put its reclaim policy back to {aside.reclaim_policy}", (put_back,))
         yield Finding(target, volume.mode, "expired", evidence, aside.at + keep_for, fix=fix, at_once=True)
 
 
@@ -142,7 +146,7 @@ def _restore_command(volume: Volume, aside: SetAsideMark, name: str) -> str:
 
 
 def _stop_expiry(volume: Volume, aside: SetAsideMark) -> Iterator[Bookkeeping]:
-    """For good: whatever asks for the name may be away for a moment, as during a reinstall."""
+    """The volume then never expires, since what asks for the name may be away for a moment, as in a reinstall."""
     if not aside.name_reused and (record := stored.decode(stored.SetAside, aside.text, annotations.SET_ASIDE)):
         text = stored.encode(msgspec.structs.replace(record, name_reused=True))
         marked = {"metadata": {"annotations": {annotations.SET_ASIDE: text}}}

@@ -1,4 +1,4 @@
-"""Volumes that have lost their claim, and that nobody set aside."""
+"""PersistentVolumes that have lost their PVC, and that kube-unstuck did not set aside."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,8 @@
-"""Claims that were deleted, but are held by pods that have all finished."""
+"""PVCs that were deleted, but are held by pods that have all finished.
+
+The finalizer `kubernetes.io/pvc-protection` keeps a PVC for as long as a scheduled pod names it, even a pod that has
+finished. The pod of an old Job can thus keep a PVC in Terminating for ever.
+"""
 
 from collections.abc import Iterator
 

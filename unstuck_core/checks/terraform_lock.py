@@ -1,4 +1,8 @@
-"""The Lease with which Terraform or OpenTofu locks a state, still held."""
+"""The Lease with which Terraform or OpenTofu locks a state, while it is still held.
+
+Unlike a Lease for leader election, this one is never renewed and never expires, so a run that is killed holds it until
+someone unlocks it.
+"""
 
 import json
 from collections.abc import Iterator
@@ -37,7 +41,7 @@ def _lock(raw: Json) -> Lock | None:
         info = json.loads(annotations_of(raw).get(ANNOTATION, ""))
     except (ValueError, RecursionError):
         info = None
-    # The Lease is reused from run to run, so its own age says nothing.
+    # The Lease is reused from run to run, so its own age does not say when the lock was taken.
     taken = parse_time(dig(info, "Created"))
     return Lock(*identity(raw), holder, text_at(info, "Who"), taken, labels_of(raw).get("tfstateWorkspace", "default"))
 

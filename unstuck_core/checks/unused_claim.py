@@ -1,4 +1,4 @@
-"""Claims that nothing uses, and whose origin is unknown."""
+"""PVCs that nothing uses, and whose origin is unknown."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,8 @@
-"""The ConfigMap that Argo CD hooks use as a mutex, left behind by a sync that failed."""
+"""The ConfigMap that Argo CD hooks use as a mutex, left behind by a sync that failed.
+
+A PreSync hook creates the ConfigMap, and a PostSync hook deletes it. Argo CD runs no PostSync hook after a failure, so
+the ConfigMap stays, and the PreSync hook of every later sync fails. The ConfigMap does not name its holder.
+"""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -31,8 +35,7 @@ def _lock_named(name: str) -> Input[Record]:
 LOCKS = InputPerEntry("names", CONFIG_MAP, _lock_named, entries_are_names=True)
 
 
-def _alibi(application: Application, lock: Record, view: View) -> str | None:
-    """Why this Application cannot be the holder."""
+def _why_not_the_holder(application: Application, lock: Record, view: View) -> str | None:
     if not application.syncing:
         return f"is idle (last sync: {application.phase or 'none'})"
     if application.started and application.started > lock.created:
@@ -52,13 +55,13 @@ def find(view: View, settings: ZtpLockSettings, now: float) -> Iterator[Finding]
     )
     for lock in (lock for source in LOCKS.inputs(settings) for lock in view[source] if not lock.deleted):
         target = lock.ref(CONFIG_MAP)
-        alibis = [_alibi(application, lock, view) for application in applications]
+        reasons = [_why_not_the_holder(application, lock, view) for application in applications]
         if not applications:
             remedy = f"if nothing holds it: {kubectl(lock.namespace, 'delete', 'configmap', lock.name)}"
             evidence = "no Argo CD Application deploys to this namespace, so its holder is unknown"
             yield Finding(target, lock.mode, "holder-unknown", evidence, lock.created, remedy)
-        elif all(alibis):
-            told = (f"Application {one.name} {alibi}" for one, alibi in zip(applications, alibis, strict=True))
+        elif all(reasons):
+            told = (f"Application {one.name} {reason}" for one, reason in zip(applications, reasons, strict=True))
             evidence = f"no sync holds it: {'; '.join(told)}"
             yield Finding(
                 target, lock.mode, "stale", evidence, lock.created, fix=Fix("deleted the lock", (Delete(target),))

@@ -51,7 +51,7 @@ def _application(raw: Json) -> Application:
         *identity(raw),
         destination=destination,
         phase=text_at(state, "phase"),
-        # finishedAt proves nothing: it is also set while a retry waits.
+        # `finishedAt` does not show that a sync is over, because Argo CD also sets it while a retry waits.
         syncing=bool(state) and state.get("phase") not in _FINISHED_PHASES,
         started=parse_time(state.get("startedAt")),
         pre_sync_jobs=names([resource for resource in synced if resource.get("hookType") == "PreSync"], "Job"),

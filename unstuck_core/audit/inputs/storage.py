@@ -1,4 +1,4 @@
-"""Claims and volumes."""
+"""PVCs and PersistentVolumes."""
 
 import sys
 from dataclasses import dataclass
@@ -24,8 +24,8 @@ from unstuck_core.objects import (
 )
 from unstuck_core.sets.statefulset import requested_size
 
-# A claim with one of these labels or annotations is in use though nothing mounts it.
-# Keys that say it is declared somewhere, and would come back empty:
+# A PVC with one of the following labels or annotations counts as in use, even if nothing mounts it.
+# These say that Helm, Argo CD or Flux deploys it. If it were deleted, they would create it again, empty.
 _DECLARING_KEYS = frozenset(
     {
         "meta.helm.sh/release-name",
@@ -35,7 +35,7 @@ _DECLARING_KEYS = frozenset(
         "helm.toolkit.fluxcd.io/name",
     }
 )
-# The domains of systems that leave claims unmounted by design:
+# These are the domains of systems that leave PVCs unmounted by design.
 _SYSTEM_DOMAINS = (
     "cnpg.io",
     "strimzi.io",
@@ -46,7 +46,7 @@ _SYSTEM_DOMAINS = (
     "tekton.dev",
 )
 _SYSTEM_KEYS = frozenset({"persistent-state-for"})  # KubeVirt
-# Keys whose value, or one word of it, marks the claim to stay or names such a system:
+# With one of these words in its value, such a key says that the PVC must stay, or names such a system.
 _KEEPING_VALUES = {
     "helm.sh/resource-policy": {"keep"},
     "argocd.argoproj.io/sync-options": {"prune=false", "delete=false", "prune=confirm", "delete=confirm"},
@@ -85,10 +85,10 @@ class PersistentVolumeClaim(Record):
     volume: str
     never_bound: bool
     size: int
-    kept: bool
+    kept: bool  # it has an ownerReference, or one of the labels and annotations above
     labels: tuple[tuple[str, str], ...]
-    clones: tuple[str, str] | None
-    stamped: bool
+    clones: tuple[str, str] | None  # the namespace and name of the PVC that is its data source
+    has_unused_since: bool  # it has that annotation, even if its value is not a time
     unused_since: float | None
 
     @property
@@ -101,7 +101,7 @@ class PersistentVolumeClaim(Record):
 def _claim(raw: Json) -> PersistentVolumeClaim:
     who, spec = identity(raw), raw["spec"]
     source = spec.get("dataSourceRef") or spec.get("dataSource") or {}
-    stamp = annotations_of(raw).get(annotations.UNUSED_SINCE)
+    unused_since = annotations_of(raw).get(annotations.UNUSED_SINCE)
     return PersistentVolumeClaim(
         *who,
         volume=spec.get("volumeName", ""),
@@ -110,14 +110,14 @@ def _claim(raw: Json) -> PersistentVolumeClaim:
         kept=_is_kept(raw),
         labels=tuple((sys.intern(key), sys.intern(value)) for key, value in labels_of(raw).items()),
         clones=(source.get("namespace") or who[0], source["name"]) if source.get("kind") == CLAIM.kind else None,
-        stamped=stamp is not None,
-        unused_since=parse_time(stamp) if stamp else None,
+        has_unused_since=unused_since is not None,
+        unused_since=parse_time(unused_since) if unused_since else None,
     )
 
 
 @dataclass(frozen=True, slots=True)
 class SetAsideMark:
-    """The gist of a `set-aside` annotation."""
+    """What the checks need of a volume's `set-aside` annotation."""
 
     claim: str
     claim_uid: str
@@ -136,7 +136,7 @@ class Volume(Record):
     claim: str
     claim_uid: str
     aside: SetAsideMark | None
-    newer_format: str  # why its `set-aside` cannot be read
+    newer_format: str  # if a newer release wrote its `set-aside` annotation, the message that says so
 
     @property
     def scopes(self) -> tuple[Scope, ...]:
@@ -167,6 +167,6 @@ def _volume(raw: Json) -> Volume:
     )
 
 
-# A claim in another namespace can clone this one.
+# PVCs are read in every namespace, because a PVC in one can clone a PVC in another.
 CLAIMS = Input(CLAIM, _claim, Reach.CLUSTER_IF_ALLOWED)
 VOLUMES = Input(VOLUME, _volume, Reach.CLUSTER)

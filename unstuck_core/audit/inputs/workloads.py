@@ -1,4 +1,4 @@
-"""Pods and whatever makes them, as far as they bear on claims, hooks and pending changes."""
+"""Pods and the workloads that create them, as far as they bear on PVCs, hooks and pending changes."""
 
 from dataclasses import dataclass
 
@@ -42,7 +42,7 @@ class Pod(Record):
 def _pod(raw: Json) -> Pod | None:
     finished = text_at(raw, "status", "phase") in ("Succeeded", "Failed")
     claims = _claims_in(raw["spec"], name_of(raw))
-    # To every check, a running pod with no claim is as good as no pod.
+    # No check that reads this input cares about a running pod with no PVC, and leaving those out saves memory.
     return Pod(*identity(raw), finished, claims) if finished or claims else None
 
 
