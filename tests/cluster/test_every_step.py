@@ -1,0 +1,83 @@
+"""A crash after any write of any step loses nothing. The steps come from the table, so a new one is tested too."""
+
+import asyncio
+import itertools
+
+import pytest
+
+from tests.support.crashes import Life, live_through
+from tests.support.sets import DELETING, claim, db
+from unstuck_changes import rights
+from unstuck_changes.kinds import KINDS
+from unstuck_changes.steps import flattened
+from unstuck_core import annotations
+from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
+from unstuck_core.objects import dig, labels_of, name_of, owners_of, uid_of
+from unstuck_core.sets import differences
+from unstuck_core.sets.statefulset import deletes_claims
+
+KIND = KINDS["StatefulSet"]
+AT_ONCE = 4
+
+
+def before(name):
+    return db(name=name, **DELETING)
+
+
+def after(name):
+    """One update that makes every step of the table write."""
+    return db(
+        claim(size="2Gi", labels={"tier": "gold"}),
+        claim("wal"),
+        name=name,
+        labels={"app": name, "track": "next"},
+        annotations={annotations.ACCEPT: "restart-pods"},
+        **DELETING,
+    )
+
+
+def apply_all(space, manifests):
+    space.apply({"apiVersion": "v1", "kind": "List", "items": list(manifests)}, "--server-side")
+
+
+def assert_nothing_lost(space, name, claims):
+    live = space.settle(name)
+    assert not differences.between(live, after(name)) and deletes_claims(live)
+    assert {entry["manager"] for entry in live["metadata"]["managedFields"]} == {"kubectl", "kube-controller-manager"}
+    for ordinal in range(2):
+        kept = space.api.get(CLAIM, space.name, f"data-{name}-{ordinal}")
+        assert uid_of(kept) == claims[name_of(kept)] and [owner["uid"] for owner in owners_of(kept)] == [uid_of(live)]
+        assert (dig(kept, "status", "capacity", "storage"), labels_of(kept)["tier"]) == ("2Gi", "gold")
+        volumes = space.api.get(POD, space.name, f"{name}-{ordinal}")["spec"]["volumes"]
+        assert {"data", "wal"} <= {volume["name"] for volume in volumes}
+
+
+@pytest.mark.parametrize("step", [step.name for step in flattened(KIND.steps)])
+def test_after_a_crash_at_each_write_of_a_step_the_change_is_finished(space, plant, step):
+    plant.run(auditor=False).pause()
+    bookkeeping = {write.right for write in rights.writes_of(KIND) if write.bookkeeping}
+
+    async def crash_and_finish(name, fatal):
+        ref = Ref(STATEFUL_SET, space.name, name)
+        first = await live_through(space.api, ref, Life(step, fatal))
+        return first.crashed, first.rights | (await live_through(space.api, ref, Life())).rights
+
+    async def side_by_side(numbers):
+        return await asyncio.gather(*(crash_and_finish(name, fatal) for name, fatal in numbers.items()))
+
+    crashes = []
+    # How many writes a step makes depends on the controllers, so go on until a change is not cut short.
+    for start in itertools.takewhile(lambda _: all(crashes), range(1, 60, AT_ONCE)):
+        numbers = {f"db{fatal}": fatal for fatal in range(start, start + AT_ONCE)}
+        apply_all(space, map(before, numbers))
+        for name in numbers:
+            space.settle(name)
+        claims = space.claims()
+        apply_all(space, map(after, numbers))
+        asked = {name: rights.of_requester(KIND, space.live(name)) for name in numbers}
+        for name, (crashed, used) in zip(numbers, space.api.call(side_by_side(numbers)), strict=True):
+            assert_nothing_lost(space, name, claims)
+            assert used - bookkeeping <= set(asked[name])
+            crashes.append(crashed)
+    assert crashes[0], f"`after` does not reach the step {step}, so add a difference that does"
+    assert not all(crashes)

@@ -1,0 +1,77 @@
+"""An auditor's work on one change, run inside the test so that it can crash after any one write at little cost."""
+
+import base64
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from unstuck_changes.procedure import ActiveChange, Procedure
+from unstuck_changes.steps import Right
+from unstuck_core.audit.snapshot import Snapshot
+from unstuck_core.config import Config
+from unstuck_core.installation import Installation
+from unstuck_core.kube.client import Kube
+from unstuck_core.objects import dig
+
+
+class Crash(BaseException):
+    """No handler of errors catches it, so nothing more is written."""
+
+
+@dataclass
+class Life:
+    """One process's share of a change. It crashes after the write number `fatal` within the step `victim`."""
+
+    victim: str = ""
+    fatal: int = 0
+    steps: set[str] = field(default_factory=lambda: {"pending"})  # a replica's step, and the step around it
+    writes: list[set[str]] = field(default_factory=list)  # for each write, the steps that it was made in
+    rights: set[Right] = field(default_factory=set)  # of the writes, but for those of the journal and Events
+    crashed: bool = False
+
+    def count(self, step):
+        return sum(step in steps for steps in self.writes)
+
+    def wrote(self, body):
+        if stored := dig(body, "data", "journal"):
+            journal = json.loads(base64.b64decode(stored))
+            self.steps = {journal["step"], *(state["step"] for state in journal["replicas"].values())}
+        self.writes.append(self.steps)
+        if self.victim in self.steps and self.count(self.victim) == self.fatal:
+            self.crashed = True
+            raise Crash
+
+
+@dataclass(frozen=True)
+class _MortalKube(Kube):
+    life: Life | None = None
+
+    async def request(self, method, path, body=None, params=None):
+        answer = await super().request(method, path, body, params)
+        if method != "GET" and "dryRun" not in (params or {}):
+            self.life.wrote(body)
+        return answer
+
+    async def create(self, resource, obj, *, dry_run=False):
+        self._note("create", resource, "", dry_run)
+        return await super().create(resource, obj, dry_run=dry_run)
+
+    async def patch(self, ref, patch, subresource=""):
+        self._note("patch", ref.resource, subresource)
+        return await super().patch(ref, patch, subresource)
+
+    async def delete(self, ref, **options):
+        self._note("delete", ref.resource, "")
+        return await super().delete(ref, **options)
+
+    def _note(self, verb, resource, subresource, dry_run=False):
+        if resource.plural not in ("secrets", "events") and not dry_run:
+            self.life.rights.add(Right(verb, resource, subresource))
+
+
+async def live_through(api, ref, life):
+    """Carries the change out with no memory of an earlier life, until it ends or crashes."""
+    kube = _MortalKube(api.kube.session, api.kube.credentials, life=life)
+    with suppress(Crash):
+        await Procedure(kube, Installation(), Config(), Snapshot(())).carry_out(ActiveChange(ref))
+    return life
