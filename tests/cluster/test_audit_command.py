@@ -14,6 +14,7 @@ from unstuck.cluster import binaries
 from unstuck.cluster.processes import wait_for
 from unstuck.demo.incidents import FILES
 from unstuck_core import annotations
+from unstuck_core.checks import CHECKS
 from unstuck_core.kube.resources import CONFIG_MAP, LEASE, SECRET
 from unstuck_core.objects import dig
 
@@ -31,7 +32,7 @@ def test_all_is_well(space):
     done = space.unstuck("audit", "-n", space.name)
     assert (done.exit_code, done.stdout, done.stderr) == (
         0,
-        f"All is well: 10 checks found nothing stuck in namespace {space.name}.\n",
+        f"All is well: {len(CHECKS)} checks found nothing stuck in namespace {space.name}.\n",
         "",
     )
 
@@ -65,7 +66,8 @@ def test_without_fix_it_only_reads_and_prints_commands_that_work(space, plant):
     )
 
     assert done.exit_code == 1 and {call.method for call in calls} == {"GET"}
-    assert "orphaned-claim: 2 findings, 2Gi of storage" in done.stdout and "4 findings from 10 checks" in done.stdout
+    assert "orphaned-claim: 2 findings, 2Gi of storage" in done.stdout
+    assert f"4 findings from {len(CHECKS)} checks" in done.stdout
     assert r"\x1b[2J[red]boom\nforged" in done.stdout and "\x1b" not in done.stdout
     fixes = set(re.findall(r"^    fix: unstuck (.*)", done.stdout, re.MULTILINE))
     assert fixes
