@@ -26,22 +26,33 @@ MOVED = {
     "auditor.helm_records": "unstuck_core.helm_records",
     "auditor.inputs": "unstuck_core.audit.inputs",
     "auditor.snapshot": "unstuck_core.audit.snapshot",
+    "auditor.survey": "auditor.evaluation",
     "unstuck_core.sets.facts": "unstuck_core.decisions.facts",
     "unstuck_core.sets.managed_fields": "unstuck_core.managed_fields",
     "unstuck_core.sets.wish": "unstuck_core.sets.rewrite",
 }
 # By a module's old name, each name that it no longer has, and where that is now or else its value.
 RENAMED: dict[str, dict[str, Any]] = {
+    "auditor.budget": {"Budget": "auditor.budget:FixBudget"},
     "auditor.changes.deployers": {"Release": "unstuck_changes.statefulsets.deployers:HelmRelease"},
     "auditor.changes.journal": {
         "Book": "unstuck_changes.journal_secret:JournalSecret",
         "Journal": "unstuck_changes.statefulsets.journal:StatefulSetJournal",
     },
     "auditor.changes.procedure": {"Change": "unstuck_changes.procedure:ActiveChange"},
+    "auditor.checks.cluster_api_machine": {"Machine": "unstuck_core.checks.cluster_api_machine:ClusterApiMachineState"},
+    "auditor.checks.openshift_machine": {"Machine": "unstuck_core.checks.openshift_machine:OpenshiftMachineState"},
+    "auditor.findings": {
+        "Check": "unstuck_core.audit.check:Check",
+        "Chore": "unstuck_core.audit.findings:Bookkeeping",
+        "SetAside": "unstuck_core.audit.findings:SetClaimAside",
+    },
+    "auditor.inputs.storage": {"Claim": "unstuck_core.audit.inputs.storage:PersistentVolumeClaim"},
     "auditor.inputs.workloads": {
         "JOURNAL_LABEL": "unstuck_core.audit.inputs.journals:JOURNAL_LABEL",
         "JOURNALS": "unstuck_core.audit.inputs.journals:JOURNALS",
     },
+    "auditor.metrics": {"Term": "auditor.metrics:LeaderWork"},
     "unstuck_core.config": {"parse_duration": "unstuck_core.settings:parse_duration"},
     "unstuck_core.sets.table": {"RESTARTING": "unstuck_core.decisions.decision:RESTARTING"},
     "unstuck_core.sets.wish": {"is_overtaken": "unstuck_core.sets.rewrite:held_part_has_changed"},
