@@ -61,8 +61,8 @@ class Runner:
     def _follow_journal(self, entry: JournalEntry) -> None:
         if entry.kind not in KINDS:
             logs.warning("a journal is for a kind that this release cannot change", name=entry.name, kind=entry.kind)
-        elif entry.set_namespace and entry.set_name:
-            task = self._task_for(Ref(KINDS[entry.kind].resource, entry.set_namespace, entry.set_name))
+        elif entry.workload_namespace and entry.workload_name:
+            task = self._task_for(Ref(KINDS[entry.kind].resource, entry.workload_namespace, entry.workload_name))
             task.since = min(task.since, entry.created)
 
     def _follow_workload(self, ref: Ref, pending: str) -> None:

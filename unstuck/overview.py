@@ -20,8 +20,8 @@ Key = tuple[str, str, str]
 
 
 @dataclass(frozen=True)
-class About:
-    """The workload that a row is about."""
+class WorkloadRow:
+    """The workload that a row of `status` is about."""
 
     kind: str
     namespace: str
@@ -33,14 +33,14 @@ class About:
 
 
 @dataclass(frozen=True)
-class UnderWay(About):
+class UnderWay(WorkloadRow):
     step: str
     changes: list[str] = field(default_factory=list)
     waiting: str = ""
 
 
 @dataclass(frozen=True)
-class NotMade(About):
+class NotMade(WorkloadRow):
     failed: bool  # or else it was cancelled or dropped
     at: str
     why: str
@@ -52,8 +52,8 @@ async def open_journals(kube: Kube, install_namespace: str, namespace: str) -> l
     found = []
     for secret in await kube.select(Query(SECRET, install_namespace, JOURNAL_LABEL)):
         entry = JOURNALS.compact(secret)
-        if entry and namespace in ("", entry.set_namespace):
-            key = entry.kind, entry.set_namespace, entry.set_name
+        if entry and namespace in ("", entry.workload_namespace):
+            key = entry.kind, entry.workload_namespace, entry.workload_name
             try:
                 opened = journal_secret.read(secret)
                 found.append(UnderWay(*key, opened.step, opened.pending.changes, opened.waiting))

@@ -6,6 +6,7 @@ from typing import Any, Generic
 
 from unstuck_changes.steps import J, Step
 from unstuck_core.annotations import Mode
+from unstuck_core.audit.check import Right
 from unstuck_core.audit.snapshot import Input
 from unstuck_core.config import Config
 from unstuck_core.decisions.decision import Change, Decision, Request
@@ -20,6 +21,9 @@ from unstuck_core.stored import Pending
 class Kind(Generic[J]):
     resource: Resource
     mode: Callable[[Config], Mode]
+    # The chart's rules: what is read in any mode, and what more in mode fix. The rights to write follow from `steps`.
+    reads: Sequence[Right]
+    reads_to_fix: Sequence[Right]
 
     # Admission.
     # The fields of the spec that `decide` reads before it asks for the whole request, besides the template's metadata.

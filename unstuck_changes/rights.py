@@ -1,11 +1,14 @@
 """The rights that a change needs, from the writes that its steps declare."""
 
+from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
 from unstuck_changes.kind import Kind
-from unstuck_changes.steps import Proposal, Right, Write, flattened
+from unstuck_changes.steps import Access, Proposal, Write, flattened
 from unstuck_core import stored
+from unstuck_core.audit.check import Right
+from unstuck_core.kube.resources import Resource
 from unstuck_core.objects import Json
 
 
@@ -13,7 +16,16 @@ def writes_of(kind: Kind[Any]) -> list[Write]:
     return [write for step in flattened(kind.steps) for write in step.writes]
 
 
-def of_requester(kind: Kind[Any], live: Json) -> list[Right]:
+def to_fix(kind: Kind[Any]) -> list[Right]:
+    """What the auditor needs in mode fix, beyond what it reads in any mode."""
+    verbs: defaultdict[tuple[Resource, str], set[str]] = defaultdict(set)
+    for write in writes_of(kind):
+        verbs[write.resource, write.subresource].add(write.verb)
+    written = (Right(resource, tuple(sorted(used)), subresource) for (resource, subresource), used in verbs.items())
+    return [*kind.reads_to_fix, *written]
+
+
+def of_requester(kind: Kind[Any], live: Json) -> list[Access]:
     """For the change that is pending on the workload. One that cannot be read needs all that any change could."""
     writes = [write for write in writes_of(kind) if not write.bookkeeping]
     with suppress(stored.NewerFormat, ValueError, RecursionError):
@@ -21,4 +33,4 @@ def of_requester(kind: Kind[Any], live: Json) -> list[Right]:
             proposal = Proposal(live, kind.changes_in(live, pending), set(pending.accepted))
             writes = [write for write in writes if write.when(proposal)]
     # Those on the workload itself come first in a refusal, since every change needs them.
-    return sorted(dict.fromkeys(write.right for write in writes), key=lambda right: right.resource != kind.resource)
+    return sorted(dict.fromkeys(write.access for write in writes), key=lambda right: right.resource != kind.resource)

@@ -78,7 +78,9 @@ class Proposal:
     accepted: set[str]
 
 
-class Right(NamedTuple):
+class Access(NamedTuple):
+    """One verb on one resource, as a SubjectAccessReview asks about it."""
+
     verb: str
     resource: Resource
     subresource: str
@@ -100,8 +102,8 @@ class Write:
     bookkeeping: bool = False
 
     @property
-    def right(self) -> Right:
-        return Right(self.verb, self.resource, self.subresource)
+    def access(self) -> Access:
+        return Access(self.verb, self.resource, self.subresource)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Generic
 
 from unstuck_changes.journal import FINISH, Journal, ReplicaState
-from unstuck_changes.steps import CalledOff, ForEachReplica, J, Right, Run, Step
+from unstuck_changes.steps import Access, CalledOff, ForEachReplica, J, Run, Step
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import Resource
@@ -18,10 +18,10 @@ class UndeclaredWrite(Exception):
 
 
 def limited_to(step: Step[J], kube: Kube) -> Kube:
-    declared = {write.right for write in step.writes}
+    declared = {write.access for write in step.writes}
 
     def permit(verb: str, resource: Resource, subresource: str) -> None:
-        if (right := Right(verb, resource, subresource)) not in declared:
+        if (right := Access(verb, resource, subresource)) not in declared:
             raise UndeclaredWrite(f"the step {step.name} does not declare that it may {right}")
 
     return replace(kube, permit=permit)

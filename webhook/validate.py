@@ -10,7 +10,7 @@ from typing import Any
 
 from unstuck_changes import rights
 from unstuck_changes.kind import Kind
-from unstuck_changes.steps import Right
+from unstuck_changes.steps import Access
 from unstuck_core import annotations, logs
 from unstuck_core.annotations import Mode, lowest, mode_of
 from unstuck_core.config import Config
@@ -68,7 +68,7 @@ class Validator:
             f"by hand. {quoted(asked.user.username)} may not {', '.join(missing)} in this namespace."
         )
 
-    async def _may(self, asked: Review, right: Right) -> bool:
+    async def _may(self, asked: Review, right: Access) -> bool:
         # A Role can name the workload in `resourceNames`, but not for a create, whose request has no name yet.
         by_name = right.resource == asked.about and right.verb != "create"
         attributes = {

@@ -55,7 +55,7 @@ def assert_nothing_lost(space, name, claims):
 @pytest.mark.parametrize("step", [step.name for step in flattened(KIND.steps)])
 def test_after_a_crash_at_each_write_of_a_step_the_change_is_finished(space, plant, step):
     plant.run(auditor=False).pause()
-    bookkeeping = {write.right for write in rights.writes_of(KIND) if write.bookkeeping}
+    bookkeeping = {write.access for write in rights.writes_of(KIND) if write.bookkeeping}
 
     async def crash_and_finish(name, fatal):
         ref = Ref(STATEFUL_SET, space.name, name)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from unstuck_changes.procedure import ActiveChange, Procedure
-from unstuck_changes.steps import Right
+from unstuck_changes.steps import Access
 from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.config import Config
 from unstuck_core.installation import Installation
@@ -26,7 +26,7 @@ class Life:
     fatal: int = 0
     steps: set[str] = field(default_factory=lambda: {"pending"})  # a replica's step, and the step around it
     writes: list[set[str]] = field(default_factory=list)  # for each write, the steps that it was made in
-    rights: set[Right] = field(default_factory=set)  # of the writes, but for those of the journal and Events
+    rights: set[Access] = field(default_factory=set)  # of the writes, but for those of the journal and Events
     crashed: bool = False
 
     def count(self, step):
@@ -66,7 +66,7 @@ class _MortalKube(Kube):
 
     def _note(self, verb, resource, subresource, dry_run=False):
         if resource.plural not in ("secrets", "events") and not dry_run:
-            self.life.rights.add(Right(verb, resource, subresource))
+            self.life.rights.add(Access(verb, resource, subresource))
 
 
 async def live_through(api, ref, life):

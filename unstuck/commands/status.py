@@ -7,7 +7,7 @@ from dataclasses import asdict
 import click
 
 from unstuck import options, overview, render
-from unstuck.overview import About, Key, NotMade, UnderWay
+from unstuck.overview import Key, NotMade, UnderWay, WorkloadRow
 from unstuck_core import text
 from unstuck_core.audit.inputs.storage import Volume
 from unstuck_core.errors import UnstuckError
@@ -80,7 +80,7 @@ def command(
     sys.exit(bool(changes or missed))
 
 
-def _row(one: About) -> dict[str, object]:
+def _row(one: WorkloadRow) -> dict[str, object]:
     return {key: value for key, value in asdict(one).items() if key != "kind"}
 
 

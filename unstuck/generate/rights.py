@@ -1,9 +1,12 @@
-"""The RBAC rules of each check, and the chart's `files/rights.yaml`, from which Helm picks what a config needs."""
+"""The chart's `files/rights.yaml`: the RBAC rules of each kind and check, from which Helm picks what a config needs."""
 
 from typing import Any
 
 import yaml
 
+from unstuck_changes import rights
+from unstuck_changes.kind import Kind
+from unstuck_changes.kinds import KINDS
 from unstuck_core.audit.check import Check, InputPerEntry, Right
 from unstuck_core.audit.snapshot import Reach
 from unstuck_core.checks import CHECKS
@@ -11,46 +14,27 @@ from unstuck_core.config import Config
 from unstuck_core.objects import Json
 
 _HEADER = """\
-# `make generate` writes this file from what the checks declare. Do not edit it.
+# `make generate` writes this file from what the checks and the steps of changes declare. Do not edit it.
 #
 # Each part gets its `read` rules unless its mode is off, and its `fix` rules only in mode fix. `default` is its mode if
 # the config gives none. A rule with `onlyWith` is granted only while that list in the part's config has entries, and
 # those entries replace the rule's `resourceNames`. `lists` holds the defaults of such lists.
 """
 
-# For each API group and resource, the verbs that StatefulSet changes need.
-STATEFUL_SET_RIGHTS = {
-    "read": (
-        ("apps", "statefulsets", ("get", "list", "watch")),
-        ("", "persistentvolumeclaims", ("list",)),
-        ("storage.k8s.io", "storageclasses", ("list",)),
-    ),
-    "fix": (
-        ("apps", "statefulsets", ("create", "patch", "delete")),
-        ("apps", "statefulsets/status", ("patch",)),
-        ("apps", "statefulsets/finalizers", ("update",)),
-        ("apps", "controllerrevisions", ("list", "patch")),
-        ("", "persistentvolumeclaims", ("patch", "delete")),
-        ("", "pods", ("list", "patch", "delete")),
-        ("", "events", ("list",)),
-    ),
-}
-
 
 def to_report(check: Check[Any]) -> list[Right]:
     """What the inputs need. The chart grants namespaces to every part, and its Role covers the install namespace."""
-    rights = []
+    needed = []
     for source in (*check.examines, *check.context):
         if isinstance(source, InputPerEntry):
-            rights.append(Right(source, ("list", "watch")))
+            needed.append(Right(source, ("list", "watch")))
         elif source.reach is not Reach.INSTALLATION:
-            rights.append(Right(source.resource, ("get", "list", "watch") if source.needs_body else ("list", "watch")))
-    return list(dict.fromkeys(rights))
+            needed.append(Right(source.resource, ("get", "list", "watch") if source.needs_body else ("list", "watch")))
+    return list(dict.fromkeys(needed))
 
 
 def as_yaml() -> str:
-    statefulsets = {purpose: [_rule(*row) for row in rows] for purpose, rows in STATEFUL_SET_RIGHTS.items()}
-    parts = {"statefulsets": {"default": Config().statefulsets.mode.value, **statefulsets}}
+    parts = {kind.resource.plural: _kind_part(kind) for kind in KINDS.values()}
     parts |= {check.id: _part(check) for check in CHECKS}
     lines = []
     for name, part in parts.items():
@@ -68,15 +52,20 @@ def _one_line(value: Any) -> str:
     return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=float("inf")).strip()[1:-1]
 
 
-def _rule(group: str, resource: str, verbs: tuple[str, ...]) -> Json:
-    return {"apiGroups": [group], "resources": [resource], "verbs": list(verbs)}
+def _rule(right: Right) -> Json:
+    return {"apiGroups": [right.resource.group], "resources": [right.rbac_name], "verbs": list(right.verbs)}
+
+
+def _kind_part(kind: Kind[Any]) -> Json:
+    rules = {"read": list(map(_rule, kind.reads)), "fix": list(map(_rule, rights.to_fix(kind)))}
+    return {"default": kind.mode(Config()).value, **rules}
 
 
 def _part(check: Check[Any]) -> Json:
     defaults, lists = check.settings().model_dump(mode="json", by_alias=True), {}
 
     def rule(right: Right) -> Json:
-        plain = _rule(right.resource.group, right.rbac_name, right.verbs)
+        plain = _rule(right)
         if not isinstance(right.on, InputPerEntry):
             return plain
         key = check.settings.model_fields[right.on.setting].alias

@@ -61,7 +61,7 @@ class Demand:
         named.update(name for source in OTHER_WORKLOADS for one in view[source] for name in one.claims)
         named.update(claim.clones[1] for claim in view[CLAIMS] if claim.clones and claim.clones[0] == view.namespace)
         sets = [(one.name, one.templates) for one in view[STATEFUL_SETS]]
-        sets += [(journal.set_name, journal.templates) for journal in view[JOURNALS]]
+        sets += [(journal.workload_name, journal.templates) for journal in view[JOURNALS]]
         return cls(named, sets, {f"{template}-{name}" for name, templates in sets for template in templates})
 
     def __contains__(self, claim: str) -> bool:

@@ -1,4 +1,4 @@
-# `make generate` writes this file from what the checks declare. Do not edit it.
+# `make generate` writes this file from what the checks and the steps of changes declare. Do not edit it.
 #
 # Each part gets its `read` rules unless its mode is off, and its `fix` rules only in mode fix. `default` is its mode if
 # the config gives none. A rule with `onlyWith` is granted only while that list in the part's config has entries, and
@@ -10,13 +10,15 @@ statefulsets:
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list]}
     - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
   fix:
-    - {apiGroups: [apps], resources: [statefulsets], verbs: [create, patch, delete]}
-    - {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
-    - {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
-    - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, patch]}
-    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [patch, delete]}
-    - {apiGroups: [''], resources: [pods], verbs: [list, patch, delete]}
+    - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
+    - {apiGroups: [''], resources: [pods], verbs: [list]}
     - {apiGroups: [''], resources: [events], verbs: [list]}
+    - {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [delete, patch]}
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [create, delete, patch]}
+    - {apiGroups: [apps], resources: [controllerrevisions], verbs: [patch]}
+    - {apiGroups: [''], resources: [pods], verbs: [delete, patch]}
+    - {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
 ztp-lock:
   default: fix
   lists: {names: [openshift-ztp-lock]}

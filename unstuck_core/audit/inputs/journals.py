@@ -37,13 +37,13 @@ def _workload_key(kind: str) -> str:
 @dataclass(frozen=True, slots=True)
 class JournalEntry(Record):
     kind: str
-    set_namespace: str
-    set_name: str
+    workload_namespace: str
+    workload_name: str
     templates: tuple[str, ...]  # the claim templates whose PVCs the change still needs
 
     @property
     def scopes(self) -> tuple[str, ...]:
-        return (self.set_namespace,)
+        return (self.workload_namespace,)
 
 
 def _journal(raw: Json) -> JournalEntry:
