@@ -1,6 +1,5 @@
 """Reading the YAML and JSON that people write, in whatever encoding their tools saved it."""
 
-import codecs
 import json
 import re
 from collections import Counter
@@ -19,12 +18,6 @@ MAX_BYTES = 64 << 20
 MAX_DEPTH = 100
 # What one list item or scalar counts as beyond its text: the least that it takes to write it out.
 _NODE_BYTES = 2
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SPACE = re.compile(r"\s*")
 _HINTS = (
     (r"\{\{", "this looks like a template: render it first"),
@@ -89,7 +82,13 @@ def read_stream(stream: BinaryIO, source: str, *, unique_keys: bool = False) -> 
     raw = stream.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
         raise BadFile(source, None, "is larger than the limit of 64 MiB")
-    return parse(_decode(raw, source), source, unique_keys=unique_keys)
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        raise BadFile(source, line, f"is not valid {error.encoding.upper()}; save it as UTF-8") from None
+    # Files that were joined with `cat` have a byte order mark at each seam.
+    return parse(text.removeprefix("\ufeff").replace("\n\ufeff", "\n"), source, unique_keys=unique_keys)
 
 
 def parse(text: str, source: str, *, unique_keys: bool = False) -> list[Document]:
@@ -123,19 +122,6 @@ def _hint(text: str, line: int) -> str:
     """The cause may lie a few lines above the place where the parser gives up."""
     rows = "\n".join(text.split("\n")[max(line - 3, 0) : line])
     return next((f" ({hint})" for pattern, hint in _HINTS if re.search(pattern, rows, re.MULTILINE)), "")
-
-
-def _decode(raw: bytes, source: str) -> str:
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise BadFile(source, line, f"is not valid {encoding.upper()}; save it as UTF-8") from None
-    # Files that were joined with `cat` have a byte order mark at each seam.
-    return text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
 
 
 def _too_deep(source: str, line: int) -> BadFile:

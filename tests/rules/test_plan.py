@@ -1,6 +1,7 @@
 """`unstuck plan --from`, on the files that people really have."""
 
 import json
+from functools import partial
 
 import pytest
 import yaml
@@ -58,6 +59,20 @@ def test_every_form_reads_alike(plan, form):
     assert done.exit_code == 0 and changes(done) == [("rewrite", "1Gi", "5Gi")]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("write", [yaml.safe_dump, partial(json.dumps, indent="\t")], ids=["yaml", "json"])
+def test_manifests_and_the_config_open_in_each_encoding_from_a_file_and_from_a_pipe(plan, tmp_path, encoding, write):
+    def saved(data):
+        return write(data).replace("\n", "\r\n").encode(encoding)
+
+    # Only the config's acceptance makes this a rewrite.
+    manifest, config = saved(db(serviceName="headless")), tmp_path / "config"
+    config.write_bytes(saved({"statefulsets": {"accept": ["restart-pods"]}}))
+    from_a_file = plan(manifest, "--config", config, "-o", "json")
+    piped = unstuck("plan", "-f-", "--from", tmp_path / "old.yaml", "--config", config, "-o", "json", stdin=manifest)
+    assert changes(from_a_file) == changes(piped) == [("rewrite", "db", "headless")]
+
+
 BAD = {
     "syntax": ("a: 1\nb: [\n", "line 3: is not valid YAML"),
     "tabs": ("a:\n\tb: 1\n", "not tabs"),
@@ -71,6 +86,8 @@ BAD = {
     "no-break-space": ("a:\xa01\nb: 2\n", "no-break space"),
     "markdown": (f"```yaml\n{NEW}```\n", "Markdown fence"),
     "latin-1": (b"a: 1\n# caf\xe9\n", "line 2: is not valid UTF-8"),
+    "latin-1-after-a-bom": (b"\xef\xbb\xbfa: 1\n\xe9\n", "line 2: is not valid UTF-8"),
+    "utf-16-cut-short": ("a: 1\nb: 2\nc".encode("utf-16")[:-1], "line 3: is not valid UTF-16"),
     "control-character": ("a: 1\nb: \x07\n", "line 2: holds a control character"),
     "prose": ("Error: chart not found\n---\njust words\n", "line 3: holds plain text"),
     "quantity": (
