@@ -39,7 +39,7 @@ def as_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, default=str))
 
 
-class Progress:
+class StatusLine:
     """A spinner on a terminal. In a pipe it prints each new text once, or nothing."""
 
     def __init__(self, status: Status | None, in_a_pipe: bool) -> None:
@@ -60,16 +60,16 @@ class Progress:
 
 
 @contextmanager
-def progress(text: str, *, in_a_pipe: bool = False) -> Iterator[Progress]:
+def progress(text: str, *, in_a_pipe: bool = False) -> Iterator[StatusLine]:
     global _spinner
     console = Console(stderr=True)
     if not console.is_terminal:
-        yield Progress(None, in_a_pipe)
+        yield StatusLine(None, in_a_pipe)
         return
     _spinner = console.status(Text(printable(text)))
     _spinner.start()
     try:
-        yield Progress(_spinner, in_a_pipe)
+        yield StatusLine(_spinner, in_a_pipe)
     finally:
         _spinner.stop()
         _spinner = None

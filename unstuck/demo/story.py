@@ -100,7 +100,7 @@ def _install(cluster: Cluster, relay: Relay) -> tuple[Container, Container]:
     return webhook, auditor
 
 
-def _cure(title: str, incident: Incident, show: render.Progress) -> bool:
+def _cure(title: str, incident: Incident, show: render.StatusLine) -> bool:
     show.quietly(f"Waiting: {title}")
     try:
         _scene(title, "cured", "green", next(incident))
@@ -117,7 +117,7 @@ def _moved(containers: tuple[Container, Container]) -> Iterator[str]:
             yield f"{name}{'{' + named + '}' if named else ''} {value:.0f}"
 
 
-def _stay(cluster: Cluster, containers: tuple[Container, Container], show: render.Progress) -> None:
+def _stay(cluster: Cluster, containers: tuple[Container, Container], show: render.StatusLine) -> None:
     tools = [*(binaries.find(program).parent for program in ("kubectl", "helm")), Path(sys.prefix, "bin")]
     settings = command("export", f"KUBECONFIG={cluster.kubeconfig}", f"PATH={':'.join(map(str, tools))}")
     _heading("The cluster stays up. In another terminal:")
