@@ -1,27 +1,29 @@
-"""Writing to a terminal or a pipe. Nothing that is printed is ever read as markup or as an escape sequence."""
+"""Writing to a terminal or a pipe.
+
+What is printed includes names and messages from the cluster, so none of it is ever read as markup or as an escape
+sequence. Lines are never wrapped or cut, so that a command in them can be copied.
+"""
 
 import json
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.status import Status
+from rich.console import Console, Group
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Table
 from rich.text import Text
 
 from unstuck_core.text import printable
 
-_spinner: Status | None = None  # it must step aside for each line that is printed
-
 
 def line(text: str = "", colour: str | None = None, *, bold: bool = False, err: bool = False) -> None:
-    """Never wrapped, so that a command can be copied. Colour is dropped in a pipe."""
-    if _spinner:
-        _spinner.stop()
-    click.secho(printable(text), fg=colour, bold=bold or None, err=err)
-    if _spinner:
-        _spinner.start()
+    """Print one line. In a pipe it has no colour."""
+    # While a spinner turns, rich stands in for these streams and prints above it. click's own would bypass that.
+    click.secho(printable(text), sys.stderr if err else sys.stdout, fg=colour, bold=bold or None)
 
 
 def block(text: str, indent: str = "", colour: str | None = None) -> None:
@@ -30,9 +32,12 @@ def block(text: str, indent: str = "", colour: str | None = None) -> None:
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    """Return one line for each row, with the columns aligned. The caller may print other lines between them."""
+    grid = Table.grid(padding=(0, 2, 0, 0))
+    for row in rows:
+        grid.add_row(*(Text(printable(cell)) for cell in row))
+    lines = Console(width=sys.maxsize).render_lines(grid, pad=False) if rows else []
+    return [indent + "".join(segment.text for segment in segments).rstrip() for segments in lines]
 
 
 def as_json(value: Any) -> None:
@@ -40,36 +45,38 @@ def as_json(value: Any) -> None:
 
 
 class StatusLine:
-    """A spinner on a terminal. In a pipe it prints each new text once, or nothing."""
+    """Says what a command waits for: beside a spinner on a terminal, and as plain lines or not at all in a pipe."""
 
-    def __init__(self, status: Status | None, in_a_pipe: bool) -> None:
-        self._status, self._in_a_pipe = status, in_a_pipe
+    def __init__(self, spinner: Spinner | None, in_a_pipe: bool) -> None:
+        self._spinner, self._in_a_pipe = spinner, in_a_pipe
         self._shown: list[str] = []
 
     def __call__(self, text: str) -> None:
+        """Show this text. In a pipe, only the lines that the last text did not have are printed."""
         self.quietly(text)
-        for part in text.split("\n") if self._in_a_pipe and not self._status else ():
+        for part in text.split("\n") if self._in_a_pipe and not self._spinner else ():
             if part and part not in self._shown:
                 line(part, err=True)
         self._shown = text.split("\n")
 
     def quietly(self, text: str) -> None:
-        """Only on a terminal."""
-        if self._status:
-            self._status.update(Text("\n  ".join(map(printable, text.split("\n")))))
+        """Show this text on a terminal only."""
+        if self._spinner:
+            # Unlike a printed line it is wrapped, because rich can erase only the rows that it has counted.
+            parts = (Text(printable(part), no_wrap=False, overflow="fold") for part in text.split("\n"))
+            self._spinner.update(text=Group(*parts))
 
 
 @contextmanager
 def progress(text: str, *, in_a_pipe: bool = False) -> Iterator[StatusLine]:
-    global _spinner
-    console = Console(stderr=True)
+    """Show a spinner on stderr until the block ends, if that is a terminal."""
+    console = Console(stderr=True, soft_wrap=True)
     if not console.is_terminal:
         yield StatusLine(None, in_a_pipe)
         return
-    _spinner = console.status(Text(printable(text)))
-    _spinner.start()
-    try:
-        yield StatusLine(_spinner, in_a_pipe)
-    finally:
-        _spinner.stop()
-        _spinner = None
+    spinner = Spinner("dots", style="status.spinner")
+    status = StatusLine(spinner, in_a_pipe)
+    status.quietly(text)
+    # Output that is piped to another program must go there, and not above the spinner.
+    with Live(spinner, console=console, transient=True, refresh_per_second=12.5, redirect_stdout=sys.stdout.isatty()):
+        yield status
