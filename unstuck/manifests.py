@@ -1,4 +1,4 @@
-"""Finding the StatefulSets in the files, folders and pipes that people have."""
+"""Finding the StatefulSets in manifests, which may come from files, folders or standard input."""
 
 import sys
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ Key = tuple[str, str]
 
 
 def stateful_sets(sources: tuple[str, ...], namespace: str) -> dict[Key, Json]:
-    """By namespace and name. A set that names no namespace gets the given one."""
+    """Return the StatefulSets by namespace and name. One whose manifest has no namespace gets the given one."""
     found: dict[Key, Json] = {}
     for document in (document for source in sources for document in _read(source)):
         for path, raw in _objects(document, document.data, (), ""):
@@ -34,7 +34,8 @@ def stateful_sets(sources: tuple[str, ...], namespace: str) -> dict[Key, Json]:
 
 def _read(source: str) -> list[Document]:
     if not (found := list(_documents(source))):
-        # No error, since a chart may render nothing. But a failed `helm template |` looks the same.
+        # A chart may render nothing, so this is no error. It gets a warning because a failed `helm template` at the
+        # other end of a pipe looks the same.
         render.line(f"unstuck: warning: {_STDIN if source == '-' else source} holds no manifest at all", err=True)
     return found
 
@@ -70,7 +71,7 @@ def _objects(document: Document, data: Any, path: shape.Path, kind: str) -> Iter
 
 
 def _is_meant_as_a_set(data: Json, kind: str) -> bool:
-    """A misspelt kind must not pass as "no StatefulSet here"."""
+    """Whether this looks like a StatefulSet with a misspelt kind, which `plan` must not skip in silence."""
     if "apiVersion" not in data:
         return bool(dig(data, "spec", "volumeClaimTemplates"))
     return str(data["apiVersion"]).startswith("apps/") and kind not in _OTHER_KINDS_OF_APPS
@@ -94,7 +95,7 @@ def _checked(document: Document, path: shape.Path, raw: Json) -> Json:
 
 
 def _check_json(value: Any, path: shape.Path) -> None:
-    """YAML can say things that JSON, and so Kubernetes, cannot."""
+    """Reject what YAML can express and JSON cannot, such as a key that is a number. The API server takes only JSON."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if isinstance(value, dict) and not isinstance(key, str):
@@ -111,7 +112,11 @@ def placed(statefulset: Json, namespace: str) -> Json:
 
 
 def twin(sets: dict[Key, Json], key: Key) -> Json | None:
-    """The same set among others. An export names its namespace and a chart often does not, so none matches any."""
+    """Find the StatefulSet of this namespace and name among the sets of `--from`.
+
+    The output of `kubectl get` has a namespace and that of `helm template` often has none, so a missing namespace on
+    either side matches any.
+    """
     namespace, name = key
     alike = [one for (where, what), one in sets.items() if what == name and not (where and namespace)]
     if key not in sets and len(alike) > 1:

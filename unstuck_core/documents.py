@@ -1,4 +1,8 @@
-"""Reading the YAML and JSON that people write, in whatever encoding their tools saved it."""
+"""Reading the YAML and JSON that people write, with errors that name the file, the line and the cause.
+
+A file may be in UTF-8, UTF-16 or UTF-32, since Windows PowerShell saves redirected output as UTF-16. Its size and depth
+are limited, because a few lines of YAML aliases can expand to gigabytes.
+"""
 
 import json
 import re
@@ -16,7 +20,7 @@ from unstuck_core.text import excerpt, printable
 
 MAX_BYTES = 64 << 20
 MAX_DEPTH = 100
-# What one list item or scalar counts as beyond its text: the least that it takes to write it out.
+# Each scalar, list and mapping counts this much beyond its text, which is the least that it takes to write one out.
 _NODE_BYTES = 2
 _SPACE = re.compile(r"\s*")
 _HINTS = (
@@ -29,7 +33,7 @@ _HINTS = (
 
 
 class _Loader(yaml.CSafeLoader):
-    """Reads dates and a lone `=` as text, as Kubernetes does."""
+    """Reads dates and a lone `=` as strings, as kubectl does. PyYAML would give them types that JSON lacks."""
 
 
 for _tag in ("timestamp", "value"):
@@ -49,7 +53,7 @@ class Document:
     written: yaml.Node | str  # the YAML as parsed, or the JSON as text
 
     def error(self, path: Sequence[str | int], cause: str) -> BadFile:
-        """An error on the line of the deepest part of the path that exists."""
+        """Make an error that points at this field's line, or at its nearest parent's if the field is missing."""
         line, node = self.line, self._node()
         for step in path:
             if isinstance(node, yaml.MappingNode):
@@ -64,7 +68,7 @@ class Document:
     def _node(self) -> yaml.Node | None:
         if not isinstance(self.written, str):
             return self.written
-        # JSON's parser keeps no positions, but YAML's reads nearly all JSON.
+        # The JSON parser keeps no line numbers. The YAML parser does, and it can read nearly all JSON.
         with suppress(yaml.YAMLError):
             return _Loader("\n" * (self.line - 1) + self.written.replace("\t", " ")).get_single_node()
         return None
@@ -92,13 +96,13 @@ def read_stream(stream: BinaryIO, source: str, *, unique_keys: bool = False) -> 
 
 
 def parse(text: str, source: str, *, unique_keys: bool = False) -> list[Document]:
-    """Every document that is not empty."""
+    """Return the documents in the text, without the empty ones. With `unique_keys`, a repeated key is an error."""
     json_error = None
     if text.lstrip()[:1] in ("{", "["):
         try:
             return list(_json_documents(text, source, unique_keys))
         except json.JSONDecodeError as error:
-            json_error = error  # YAML's flow style begins the same way
+            json_error = error  # it may still be YAML, whose flow style also begins with a bracket
     try:
         _check_yaml(text, source, unique_keys)
         return list(_yaml_documents(text, source))
@@ -106,7 +110,7 @@ def parse(text: str, source: str, *, unique_keys: bool = False) -> list[Document
         if json_error:
             line = json_error.lineno
             raise BadFile(source, line, f"is not valid JSON: {json_error.msg}{_hint(text, line)}") from None
-        # A missing colon is noticed only on the next line.
+        # The parser notices a missing colon only on the next line, so point at the line of the key.
         mark = error.context_mark if "simple key" in (error.context or "") else error.problem_mark
         line = mark.line + 1 if mark else 0
         if "nesting depth" in (error.problem or ""):
@@ -119,7 +123,7 @@ def parse(text: str, source: str, *, unique_keys: bool = False) -> list[Document
 
 
 def _hint(text: str, line: int) -> str:
-    """The cause may lie a few lines above the place where the parser gives up."""
+    """Name a common mistake, if there is one. It may lie a few lines above the place where the parser gave up."""
     rows = "\n".join(text.split("\n")[max(line - 3, 0) : line])
     return next((f" ({hint})" for pattern, hint in _HINTS if re.search(pattern, rows, re.MULTILINE)), "")
 
@@ -159,7 +163,7 @@ def _children(item: Any) -> Any:
 
 @dataclass(slots=True)
 class _Open:
-    """A list or mapping that is being measured."""
+    """A list or mapping whose end the parser has not reached yet."""
 
     anchor: str | None
     start: int
@@ -169,8 +173,8 @@ class _Open:
 
 
 def _check_yaml(text: str, source: str, unique_keys: bool) -> None:
-    """Measure what the aliases would expand to, without expanding them."""
-    anchors: dict[str, tuple[int, int]] = {}
+    """Enforce the limits on size and depth, by adding up what the aliases would expand to without expanding them."""
+    anchors: dict[str, tuple[int, int]] = {}  # the expanded size and the depth of each
     stack: list[_Open] = []
     total = 0
     for event in yaml.parse(text, _Loader):

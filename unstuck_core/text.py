@@ -1,4 +1,4 @@
-"""Putting values, users' text among them, into messages."""
+"""Formatting values for messages. Text from the cluster or from a file may hold anything, so it is escaped here."""
 
 import re
 import shlex
@@ -9,7 +9,7 @@ _TIME_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 
 def printable(text: str) -> str:
-    """One line, with everything that could steer a terminal or forge a log line escaped."""
+    """Escape newlines and control characters, which could otherwise steer a terminal or forge a log line."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
@@ -24,7 +24,7 @@ def quoted(text: str) -> str:
 
 
 def command(*words: str) -> str:
-    """A command line that is safe to paste into a shell."""
+    """Join the words into a command line that is safe to paste into a shell."""
     if all(words) and _PLAIN.fullmatch("".join(words)):
         return " ".join(words)
     return shlex.join(map(printable, words))
@@ -39,6 +39,7 @@ def count(number: int, noun: str) -> str:
 
 
 def size(number: float) -> str:
+    """Write a number of bytes as a Kubernetes quantity, such as 1.5Gi."""
     power = 0
     while number >= 1024 and power < len(_SIZE_UNITS) - 1:
         number, power = number / 1024, power + 1
@@ -46,6 +47,7 @@ def size(number: float) -> str:
 
 
 def age(seconds: float) -> str:
+    """Write a duration in one unit, such as 90m or 3d, much as the AGE column of `kubectl get` does."""
     for unit, length in _TIME_UNITS:
         if seconds >= 2 * length or seconds == length:
             return f"{seconds // length:.0f}{unit}"

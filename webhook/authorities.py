@@ -1,7 +1,8 @@
-"""The webhook's own certificate authorities, and when one succeeds another.
+"""The certificate authorities (CAs) that sign the webhook's serving certificate, and their rotation.
 
-An authority gets a successor at two thirds of its life. Both are trusted from then on, and the successor starts to
-sign a twelfth of a life later, when every API server has long seen the new bundle.
+The API server trusts the CAs in the `caBundle` of the webhook configurations, and each API server learns of a new
+bundle in its own time. A CA therefore cannot be swapped in one step. A new one is added to the bundle when two thirds
+of the old one's lifetime have passed, and it begins to sign only after a twelfth of its own lifetime.
 """
 
 import base64
@@ -18,13 +19,13 @@ from unstuck_core import stored
 from unstuck_core.objects import Json, map_at
 
 FORMAT_VERSION = 1
-_SKEW_SECONDS = 300
+_SKEW_SECONDS = 300  # certificates are backdated by this much, in case the API server's clock is behind ours
 _PEM_BLOCK = re.compile(rb"-----BEGIN .*?-----END [A-Z ]+-----\n", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Pair:
-    """A certificate and its key, in PEM."""
+    """A certificate and its private key, both in PEM."""
 
     certificate: bytes
     key: bytes
@@ -38,11 +39,12 @@ class Pair:
         return x509.load_pem_x509_certificate(self.certificate).not_valid_after_utc.timestamp()
 
     def after(self, share: float) -> float:
+        """The time at which this share of its lifetime has passed."""
         return self.made + (self.expires - self.made) * share
 
 
 def renewed(authorities: list[Pair], now: float, lifetime: float) -> list[Pair]:
-    """Oldest first."""
+    """Drop the CAs that have expired, and add a new one if it is due. The oldest comes first."""
     valid = [authority for authority in authorities if authority.expires > now]
     if valid and now < valid[-1].after(2 / 3):
         return valid
@@ -50,14 +52,16 @@ def renewed(authorities: list[Pair], now: float, lifetime: float) -> list[Pair]:
 
 
 def signer(authorities: list[Pair], now: float) -> Pair:
+    """Choose the CA that signs the serving certificate now."""
     if len(authorities) == 1:
         return authorities[0]
-    # With a longer lifetime than before, a twelfth of the new one could outlast the old authority.
+    # If `certificateLifetime` was raised, the old CA could expire before a twelfth of the new one's lifetime is over.
     takes_over = min(authorities[-1].after(1 / 12), (authorities[-1].made + authorities[-2].expires) / 2)
     return authorities[-1] if now >= takes_over else authorities[-2]
 
 
 def leaf(authority: Pair, hosts: list[str], now: float) -> Pair:
+    """Issue a serving certificate for these DNS names. It expires with its CA."""
     return _issue("kube-unstuck", now, authority.expires, authority, hosts)
 
 
@@ -75,7 +79,7 @@ def to_secret(authorities: list[Pair]) -> Json:
 
 
 def from_secret(secret: Json) -> list[Pair]:
-    """Empty if the Secret is damaged."""
+    """Read the CAs from their Secret. The list is empty if the Secret is damaged."""
     try:
         version, certificates, keys = (
             base64.b64decode(map_at(secret, "data").get(key, "")) for key in ("version", "ca.crt", "ca.key")

@@ -1,4 +1,8 @@
-"""Finding the cluster as kubectl does."""
+"""Finding the API server and the credentials for it, as kubectl does.
+
+They come from `--kubeconfig`, `$KUBECONFIG` or `~/.kube/config`, and in a pod with no kubeconfig from its
+ServiceAccount. The official Python client reads them, and this module corrects it where it differs from kubectl.
+"""
 
 import logging
 import os
@@ -31,7 +35,8 @@ class Credentials:
     _loaded: float
 
     async def authorization(self) -> str | None:
-        # The library renews an in-cluster token by itself, but not one from an exec plugin or a token file.
+        # The library reloads a pod's ServiceAccount token by itself, but not a token from a kubeconfig's exec plugin
+        # or `tokenFile`, and those expire too.
         if self._loader and time.monotonic() - self._loaded > _REFRESH_SECONDS:
             self._loaded = time.monotonic()
             await _authenticate(self._loader, self._settings)
@@ -56,7 +61,7 @@ async def find(kubeconfig: str | None, context: str | None) -> Credentials:
             incluster_config.load_incluster_config(client_configuration=settings)
             namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()
         tls = RESTClientObject(settings).ssl_context
-    except Exception as error:  # the library lets every kind of error out of a malformed file
+    except Exception as error:  # for a malformed file, the library raises errors of any type
         what = f"the kubeconfig {printable(named)}" if paths else "the pod's ServiceAccount"
         raise UnstuckError(f"cannot use {what}: {_cause(error)}") from None
     return Credentials(
@@ -66,7 +71,7 @@ async def find(kubeconfig: str | None, context: str | None) -> Credentials:
 
 def _loader(paths: list[str], context: str | None) -> Any:
     merged = kube_config.KubeConfigMerger(os.pathsep.join(paths))
-    # In kubectl the first file to name a current context wins; in the library, the last.
+    # When several files set `current-context`, kubectl takes the first, and the library would take the last.
     current = next(filter(None, (file.get("current-context") for file in merged.config_files.values())), None)
     if not (context or current):
         raise UnstuckError("it has no current context; choose one with --context")
@@ -74,7 +79,7 @@ def _loader(paths: list[str], context: str | None) -> Any:
 
 
 async def _authenticate(loader: Any, settings: Any) -> None:
-    """The library only logs a failed exec plugin, and would go on as an anonymous user."""
+    """Load the credentials, and raise if an exec plugin fails. The library only logs that, and goes on anonymously."""
     failures: list[str] = []
 
     def catch(record: logging.LogRecord) -> bool:
@@ -93,7 +98,7 @@ async def _authenticate(loader: Any, settings: Any) -> None:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        # The full message quotes the line, which may hold a token.
+        # PyYAML's own message quotes the line, which may hold a token.
         return f"line {error.problem_mark.line + 1} is not valid YAML"
     if isinstance(error, AttributeError | TypeError | KeyError | yaml.YAMLError):
         return "it does not have the shape of a kubeconfig"
