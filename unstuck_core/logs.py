@@ -1,11 +1,12 @@
-"""JSON log lines, for the daemons. Commands that a person runs never switch them on."""
+"""The daemons' log: one line of JSON for each record, on stderr. Commands that a person runs never switch it on.
+
+The text of an exception is never logged, because it may quote a Secret.
+"""
 
 import asyncio
-import atexit
 import json
 import logging
 import sys
-import time
 import traceback
 from contextlib import suppress
 from functools import lru_cache
@@ -15,61 +16,68 @@ import msgspec
 
 from unstuck_core.objects import format_time
 
-_enabled = False
-_unwritten: list[bytes] = []
-_encoder = msgspec.json.Encoder()
+_logger = logging.getLogger("kube-unstuck")
+_logger.disabled = True
 
 
-class _Libraries(logging.Handler):
+class _JsonLines(logging.Handler):
+    """Writes once for each turn of the event loop, so that a burst of refusals costs one system call."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._unwritten: list[bytes] = []
+
     def emit(self, record: logging.LogRecord) -> None:
-        error = record.exc_info[1] if record.exc_info else None
-        _write(record.levelname.lower(), record.getMessage(), {"error": type(error).__name__} if error else {})
+        self._unwritten.append(_line(record))
+        if len(self._unwritten) == 1:
+            try:
+                asyncio.get_running_loop().call_soon(self.flush)
+            except RuntimeError:
+                self.flush()
+
+    def flush(self) -> None:
+        lines, self._unwritten = self._unwritten, []
+        with suppress(OSError):  # a closed log must not fail a request
+            sys.stderr.buffer.write(b"".join(lines))
+            sys.stderr.buffer.flush()
 
 
 def enable() -> None:
-    global _enabled
-    _enabled = True
-    atexit.register(_flush)
-    logging.basicConfig(level=logging.WARNING, handlers=[_Libraries()], force=True)
+    """Log our own records, and the warnings and errors of libraries."""
+    # The logging HOWTO's switches for what no line shows: the caller, the thread and the process.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging.basicConfig(level=logging.WARNING, handlers=[_JsonLines()], force=True)
     logging.captureWarnings(True)
+    _logger.setLevel(logging.INFO)
+    _logger.disabled = False
 
 
 def info(message: str, **fields: Any) -> None:
-    _write("info", message, fields)
+    _logger.info(message, extra={"fields": fields})
 
 
 def warning(message: str, **fields: Any) -> None:
-    _write("warning", message, fields)
+    _logger.warning(message, extra={"fields": fields})
 
 
 def bug(message: str, error: BaseException, **fields: Any) -> None:
-    """An error that nothing expected. Its text is left out, since it may quote a Secret."""
+    """Log an exception that nothing expected, with its type and the last lines of code that it passed through."""
     frames = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__, -5)]
-    _write("error", message, {**fields, "error": type(error).__name__, "where": frames})
+    _logger.error(message, extra={"fields": {**fields, "error": type(error).__name__, "where": frames}})
 
 
-def _write(level: str, message: str, fields: dict[str, Any]) -> None:
-    if not _enabled:
-        return
-    now = time.time()
-    moment = f"{_second(int(now))}.{int(now % 1 * 1000):03}Z"
-    line = _encoder.encode({"time": moment, "level": level, "message": message, **fields})
+def _line(record: logging.LogRecord) -> bytes:
+    moment = f"{_second(int(record.created))}.{int(record.msecs):03}Z"
+    entry = {"time": moment, "level": record.levelname.lower(), "message": record.getMessage()}
+    if record.name == _logger.name:
+        entry |= vars(record)["fields"]
+    elif record.exc_info and record.exc_info[1]:
+        entry["error"] = type(record.exc_info[1]).__name__
+    line = msgspec.json.encode(entry)
     if not line.isascii():  # escaped, so that no character can steer the terminal of whoever reads the log
         line = json.dumps(json.loads(line), separators=(",", ":")).encode()
-    _unwritten.append(line + b"\n")
-    if len(_unwritten) == 1:
-        try:
-            asyncio.get_running_loop().call_soon(_flush)  # one system call for all the requests of this turn
-        except RuntimeError:
-            _flush()
-
-
-def _flush() -> None:
-    lines = b"".join(_unwritten)
-    _unwritten.clear()
-    with suppress(OSError):  # a closed log must not fail a request
-        sys.stderr.buffer.write(lines)
-        sys.stderr.buffer.flush()
+    return line + b"\n"
 
 
 @lru_cache(maxsize=1)
