@@ -12,7 +12,13 @@ from unstuck_core.objects import uid_of
 
 
 def conditions(*kinds, since=None):
-    return {"conditions": [{"type": kind, "status": "True", "lastTransitionTime": since or soon(0)} for kind in kinds]}
+    return {"conditions": [{"type": kind, "status": "True", "lastTransitionTime": since} for kind in kinds]}
+
+
+def dated(status):
+    """A condition with no time begins now. One that is dated when the tests are collected can be too old by then."""
+    found = [one | {"lastTransitionTime": one["lastTransitionTime"] or soon(0)} for one in status.get("conditions", ())]
+    return status | {"conditions": found} if found else status
 
 
 FAILED, CONFLICT = ("VolumeResizeFailed", "out of capacity"), ("VolumeResizeFailed", "the object has been modified")
@@ -36,7 +42,7 @@ def test_a_growth_that_the_storage_has_not_finished(space, running, case):
     status, events, reason = GROWTHS[case]
     space.start(db(replicas=1))
     with frozen(space.cluster.stand_in):
-        claim = space.api.patch(CLAIM, space.name, "data-db-0", {"status": status}, "status")
+        claim = space.api.patch(CLAIM, space.name, "data-db-0", {"status": dated(status)}, "status")
         about = {"kind": CLAIM.kind, "namespace": space.name, "name": "data-db-0", "uid": uid_of(claim)}
         for age, (why, message) in enumerate(events, -10):
             said = {"reason": why, "message": message, "lastTimestamp": soon(age)}
