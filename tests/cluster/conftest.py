@@ -10,6 +10,8 @@ from unstuck.cluster import control_plane
 from unstuck.demo.incidents import FILES
 
 _numbers = itertools.count(1)
+# A PVC that finds its volume taken is looked at again only at the volume binder's next resync, by default after 15 s.
+_CONTROLLER_FLAGS = ("--pvclaimbinder-sync-period=1s",)
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +22,7 @@ def cluster():
         if upstream
         else [FILES / "crds.yaml", Path(__file__).with_name("cluster-api-crd.yaml")]
     )
-    with control_plane.running() as running:
+    with control_plane.running(controller_flags=_CONTROLLER_FLAGS) as running:
         for path in crds:
             running.run("kubectl", "create", "-f", path)
         running.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")

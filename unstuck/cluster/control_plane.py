@@ -109,7 +109,7 @@ class Cluster:
         self.api = Api(self.kubeconfig)
         self._stack.callback(self.api.close)
 
-    def start(self, stand_in: bool) -> None:
+    def start(self, stand_in: bool, controller_flags: Arguments = ()) -> None:
         key = ec.generate_private_key(ec.SECP256R1())
         pem = key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
@@ -139,6 +139,7 @@ class Cluster:
             f"--root-ca-file={self.folder / 'apiserver.crt'}",
             "--kube-api-qps=200",
             "--kube-api-burst=300",
+            *controller_flags,
         ]
         self.controllers = self.spawn(
             "kube-controller-manager", [binaries.find("kube-controller-manager"), *controllers]
@@ -202,12 +203,13 @@ def running(
     stand_in: bool = True,
     address: str = _LOOPBACK,
     api_server_flags: Arguments = (),
+    controller_flags: Arguments = (),
 ) -> Iterator[Cluster]:
     for program in PROGRAMS:
         binaries.find(program, progress)
     progress("Starting etcd, kube-apiserver and kube-controller-manager")
     with _not_started(address, api_server_flags) as cluster:
-        cluster.start(stand_in)
+        cluster.start(stand_in, controller_flags)
         yield cluster
 
 
