@@ -27,23 +27,16 @@ def source(tmp_path_factory):
     """What the Dockerfile gets to see."""
     folder = tmp_path_factory.mktemp("source")
     for name in (line[1:] for line in (ROOT / ".dockerignore").read_text().split() if line.startswith("!")):
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copy(ROOT / name, folder / name)
     return folder
 
 
 def install(folder, requirement):
     run(UV, "venv", "--python", sys.executable, folder)
-    run(
-        UV,
-        "pip",
-        "install",
-        "--python",
-        folder / "bin" / "python",
-        "--compile-bytecode",
-        "-c",
-        ROOT / "requirements.lock",
-        requirement,
-    )
+    run(UV, "pip", "install", "--python", folder / "bin" / "python", "-c", ROOT / "requirements.lock", requirement)
     return folder / "bin"
 
 
