@@ -12,6 +12,8 @@ from unstuck.demo.incidents import FILES
 _numbers = itertools.count(1)
 # A PVC that finds its volume taken is looked at again only at the volume binder's next resync, by default after 15 s.
 _CONTROLLER_FLAGS = ("--pvclaimbinder-sync-period=1s",)
+# Several clusters share the machine's cores, so Go's idle threads and frequent garbage collections only cost time.
+_GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "400"}
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +24,7 @@ def cluster():
         if upstream
         else [FILES / "crds.yaml", Path(__file__).with_name("cluster-api-crd.yaml")]
     )
-    with control_plane.running(controller_flags=_CONTROLLER_FLAGS) as running:
+    with control_plane.running(controller_flags=_CONTROLLER_FLAGS, env=_GO_SETTINGS) as running:
         for path in crds:
             running.run("kubectl", "create", "-f", path)
         running.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
