@@ -258,6 +258,7 @@ def test_while_both_sets_are_refused_the_pods_keep_the_old_labels(space, plant):
     plant.relay.before = refuse
     space.apply(db(labels={"app": "other"}))
     said = space.event("ChangeBlocked", "answered by the relay")
+    wait_for(lambda: len(labels) > 8, "several tries")
     plant.relay.before = lambda _: None
     live = space.settle()
     assert len(labels) > 8 and set(labels) == {"db"} and "the new set was refused" in said

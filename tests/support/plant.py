@@ -9,6 +9,9 @@ from unstuck_core.installation import DEFAULT_NAME
 from unstuck_core.kube.resources import LEASE
 from unstuck_core.objects import format_time
 
+# For every test. Neither decides what the auditor does, only how soon it looks again and says why it waits.
+_TIMINGS = {"waitingEvent": "1s", "poll": "1s"}
+
 
 def is_on_set(call, method):
     return (
@@ -23,7 +26,8 @@ class Plant:
         self._relayed = False
 
     def run(self, config=None, *, auditor=True, relayed=False, **values):
-        values = {"config": config or {}, **values}
+        config = config or {}
+        values = {"config": config | {"timings": _TIMINGS | config.get("timings", {})}, **values}
         if values != self.values:
             self.stop()
             self.release.install(values)
