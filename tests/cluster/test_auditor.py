@@ -21,14 +21,25 @@ QUICK = {
         "unused-claim": {"after": "0s"},
         "orphaned-claim": {"mode": "fix", "after": "4s"},
     },
+    "timings": {"reconnect": "500ms", "discovery": "500ms", "retry": "1s"},
 }
 STALE = {"nodeID": "node-gone", "created": LONG_AGO}
 
 
+def run_quick(plant, **timings):
+    plant.run(QUICK | {"timings": QUICK["timings"] | timings}, relayed=True).wait_for_watches()
+    return plant
+
+
 @pytest.fixture
 def quick(plant):
-    plant.run(QUICK, relayed=True).wait_for_watches()
-    return plant
+    return run_quick(plant)
+
+
+@pytest.fixture
+def short_lease(plant):
+    """Only for tests that wait for the Lease to expire: a leader that gets no CPU for 4 s loses this one."""
+    return run_quick(plant, lease="6s")
 
 
 def fixes_a_lock(space, name):
@@ -114,14 +125,6 @@ def test_it_converges_after_a_dropped_watch_a_410_and_a_run_of_429s(space, quick
     assert lists() and quick.auditor.process.child.poll() is None
 
 
-def test_it_notices_a_silent_watch_and_meanwhile_lists_nothing(space, quick):
-    calls = []
-    quick.relay.after = calls.append
-    quick.relay.silence_watches()
-    assert fixes_a_lock(space, "silent")
-    assert calls and not [call for call in calls if call.path.endswith(("/pods", "/statefulsets", "/secrets"))]
-
-
 def test_a_crd_that_is_installed_later_is_picked_up(space, quick):
     crd = space.cluster.run("kubectl", "get", "crd", "machines.machine.openshift.io", "-o=json").stdout
     space.cluster.run("kubectl", "delete", "crd", "machines.machine.openshift.io")
@@ -137,25 +140,33 @@ def test_a_crd_that_is_installed_later_is_picked_up(space, quick):
     wait_for(lambda: space.get(stuck)["status"]["phase"] == "Failed", "the Machine to be fixed")
 
 
+def test_it_notices_a_silent_watch_and_meanwhile_lists_nothing(space, plant):
+    quick, calls = run_quick(plant, watch="3s"), []
+    quick.relay.after = calls.append
+    quick.relay.silence_watches()
+    assert fixes_a_lock(space, "silent")
+    assert calls and not [call for call in calls if call.path.endswith(("/pods", "/statefulsets", "/secrets"))]
+
+
 def holder(space):
     return dig(space.api.get(LEASE, DEFAULT_NAME, DEFAULT_NAME), "spec", "holderIdentity") or ""
 
 
-def test_a_frozen_leader_is_replaced_and_writes_nothing_when_it_wakes(space, quick):
-    frozen, calls = quick.auditor, []
-    follower = quick.release.start("auditor")
+def test_a_frozen_leader_is_replaced_and_writes_nothing_when_it_wakes(space, short_lease):
+    frozen, calls = short_lease.auditor, []
+    follower = short_lease.release.start("auditor")
     assert not follower.metric("unstuck_leader") and "unstuck_findings" not in follower.fetch("/metrics")
 
     def freeze(call):
         """With a fix proved, and nothing left to do but write it."""
         if call.path == f"/apis/apps/v1/namespaces/{space.name}/daemonsets":
             frozen.process.child.send_signal(signal.SIGSTOP)
-            quick.relay.after = lambda _: None
+            short_lease.relay.after = lambda _: None
 
-    quick.relay.after = freeze
+    short_lease.relay.after = freeze
     try:
         assert fixes_a_lock(space, "contested") and follower.metric("unstuck_leader")
-        quick.relay.before = calls.append
+        short_lease.relay.before = calls.append
     finally:
         frozen.process.child.send_signal(signal.SIGCONT)
     wait_for(
@@ -167,10 +178,13 @@ def test_a_frozen_leader_is_replaced_and_writes_nothing_when_it_wakes(space, qui
     wait_for(lambda: holder(space).startswith(frozen.process.name), "the Lease to be handed back", 10)
 
 
-def test_a_killed_leader_is_replaced(space, quick):
-    leader, quick.auditor = quick.auditor, quick.release.start("auditor", server=quick.relay.url)
+def test_a_killed_leader_is_replaced(space, short_lease):
+    leader, short_lease.auditor = (
+        short_lease.auditor,
+        short_lease.release.start("auditor", server=short_lease.relay.url),
+    )
     leader.process.kill()
-    wait_for(lambda: holder(space).startswith(quick.auditor.process.name), "the handover")
+    wait_for(lambda: holder(space).startswith(short_lease.auditor.process.name), "the handover")
     assert fixes_a_lock(space, "afterwards")
 
 

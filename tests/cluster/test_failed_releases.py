@@ -15,6 +15,8 @@ from unstuck_core.sets import differences
 
 RENAMED = db(claim("new"), mounts={"new": "/data"})
 HELMS = {"annotations": {"meta.helm.sh/release-name": "shop"}}
+# Only where the test writes the deployer's records itself. Real Helm needs the default waits to finish its work.
+STAGED = {"timings": {"deployerWithoutRollout": "1s", "deployerAftermath": "500ms"}}
 
 
 def install_with_frozen_settings(space, program, accept="leave-data"):
@@ -85,7 +87,8 @@ def set_status(space, record, status):
     space.api.patch(SECRET, space.name, name_of(record), {"metadata": {"labels": {"status": status}}})
 
 
-def test_data_is_left_behind_only_once_the_release_has_succeeded(space, running):
+def test_data_is_left_behind_only_once_the_release_has_succeeded(space, plant):
+    plant.run(STAGED)
     record = space.create(objects.helm_record(2, "pending-upgrade"))
     as_helm(space, db(**HELMS))
     uid = uid_of(space.settle())
@@ -98,7 +101,7 @@ def test_data_is_left_behind_only_once_the_release_has_succeeded(space, running)
 
 
 def test_a_release_that_fails_after_the_journal_is_written_holds_the_change(space, plant):
-    plant.run(relayed=True)
+    plant.run(STAGED, relayed=True)
     record = space.create(objects.helm_record(2, "deployed"))
     as_helm(space, db(**HELMS))
     uid = uid_of(space.settle())
@@ -109,7 +112,8 @@ def test_a_release_that_fails_after_the_journal_is_written_holds_the_change(spac
     assert uid_of(space.live()) == uid
 
 
-def test_a_rollback_whose_manifest_is_too_large_to_read_drops_the_change(space, running):
+def test_a_rollback_whose_manifest_is_too_large_to_read_drops_the_change(space, plant):
+    plant.run(STAGED)
     space.create(objects.helm_record(2, "failed"))
     as_helm(space, db(**HELMS))
     uid = uid_of(space.settle())
@@ -121,7 +125,8 @@ def test_a_rollback_whose_manifest_is_too_large_to_read_drops_the_change(space, 
     assert uid_of(space.settle()) == uid
 
 
-def test_a_growth_is_made_though_its_release_failed(space, running):
+def test_a_growth_is_made_though_its_release_failed(space, plant):
+    plant.run(STAGED)
     space.create(objects.helm_record(2, "failed"))
     as_helm(space, db(**HELMS))
     space.settle()
@@ -129,7 +134,8 @@ def test_a_growth_is_made_though_its_release_failed(space, running):
     assert not differences.between(space.settle(), sized("2Gi"))
 
 
-def test_a_failed_argo_cd_sync_replaces_no_pod(space, running):
+def test_a_failed_argo_cd_sync_replaces_no_pod(space, plant):
+    plant.run(STAGED)
     tracked = {"annotations": {"argocd.argoproj.io/tracking-id": f"clusters:apps/StatefulSet:{space.name}/db"}}
     flags = ("--server-side", "--field-manager=argocd-controller")
     space.create(objects.application(space.name, "Failed"))

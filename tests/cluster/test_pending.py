@@ -110,12 +110,6 @@ def test_a_server_side_dry_run_shows_a_difference_that_the_applier_owns(space, r
     assert annotations.PENDING in annotations_of(result) and not space.pending()
 
 
-def test_with_no_auditor_nothing_is_promised(space, plant):
-    plant.run(auditor=False).set_lease(None)
-    space.start(db())
-    assert "holds the Lease" in space.apply(sized("2Gi"), check=False).stderr
-
-
 def test_a_copy_is_void_and_a_newer_format_is_left_as_it_is(space, paused):
     space.start(db())
     space.apply(sized("2Gi"))
@@ -198,6 +192,12 @@ def test_a_growth_that_the_storage_has_not_finished_stays_under_way(space, runni
     space.kubectl("annotate", "pvc", "data-db-1", "stand-in/resize-")
     space.finished()
     space.event("ChangeApplied")
+
+
+def test_with_no_auditor_nothing_is_promised(space, plant):
+    plant.run({"timings": {"leaseHandover": "500ms"}}, auditor=False).set_lease(None)
+    space.start(db())
+    assert "holds the Lease" in space.apply(sized("2Gi"), check=False).stderr
 
 
 def test_config_governs_operators_sets_acceptances_and_the_rollback_window(space, plant):

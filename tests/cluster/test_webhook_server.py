@@ -135,7 +135,8 @@ def test_thousands_of_bad_reviews_give_no_5xx_and_no_growth(space, running):
     assert memory[-1] - memory[0] < 8 << 20
 
 
-def test_an_overwritten_bundle_and_a_deleted_secret_are_repaired(space, running):
+def test_an_overwritten_bundle_and_a_deleted_secret_are_repaired(space, plant):
+    plant.run({"timings": {"certificateCheck": "500ms"}}, auditor=False)
     api, trusted = space.api, bundle(space.cluster)
     wrong = authorities.bundle(authorities.renewed([], time.time(), 3600))
     patch = [{"op": "replace", "path": "/webhooks/0/clientConfig/caBundle", "value": wrong}]
