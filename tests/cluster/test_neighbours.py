@@ -12,9 +12,9 @@ KYVERNO = "kyverno-resource-mutating-webhook-cfg"
 both_applies = pytest.mark.parametrize("flags", [(), ("--server-side",)], ids=["client-side", "server-side"])
 
 
-@pytest.mark.parametrize("mode", ["fix", "report", "off"])
 @pytest.mark.parametrize("fill", FILLS)
 @both_applies
+@pytest.mark.parametrize("mode", ["report", "off", "fix"])  # The last varies slowest, and each mode is a helm upgrade.
 def test_an_update_that_a_later_webhook_makes_legal_goes_through(space, plant, mode, fill, flags):
     plant.run({"statefulsets": {"mode": mode}} if mode != "fix" else None)
     with filling_in(space, *FILLS[fill], KYVERNO):
