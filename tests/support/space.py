@@ -94,7 +94,9 @@ class Space:
         return self.settle(name_of(manifest))
 
     def accept(self, words):
-        self.kubectl("annotate", "statefulset", "db", f"{annotations.ACCEPT}={words}", "--overwrite")
+        """The request that `kubectl annotate --overwrite` sends, without the cost of starting kubectl."""
+        patch = {"metadata": {"annotations": {annotations.ACCEPT: words}}}
+        self.api.patch(STATEFUL_SET, self.name, "db", patch, manager="kubectl-annotate")
 
     def live(self, name="db"):
         return self.api.get(STATEFUL_SET, self.name, name)
