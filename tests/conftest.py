@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -9,3 +10,21 @@ settings.load_profile("seeded")
 
 # The tests start Python some hundreds of times. Without __pycache__, each start would compile the project again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# A worker takes a whole file at a time, so a long file that began last would keep the other workers idle.
+_LONGEST_FILES = (
+    "test_clients.py",
+    "test_recreate.py",
+    "test_webhook_server.py",
+    "test_random_run.py",
+    "test_installing.py",
+    "test_change_table.py",
+    "test_pod_replacement.py",
+)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The other files follow in their usual order, which leaves the short ones of tests/rules for the end."""
+    ranks = {name: rank for rank, name in enumerate(_LONGEST_FILES)}
+    items.sort(key=lambda item: ranks.get(item.path.name, len(ranks)))
