@@ -1,14 +1,28 @@
 """How long the daemons wait. The defaults suit a real cluster, and tests shorten them instead of waiting them out."""
 
+import math
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator
 
 from unstuck_core.settings import Duration, Section
 
-_Span = Annotated[Duration, Field(gt=0)]
-# Kubernetes takes the duration of a Lease, and of a watch, in whole seconds.
-_Seconds = Annotated[Duration, Field(ge=1, multiple_of=1)]
+
+def _longer_than_zero(seconds: float) -> float:
+    if not seconds:
+        raise ValueError("must be longer than 0s; leave it out to get the default")
+    return seconds
+
+
+def _in_whole_seconds(seconds: float) -> float:
+    """Kubernetes takes the duration of a Lease, and of a watch, in whole seconds."""
+    if seconds % 1:
+        raise ValueError(f"must be a whole number of seconds, such as {math.ceil(seconds)}s")
+    return seconds
+
+
+_Span = Annotated[Duration, AfterValidator(_longer_than_zero)]
+_Seconds = Annotated[_Span, AfterValidator(_in_whole_seconds)]
 
 
 class Timings(Section):
