@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.fork_server import forking_daemons
 from tests.support.plant import Plant
 from tests.support.space import Space
 from unstuck.cluster import control_plane
@@ -24,7 +25,11 @@ def cluster():
         if upstream
         else [FILES / "crds.yaml", Path(__file__).with_name("cluster-api-crd.yaml")]
     )
-    with control_plane.running(controller_flags=_CONTROLLER_FLAGS, env=_GO_SETTINGS) as running:
+    with (
+        forking_daemons() as launcher,
+        control_plane.running(controller_flags=_CONTROLLER_FLAGS, env=_GO_SETTINGS) as running,
+    ):
+        running.launcher = launcher
         for path in crds:
             running.run("kubectl", "create", "-f", path)
         running.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")

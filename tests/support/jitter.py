@@ -2,7 +2,6 @@
 
 import random
 import signal
-import subprocess
 import threading
 import time
 
@@ -24,17 +23,17 @@ class Jitter(threading.Thread):
     def __init__(self, child, ended):
         super().__init__(daemon=True)
         self._child, self._ended, self._held, self._lock = child, ended, False, threading.Lock()
-        child.send_signal = self._send_for_the_test
+        self._send_signal, child.send_signal = child.send_signal, self._send_for_the_test
 
     def _send_for_the_test(self, number):
         with self._lock:
             self._held = {signal.SIGSTOP: True, signal.SIGCONT: False}.get(number, self._held)
-            subprocess.Popen.send_signal(self._child, number)
+            self._send_signal(number)
 
     def _send(self, number):
         with self._lock:
             if not self._held:
-                subprocess.Popen.send_signal(self._child, number)
+                self._send_signal(number)
 
     def run(self):
         while not self._ended.wait(_dice.uniform(*_GAP_SECONDS)) and self._child.poll() is None:

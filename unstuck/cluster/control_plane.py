@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from unstuck.cluster import binaries
 from unstuck.cluster.api import SERVICE_ACCOUNT, Api
-from unstuck.cluster.processes import Process, free_ports, wait_for
+from unstuck.cluster.processes import Launcher, Process, free_ports, launch, wait_for
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import KubeError
 from unstuck_core.kube.resources import NODE
@@ -36,6 +36,7 @@ class Cluster:
     def __init__(self, folder: Path, stack: ExitStack, address: str, api_server_flags: Arguments) -> None:
         self.folder, self._stack = folder, stack
         self._address, self._api_server_flags = address, api_server_flags
+        self.launcher: Launcher = launch
         self.audit_log = folder / "audit.log"
         self._port, self._etcd_port, self._peer_port = free_ports(3)
         self.server = f"https://{address}:{self._port}"
@@ -66,7 +67,7 @@ class Cluster:
         return path
 
     def spawn(self, name: str, arguments: Arguments, cwd: Path | None = None, **env: str) -> Process:
-        process = Process(name, arguments, self.folder / f"{name}.log", {**self.env, **env}, cwd)
+        process = Process(name, arguments, self.folder / f"{name}.log", {**self.env, **env}, cwd, self.launcher)
         self._stack.callback(process.kill)
         return process
 

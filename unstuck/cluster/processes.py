@@ -22,25 +22,40 @@ def die_with_parent() -> None:
         _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def launch(
+    arguments: Sequence[str | Path], log: Path, env: Mapping[str, str], cwd: Path | None
+) -> subprocess.Popen[bytes]:
+    with log.open("ab") as output:
+        # In a session of its own, so that Ctrl-C reaches only the parent, which then stops things in order.
+        return subprocess.Popen(
+            arguments,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=env,
+            cwd=cwd,
+            start_new_session=True,
+            preexec_fn=die_with_parent,
+        )
+
+
+Launcher = Callable[[Sequence[str | Path], Path, Mapping[str, str], Path | None], subprocess.Popen[bytes]]
+
+
 class Process:
     """Start it from the main thread: the kernel ends it when the thread that started it ends."""
 
     def __init__(
-        self, name: str, arguments: Sequence[str | Path], log: Path, env: Mapping[str, str], cwd: Path | None = None
+        self,
+        name: str,
+        arguments: Sequence[str | Path],
+        log: Path,
+        env: Mapping[str, str],
+        cwd: Path | None = None,
+        launcher: Launcher = launch,
     ) -> None:
         self.name, self.log = name, log
-        with log.open("ab") as output:
-            # In a session of its own, so that Ctrl-C reaches only the parent, which then stops things in order.
-            self.child = subprocess.Popen(
-                arguments,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=env,
-                cwd=cwd,
-                start_new_session=True,
-                preexec_fn=die_with_parent,
-            )
+        self.child = launcher(arguments, log, env, cwd)
 
     def check(self) -> None:
         if self.child.poll() is not None:
