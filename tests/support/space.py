@@ -17,6 +17,7 @@ from unstuck_core.objects import annotations_of, condition_of, dig, is_deleting,
 from unstuck_core.sets import differences
 from unstuck_core.sets.statefulset import deletes_claims, is_rolled_out
 
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _LEFT_BY_TESTS = (
     *(
         STATEFUL_SET,
@@ -90,8 +91,20 @@ class Space:
         return self.kubectl("apply", *flags, manifest=manifest, **more)
 
     def start(self, manifest, *flags):
-        self.apply(manifest, *flags)
+        if flags or self.live(name_of(manifest)):
+            self.apply(manifest, *flags)
+        else:
+            self.create_as_kubectl_apply(manifest)
         return self.settle(name_of(manifest))
+
+    def create_as_kubectl_apply(self, manifest):
+        """The request that `kubectl apply` sends for a new set. It saves starting kubectl for nearly every test."""
+        notes = annotations_of(manifest)
+        applied = manifest | {"metadata": manifest["metadata"] | {"namespace": self.name, "annotations": notes}}
+        text = json.dumps(applied, sort_keys=True, separators=(",", ":")) + "\n"
+        body = with_value(applied, ("metadata", "annotations"), notes | {_LAST_APPLIED: text})
+        params = {"fieldManager": "kubectl-client-side-apply", "fieldValidation": "Strict"}
+        return self.api.call(self.api.kube.request("POST", STATEFUL_SET.path(self.name), body, params))
 
     def accept(self, words):
         """The request that `kubectl annotate --overwrite` sends, without the cost of starting kubectl."""
