@@ -101,6 +101,7 @@ def test_audit_works_from_a_wheel_from_git_and_from_the_dockerfiles_steps(source
             "-c",
             step.replace("/opt/unstuck", str(tmp_path / "image")).replace("python -m", f"{sys.executable} -m"),
             cwd=source,
+            env=os.environ | {"PIP_COMPILE": "0"},  # Most modules are never imported, and compiling them is slow.
         )
 
     with control_plane.running(stand_in=False) as cluster:
