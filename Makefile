@@ -1,6 +1,6 @@
 PYTHON ?= python3
 IMAGE ?= kube-unstuck:0.1.0
-JOBS ?= 2
+JOBS ?= 4
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 LOCK := $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
