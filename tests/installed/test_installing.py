@@ -11,6 +11,7 @@ import pytest
 
 from unstuck.cluster import control_plane
 from unstuck.cluster.processes import wait_for
+from unstuck_core.checks import CHECKS
 
 ROOT = Path(__file__).parents[2]
 UV = shutil.which("uv") or ROOT / ".tools" / "bin" / "uv"
@@ -106,7 +107,7 @@ def test_audit_works_from_a_wheel_from_git_and_from_the_dockerfiles_steps(source
 
     with control_plane.running(stand_in=False) as cluster:
         for command in (from_wheel / "unstuck", from_git / "kubectl-unstuck", tmp_path / "image" / "bin" / "unstuck"):
-            assert run(command, "audit", cwd=tmp_path, env=cluster.env).startswith("All is well: 10 checks")
+            assert run(command, "audit", cwd=tmp_path, env=cluster.env).startswith(f"All is well: {len(CHECKS)} checks")
     for daemon in ("webhook", "auditor"):
         assert "--metrics-listen" in run(tmp_path / "image" / "bin" / "unstuck", daemon, "--help", cwd=tmp_path)
     bare = subprocess.run(
