@@ -7,12 +7,14 @@ import pytest
 from tests.support.fork_server import forking_daemons
 from tests.support.plant import Plant
 from tests.support.space import Space
-from unstuck.cluster import control_plane
+from unstuck.cluster import binaries, control_plane
 from unstuck.demo.incidents import FILES
 
 _numbers = itertools.count(1)
 # A PVC that finds its volume taken is looked at again only at the volume binder's next resync, by default after 15 s.
 _CONTROLLER_FLAGS = ("--pvclaimbinder-sync-period=1s",)
+# With etcd 3.4, this estimate of Kubernetes 1.34 fails, and is tried again and logged twice a second.
+_API_SERVER_FLAGS = ("--feature-gates=SizeBasedListCostEstimate=false",) if binaries.KUBERNETES == "1.34" else ()
 # Several clusters share the machine's cores, so Go's idle threads and frequent garbage collections only cost time.
 _GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "400"}
 
@@ -27,7 +29,9 @@ def cluster():
     )
     with (
         forking_daemons() as launcher,
-        control_plane.running(controller_flags=_CONTROLLER_FLAGS, env=_GO_SETTINGS) as running,
+        control_plane.running(
+            api_server_flags=_API_SERVER_FLAGS, controller_flags=_CONTROLLER_FLAGS, env=_GO_SETTINGS
+        ) as running,
     ):
         running.launcher = launcher
         for path in crds:
@@ -57,9 +61,7 @@ def plant(_plant):
     yield _plant
     _plant.relay.before = _plant.relay.after = lambda _: None
     written = since("auditor-*", "webhook-*")
-    # With etcd 3.4, a background count in Kubernetes 1.34 logs this twice a second, and would crowd out the rest.
-    served = "\n".join(line for line in since("kube-apiserver").splitlines() if "Error getting keys" not in line)
-    print(since("etcd")[-2000:], served[-2000:], written[-6000:], sep="\n")
+    print(since("etcd")[-2000:], since("kube-apiserver")[-2000:], written[-6000:], sep="\n")
     assert not [line for line in written.splitlines() if '"level":"error"' in line or "Traceback" in line][:3]
 
 
