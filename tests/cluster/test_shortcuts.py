@@ -1,8 +1,10 @@
-"""Where the tests send a request themselves to save starting kubectl, it must do what kubectl's does."""
+"""Where the tests send a request themselves or spare kubectl some work, the result must be plain kubectl's."""
+
+import json
 
 import pytest
 
-from tests.support.sets import DELETING, db
+from tests.support.sets import DELETING, SCRATCH, db
 from unstuck_core import annotations
 
 
@@ -16,7 +18,7 @@ def as_written(live):
 @pytest.mark.oldest
 @pytest.mark.parametrize("manifest", [db(), db(annotations={"team": "a"}, **DELETING)], ids=["plain", "annotated"])
 def test_a_set_is_created_and_annotated_as_kubectl_would(space, manifest):
-    space.apply(manifest)
+    space.kubectl("apply", manifest=manifest)
     space.kubectl("annotate", "statefulset", "db", f"{annotations.ACCEPT}=restart-pods")
     by_kubectl = as_written(space.live())
     space.kubectl("delete", "statefulset", "db")
@@ -25,3 +27,14 @@ def test_a_set_is_created_and_annotated_as_kubectl_would(space, manifest):
     space.accept("restart-pods")
 
     assert as_written(space.live()) == by_kubectl
+
+
+@pytest.mark.oldest
+def test_an_apply_without_the_openapi_schema_merges_in_the_same_way(space):
+    space.start(db(None, env={"A": "1", "B": "2"}, annotations={"old": "1"}, **SCRATCH, **DELETING))
+    volumes = [{"name": "data", "configMap": {"name": "other"}}]
+    changed = db(None, env={"C": "3", "B": "4"}, volumes=volumes, mounts={"data": "/moved"})
+    flags = ("--dry-run=server", "--output=json", "--show-managed-fields")
+    by_default = json.loads(space.kubectl("apply", *flags, manifest=changed).stdout)
+    assert as_written(json.loads(space.apply(changed, *flags).stdout)) == as_written(by_default)
+    assert by_default["spec"] != space.live()["spec"]

@@ -3,11 +3,12 @@
 import json
 import threading
 from contextlib import contextmanager
+from functools import partial
 
 from tests.support import cli
 from tests.support.objects import obj
+from unstuck.cluster import processes
 from unstuck.cluster.api import resource_of
-from unstuck.cluster.processes import wait_for
 from unstuck_changes.journal_secret import JournalSecret
 from unstuck_core import annotations
 from unstuck_core.kube import resources
@@ -18,6 +19,11 @@ from unstuck_core.sets import differences
 from unstuck_core.sets.statefulset import deletes_claims, is_rolled_out
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# kubectl spends three quarters of an apply on parsing the OpenAPI schema. For a built-in kind it sends the same patch
+# without it. The clients of clients.py keep kubectl's defaults.
+_WITHOUT_OPENAPI = ("--validate=false", "--openapi-patch=false")
+# Each look costs the API server some CPU, which the other clusters could use meanwhile.
+wait_for = partial(processes.wait_for, pause=0.08)
 _LEFT_BY_TESTS = (
     *(
         STATEFUL_SET,
@@ -88,7 +94,7 @@ class Space:
         return self.cluster.kubeconfig_for(role, self.api.token(self.name, name))
 
     def apply(self, manifest, *flags, **more):
-        return self.kubectl("apply", *flags, manifest=manifest, **more)
+        return self.kubectl("apply", *_WITHOUT_OPENAPI, *flags, manifest=manifest, **more)
 
     def start(self, manifest, *flags):
         if flags or self.live(name_of(manifest)):

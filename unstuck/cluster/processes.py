@@ -87,12 +87,12 @@ class TimedOut(UnstuckError):
     pass
 
 
-def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
-    """Gives the condition's value once it is true."""
+def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60, *, pause: float = 0.02) -> T:
+    """Gives the condition's value once it is true. The pause between two looks grows from `pause` on."""
     began = time.monotonic()
     while not (value := condition()):
         waited = time.monotonic() - began
         if waited > seconds:
             raise TimedOut(f"gave up after {seconds:.0f} s waiting for {what}")
-        time.sleep(min(max(0.02, waited / 10), 0.25))
+        time.sleep(min(max(pause, waited / 10), 0.25))
     return value

@@ -11,8 +11,7 @@ class Rejected(Exception):
 
 
 def client_side(space, manifest):
-    # Validation reads the OpenAPI schema a second time, and does not alter the request.
-    done = space.apply(manifest, "--validate=false", "--output=json", check=False)
+    done = space.apply(manifest, "--output=json", check=False)
     if done.returncode:
         # kubectl repeats the whole patch before it says what is wrong.
         raise Rejected(done.stderr.rpartition('for: "STDIN": ')[2])
