@@ -1,22 +1,27 @@
 """A growth from apply to finished, against the same by hand."""
 
+import itertools
 import json
 from functools import partial
 from statistics import median
 
 from benchmarks import load
+from benchmarks.comparison import Comparison
 from benchmarks.figures import show, timed
+from benchmarks.products import daemons, installed
 from unstuck.cluster import control_plane
 from unstuck.cluster.control_plane import Cluster
 from unstuck.cluster.processes import wait_for
 from unstuck.cluster.release import Release
 from unstuck_core import annotations
 from unstuck_core.audit.inputs.journals import JOURNAL_LABEL
+from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.resources import CLAIM, POD, SECRET, STATEFUL_SET
 from unstuck_core.objects import dig, owners_of, uid_of, with_value
 from unstuck_core.sets.statefulset import WHEN_DELETED, claim_templates, deletes_claims, is_rolled_out, requested_size
 
-_ROUNDS = 5
+_ROUNDS, _CROWD = 5, 100
+_COMPARED_ROUNDS, _GROWTHS_A_TURN = 2, 3
 
 
 def _apply(cluster: Cluster, namespace: str, size: str, count: int = 1) -> None:
@@ -58,6 +63,23 @@ def _grow(cluster: Cluster, namespace: str, size: str, count: int = 1) -> None:
     wait_for(lambda: _finished(cluster, namespace, size, count), "the growth", 600)
 
 
+def _grow_crowd(cluster: Cluster, size: str) -> tuple[float, int, int, bool]:
+    """Returns the seconds, how many pods and claims were lost, of how many, and whether every set kept its policy."""
+
+    def uids() -> set[str]:
+        return {
+            uid_of(one)
+            for kind in (POD, CLAIM)
+            for one in cluster.api.select(kind, "crowd")
+            if not dig(one, "metadata", "deletionTimestamp")
+        }
+
+    before = uids()
+    seconds = timed(lambda: _grow(cluster, "crowd", size, _CROWD))
+    whole = all(map(deletes_claims, cluster.api.select(STATEFUL_SET, "crowd")))
+    return seconds, len(before - uids()), len(before), whole
+
+
 def run() -> None:
     with control_plane.running() as cluster:
         api, release = cluster.api, Release(cluster)
@@ -77,22 +99,26 @@ def run() -> None:
             slowest < 3,
         )
 
-        _grow(cluster, api.namespace("crowd"), "1Gi", 100)
+        _grow(cluster, api.namespace("crowd"), "1Gi", _CROWD)
+        seconds, lost, total, whole = _grow_crowd(cluster, "2Gi")
+        figure = f"{seconds:.0f} s; {lost} of {total} pods and claims lost"
+        show(f"{_CROWD} sets at once", figure, "none lost", whole and not lost)
 
-        def uids() -> set[str]:
-            return {
-                uid_of(one)
-                for kind in (POD, CLAIM)
-                for one in api.select(kind, "crowd")
-                if not dig(one, "metadata", "deletionTimestamp")
-            }
 
-        before = uids()
-        seconds = timed(lambda: _grow(cluster, "crowd", "2Gi", 100))
-        lost, whole = len(before - uids()), all(map(deletes_claims, api.select(STATEFUL_SET, "crowd")))
-        show(
-            "100 sets at once",
-            f"{seconds:.0f} s; {lost} of {len(before)} pods and claims lost",
-            "none lost",
-            whole and not lost,
-        )
+def compare(comparison: Comparison) -> None:
+    """The products take turns at growing the same sets further."""
+    with control_plane.running() as cluster:
+        sizes = (f"{size}Gi" for size in itertools.count(2))
+        for namespace, count in (("by-hand", 1), ("applied", 1), ("crowd", _CROWD)):
+            _grow(cluster, cluster.api.namespace(namespace), "1Gi", count)
+        by_hand = median(timed(partial(_grow, cluster, "by-hand", next(sizes))) for _ in range(_ROUNDS))
+        show("one growth by hand", f"{by_hand:.2f} s")
+        for product in comparison.turns(_COMPARED_ROUNDS):
+            release = product.on(cluster)
+            with installed(release, {}), daemons(release):
+                for _ in range(_GROWTHS_A_TURN):
+                    comparison.add(product, "one growth, s", timed(partial(_grow, cluster, "applied", next(sizes))), 2)
+                seconds, lost, _, whole = _grow_crowd(cluster, next(sizes))
+                if lost or not whole:
+                    raise UnstuckError(f"{product.name} lost {lost} pods and claims, or a set's `whenDeleted: Delete`")
+                comparison.add(product, f"{_CROWD} sets at once, with nothing lost, s", seconds, 0)
