@@ -8,7 +8,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# The tests start Python some hundreds of times. Without __pycache__, each start would compile the project again.
+# Without __pycache__, each Python process that the tests start would compile the project again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # A worker takes a whole file at a time, so a long file that began last would keep the other workers idle.

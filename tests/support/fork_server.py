@@ -1,6 +1,6 @@
 """Starting the daemons from a process that has already imported them.
 
-The tests start a daemon about 200 times, and nearly all the CPU time of a start goes to imports. This server imports
+The tests start a daemon over 100 times, and nearly all the CPU time of a start goes to imports. This server imports
 them once, and forks for each start. A daemon still has its own process, arguments,
 environment and log. The demo's test and those of the command line start the daemons the ordinary way.
 """
