@@ -18,6 +18,8 @@ _LONGEST_FILES = (
     "test_webhook_server.py",
     "test_random_run.py",
     "test_installing.py",
+    "test_every_step.py",
+    "test_node_runner.py",
     "test_change_table.py",
     "test_pod_replacement.py",
 )
