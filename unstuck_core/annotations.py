@@ -13,6 +13,7 @@ UNUSED_SINCE = PREFIX + "unused-since"
 SET_ASIDE = PREFIX + "set-aside"
 RESTORED_FROM = PREFIX + "restored-from"
 MANAGED_FIELDS = PREFIX + "managed-fields"
+DECIDING = PREFIX + "deciding"  # a label
 PROGRESS = PREFIX + "progress"
 _MAX_BYTES = 256 << 10
 

@@ -21,9 +21,9 @@ from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.kube import events
 from unstuck_core.kube.client import KubeError
 from unstuck_core.kube.resources import Ref
-from unstuck_core.objects import Json, namespace_of, with_value
+from unstuck_core.objects import Json, namespace_of
 from webhook import metrics, review
-from webhook.last_word import MARK
+from webhook.last_word import marked
 from webhook.review import Review
 
 _FACT_SECONDS = 8  # the API server waits 10
@@ -66,7 +66,7 @@ class Mutator:
             await self._record_drop(asked, decision.dropped)
         if verdict is Verdict.REFUSE:
             return review.refuse(asked, decision.status, decision.message, decision.causes)
-        return review.rewrite(asked.new, with_value(decision.admitted or asked.new, MARK, None), decision.warnings)
+        return review.rewrite(asked.new, marked(decision.admitted or asked.new, None), decision.warnings)
 
     async def _decide(self, kind: Kind[Any], asked: Review) -> Decision:
         request, namespace, began = Request(asked.field_manager), namespace_of(asked.old), time.monotonic()

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.neighbour import filling_in
 from tests.support.sets import claim, db, sized
-from unstuck_core.objects import dig, uid_of
+from unstuck_core import annotations
+from unstuck_core.objects import dig, labels_of, uid_of
 from unstuck_core.sets.statefulset import claim_templates, requested_size
 
 FILLS = {"class": (("spec", "storageClassName"), "fixed"), "label": (("metadata", "labels", "team"), "data")}
@@ -48,3 +49,22 @@ def test_a_set_that_another_webhook_alters_at_creation_counts_as_made(space, run
         space.apply(db(claim(), claim("wal")))
         space.settle()
     assert space.event("ChangeApplied") and len(space.claims()) == 4
+
+
+def test_the_label_that_a_failed_call_leaves_behind_goes_with_the_next_update(space, plant):
+    plant.run(auditor=False)
+    space.start(db())
+    plant.stop_webhook()
+    space.kubectl("label", "statefulset", "db", f"{annotations.DECIDING}=true")
+    assert labels_of(space.live()) == {annotations.DECIDING: "true"}
+    plant.run(auditor=False)
+    space.kubectl("label", "statefulset", "db", "team=data")
+    assert labels_of(space.live()) == {"team": "data"}
+
+
+def test_neither_a_rewrite_nor_a_legal_update_stores_the_webhooks_marks(space, plant):
+    plant.run(auditor=False).pause()
+    space.start(db())
+    for manifest, is_pending in ((sized("2Gi"), True), (db(), False)):
+        space.apply(manifest)
+        assert bool(space.pending()) == is_pending and not {"labels", "selfLink"} & space.live()["metadata"].keys()

@@ -21,24 +21,6 @@ failurePolicy: Ignore
 sideEffects: NoneOnDryRun
 rules:
   - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE], scope: Namespaced}
-matchConditions:
-  # `previous` is for `kubectl replace`, which would drop the annotation that allows a rollback.
-  # `whenDeleted` is for a `kubectl apply` of `Retain` that read the set while the auditor had it on `Retain`.
-  # `selfLink` is the mark that these webhooks leave for each other within one request.
-  - name: an-immutable-field-differs-or-a-change-is-pending
-    expression: >-
-      object.spec.?volumeClaimTemplates != oldObject.spec.?volumeClaimTemplates
-      || object.spec.?selector != oldObject.spec.?selector
-      || object.spec.?serviceName != oldObject.spec.?serviceName
-      || object.spec.?podManagementPolicy != oldObject.spec.?podManagementPolicy
-      || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit
-      || oldObject.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
-      || (oldObject.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue()
-      && !object.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue())
-      || (object.spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete'
-      && object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Retain"')
-      && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Delete"'))
-      || object.metadata.?selfLink.orValue('').startsWith('kube-unstuck/')
 {{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -63,9 +45,30 @@ webhooks:
     {{- include "unstuck.webhook" (dict "root" . "path" "/decide") | nindent 4 }}
     {{- include "unstuck.onChanges" . | nindent 4 }}
     reinvocationPolicy: IfNeeded
+    matchConditions:
+      # `previous` is for `kubectl replace`, which would drop the annotation that allows a rollback.
+      # `whenDeleted` is for a `kubectl apply` of `Retain` that read the set while the auditor had it on `Retain`.
+      # `selfLink` is the mark that these webhooks leave for each other within one request.
+      - name: an-immutable-field-differs-or-a-change-is-pending
+        expression: >-
+          object.spec.?volumeClaimTemplates != oldObject.spec.?volumeClaimTemplates
+          || object.spec.?selector != oldObject.spec.?selector
+          || object.spec.?serviceName != oldObject.spec.?serviceName
+          || object.spec.?podManagementPolicy != oldObject.spec.?podManagementPolicy
+          || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit
+          || oldObject.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
+          || (oldObject.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue()
+          && !object.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue())
+          || (object.spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete'
+          && object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Retain"')
+          && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Delete"'))
+          || object.metadata.?selfLink.orValue('').startsWith('kube-unstuck/')
   - name: mutate.kube-unstuck.io
     {{- include "unstuck.webhook" (dict "root" . "path" "/mutate" "seconds" 5) | nindent 4 }}
     {{- include "unstuck.onChanges" . | nindent 4 }}
+    # The first sets this label. Selecting by it costs an ordinary update nothing, unlike a match condition.
+    objectSelector:
+      matchExpressions: [{key: kube-unstuck.io/deciding, operator: Exists}]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
