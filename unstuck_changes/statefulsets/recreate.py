@@ -125,6 +125,11 @@ async def adopt(run: SetRun) -> None:
     await ownership.restore(run)
 
 
+def has_something_to_pass_on(journal: StatefulSetJournal) -> bool:
+    may_have_partition = journal.created_by_another or statefulset.partition(journal.workload) > 0
+    return may_have_partition or any(todo.labels or todo.annotations for todo in journal.work.claims.values())
+
+
 async def pass_on(run: SetRun) -> None:
     """What Kubernetes does not carry over by itself: the current revision, and a claim template's new metadata."""
     await _keep_current_revision(run.kube, run.journal, run.live)

@@ -72,6 +72,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
     ),
     Step(
         name="claims",
+        applies=recreate.has_something_to_pass_on,
         needs=(conditions.set_exists,),
         act=recreate.pass_on,
         writes=(_PATCH_STATUS, Write("patch", CLAIM, when=_changes(Change.CLAIM_METADATA))),
