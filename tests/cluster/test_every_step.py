@@ -1,11 +1,9 @@
 """A crash after any write of any step loses nothing. The steps come from the table, so a new one is tested too."""
 
-import asyncio
-import itertools
-
 import pytest
 
 from tests.support.crashes import Life, live_through
+from tests.support.random_run.appliers import server_side
 from tests.support.sets import DELETING, claim, db
 from unstuck_changes import rights
 from unstuck_changes.kinds import KINDS
@@ -17,7 +15,6 @@ from unstuck_core.sets import differences
 from unstuck_core.sets.statefulset import deletes_claims
 
 KIND = KINDS["StatefulSet"]
-AT_ONCE = 4
 
 
 def before(name):
@@ -34,10 +31,6 @@ def after(name):
         annotations={annotations.ACCEPT: "restart-pods"},
         **DELETING,
     )
-
-
-def apply_all(space, manifests):
-    space.apply({"apiVersion": "v1", "kind": "List", "items": list(manifests)}, "--server-side")
 
 
 def assert_nothing_lost(space, name, claims):
@@ -57,27 +50,17 @@ def test_after_a_crash_at_each_write_of_a_step_the_change_is_finished(space, pla
     plant.run(auditor=False).pause()
     bookkeeping = {write.access for write in rights.writes_of(KIND) if write.bookkeeping}
 
-    async def crash_and_finish(name, fatal):
-        ref = Ref(STATEFUL_SET, space.name, name)
-        first = await live_through(space.api, ref, Life(step, fatal))
-        return first.crashed, first.rights | (await live_through(space.api, ref, Life())).rights
-
-    async def side_by_side(numbers):
-        return await asyncio.gather(*(crash_and_finish(name, fatal) for name, fatal in numbers.items()))
-
-    crashes = []
     # How many writes a step makes depends on the controllers, so go on until a change is not cut short.
-    for start in itertools.takewhile(lambda _: all(crashes), range(1, 60, AT_ONCE)):
-        numbers = {f"db{fatal}": fatal for fatal in range(start, start + AT_ONCE)}
-        apply_all(space, map(before, numbers))
-        for name in numbers:
-            space.settle(name)
+    for fatal in range(1, 40):
+        ref = Ref(STATEFUL_SET, space.name, f"db{fatal}")
+        server_side(space, before(ref.name))
+        space.settle(ref.name)
         claims = space.claims()
-        apply_all(space, map(after, numbers))
-        asked = {name: rights.of_requester(KIND, space.live(name)) for name in numbers}
-        for name, (crashed, used) in zip(numbers, space.api.call(side_by_side(numbers)), strict=True):
-            assert_nothing_lost(space, name, claims)
-            assert used - bookkeeping <= set(asked[name])
-            crashes.append(crashed)
-    assert crashes[0], f"`after` does not reach the step {step}, so add a difference that does"
-    assert not all(crashes)
+        asked = rights.of_requester(KIND, server_side(space, after(ref.name)))
+        first, second = (space.api.call(live_through(space.api, ref, life)) for life in (Life(step, fatal), Life()))
+        assert_nothing_lost(space, ref.name, claims)
+        assert (first.rights | second.rights) - bookkeeping <= set(asked)
+        if not first.crashed:
+            break
+    assert fatal > 1, f"`after` does not reach the step {step}, so add a difference that does"
+    assert not first.crashed
