@@ -30,7 +30,6 @@ from unstuck_core.text import command
 
 # Few at a time keeps the garbage collector's queue short, and with it the time for which each workload is missing.
 _AT_ONCE = 8
-_FIRST_POLL_SECONDS = 0.02
 _BLOCKED_SECONDS = 20 * 60  # longer than any wait that ends by itself
 _REMIND_SECONDS = 1800  # Events expire after an hour
 _EVENT_OF = {
@@ -206,5 +205,5 @@ class Procedure:
                     journal.waiting = str(pause)
                     await secret.save(journal)
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(max(_FIRST_POLL_SECONDS, waited / 4), timings.poll)):
+            async with asyncio.timeout(min(max(timings.first_poll, waited / 4), timings.poll)):
                 await change.woken.wait()

@@ -35,5 +35,6 @@ class Timings(Section):
     deployer_without_rollout: _Span = 10
     deployer_aftermath: _Span = 3
     waiting_event: _Span = 2
+    first_poll: _Span = 0.02
     poll: _Span = 5
     certificate_check: _Span = 5

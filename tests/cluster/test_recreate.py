@@ -3,6 +3,7 @@
 import json
 import signal
 import threading
+import time
 
 import pytest
 
@@ -25,7 +26,7 @@ from unstuck_core.sets.statefulset import deletes_claims
 def test_killed_after_each_write_in_turn_another_auditor_finishes(space, plant):
     plant.run(relayed=True)
     space.start(db(replicas=3, **DELETING), "--server-side")
-    space.start(db(**DELETING), "--server-side")  # a scaled-down claim, which the controller does not untie
+    space.start(db(**DELETING), "--server-side")  # a scaled-down claim, whose owner the controller keeps
     pods, claims = space.pods(), space.claims()
     for fatal in range(1, 60):
         writes, victim = [], plant.auditor.process
@@ -69,7 +70,7 @@ def test_25_changes_in_quick_succession_lose_nothing(space, running):
         with unless(404):
             space.api.patch(STATEFUL_SET, space.name, "db", {"spec": {"replicas": 7 - scaled[-1]}}, "scale")
             scaled.append(7 - scaled[-1])
-        space.kubectl("get", "statefulset")
+        time.sleep(0.1)  # the pace of the load, not a wait
 
     with repeatedly(scale):
         for size in range(2, 27):

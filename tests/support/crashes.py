@@ -13,6 +13,8 @@ from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube
 from unstuck_core.objects import dig
 
+_CONFIG = Config.model_validate({"timings": {"firstPoll": "100ms"}})
+
 
 class Crash(BaseException):
     """No handler of errors catches it, so nothing more is written."""
@@ -73,5 +75,5 @@ async def live_through(api, ref, life):
     """Carries the change out with no memory of an earlier life, until it ends or crashes."""
     kube = _MortalKube(api.kube.session, api.kube.credentials, life=life)
     with suppress(Crash):
-        await Procedure(kube, Installation(), Config(), Snapshot(())).carry_out(ActiveChange(ref))
+        await Procedure(kube, Installation(), _CONFIG, Snapshot(())).carry_out(ActiveChange(ref))
     return life

@@ -9,8 +9,8 @@ from unstuck_core.installation import DEFAULT_NAME
 from unstuck_core.kube.resources import LEASE
 from unstuck_core.objects import format_time
 
-# For every test. Neither decides what the auditor does, only how soon it looks again and says why it waits.
-_TIMINGS = {"waitingEvent": "1s", "poll": "1s"}
+# For every test. None decides what the auditor does, only how soon it looks again and says why it waits.
+_TIMINGS = {"waitingEvent": "1s", "firstPoll": "100ms", "poll": "1s"}
 
 
 def is_on_set(call, method):

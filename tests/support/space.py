@@ -19,7 +19,7 @@ from unstuck_core.sets import differences
 from unstuck_core.sets.statefulset import deletes_claims, is_rolled_out
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-# kubectl spends three quarters of an apply on parsing the OpenAPI schema. For a built-in kind it sends the same patch
+# kubectl spends half of an apply on parsing the OpenAPI schema. For a built-in kind it sends the same patch
 # without it. The clients of clients.py keep kubectl's defaults.
 _WITHOUT_OPENAPI = ("--validate=false", "--openapi-patch=false")
 # Each look costs the API server some CPU, which the other clusters could use meanwhile.

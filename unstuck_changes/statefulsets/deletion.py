@@ -5,6 +5,7 @@ the garbage collector has removed its ownerReferences from everything else, and 
 And after a crash, a set that is missing may have been deleted by us, and must come back, or by its owner, and must not.
 """
 
+import math
 from contextlib import aclosing
 
 from unstuck_changes.statefulsets import conditions, ownership, pods
@@ -13,8 +14,6 @@ from unstuck_changes.steps import CalledOff, Gone, Waiting, read_workload
 from unstuck_core.kube.client import KubeError, Query, unless
 from unstuck_core.kube.resources import REVISION, STATEFUL_SET, Ref
 from unstuck_core.objects import Json, controller_of, dig, is_deleting, uid_of, version_of
-
-_WATCH_SECONDS = 5
 
 
 async def is_safe(run: SetRun) -> None:
@@ -73,7 +72,9 @@ async def _when_gone(run: SetRun) -> Json:
     known = journal.workload
     while True:
         with unless(410):
-            async with aclosing(kube.watch(query, version_of(known), _WATCH_SECONDS)) as events:
+            async with aclosing(
+                kube.watch(query, version_of(known), math.ceil(run.inquiry.config.timings.poll))
+            ) as events:
                 async for kind, seen in events:
                     if kind == "DELETED" and uid_of(seen) == journal.uid:
                         return seen
