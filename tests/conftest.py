@@ -1,4 +1,7 @@
+import gc
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +13,7 @@ settings.load_profile("seeded")
 
 # Without __pycache__, each Python process that the tests start would compile the project again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 # A worker takes a whole file at a time, so a long file that began last would keep the other workers idle.
 _LONGEST_FILES = (
@@ -23,6 +27,15 @@ _LONGEST_FILES = (
     "test_change_table.py",
     "test_pod_replacement.py",
 )
+
+
+@pytest.fixture(scope="session")
+def sharing_the_cores():
+    """For all that is started from here on. Beside other clusters, Go's background work only costs time."""
+    os.environ.update(GOMAXPROCS="1", GOGC="400", GODEBUG="madvdontneed=0,gcshrinkstackoff=1")
+    # Child processes inherit this. Their timers may fire up to 3 ms late, and so wake the core less often.
+    Path("/proc/self/timerslack_ns").write_text("3000000")
+    gc.freeze()
 
 
 @pytest.hookimpl(trylast=True)

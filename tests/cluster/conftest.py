@@ -15,12 +15,10 @@ _numbers = itertools.count(1)
 _CONTROLLER_FLAGS = ("--pvclaimbinder-sync-period=1s",)
 # With etcd 3.4, this estimate of Kubernetes 1.34 fails, and is tried again and logged twice a second.
 _API_SERVER_FLAGS = ("--feature-gates=SizeBasedListCostEstimate=false",) if binaries.KUBERNETES == "1.34" else ()
-# Several clusters share the machine's cores, so Go's idle threads and frequent garbage collections only cost time.
-_GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "400"}
 
 
 @pytest.fixture(scope="session")
-def cluster():
+def cluster(sharing_the_cores):
     upstream = os.environ.get("UNSTUCK_UPSTREAM_CRDS")
     crds = (
         sorted(Path(upstream).glob("*.yaml"))
@@ -29,9 +27,7 @@ def cluster():
     )
     with (
         forking_daemons() as launcher,
-        control_plane.running(
-            api_server_flags=_API_SERVER_FLAGS, controller_flags=_CONTROLLER_FLAGS, env=_GO_SETTINGS
-        ) as running,
+        control_plane.running(api_server_flags=_API_SERVER_FLAGS, controller_flags=_CONTROLLER_FLAGS) as running,
     ):
         running.launcher = launcher
         for path in crds:

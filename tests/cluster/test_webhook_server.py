@@ -197,6 +197,7 @@ def test_two_replicas_rotate_their_certificates_under_load_with_no_failed_reques
             return "shrink" in str(refusal.value)
 
         def on_new_connections():
+            time.sleep(0.02)  # the pace of the load, not a wait
             return all(post(connect(replica.host, bundle(space.cluster)), body)[0] == 200 for replica in replicas)
 
         with repeatedly(lambda: through_the_api_server() and on_new_connections(), 50_000) as results:

@@ -15,6 +15,7 @@ from unstuck_core.checks import CHECKS
 
 ROOT = Path(__file__).parents[2]
 UV = shutil.which("uv") or ROOT / ".tools" / "bin" / "uv"
+pytestmark = pytest.mark.usefixtures("sharing_the_cores")
 
 
 def run(*command, **more):

@@ -24,7 +24,7 @@ def python(*arguments, **env):
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(sharing_the_cores):
     with control_plane.running(stand_in=False) as running:
         yield running
 

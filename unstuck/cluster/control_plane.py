@@ -6,7 +6,7 @@ import secrets
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -205,14 +205,11 @@ def running(
     address: str = _LOOPBACK,
     api_server_flags: Arguments = (),
     controller_flags: Arguments = (),
-    env: Mapping[str, str] | None = None,
 ) -> Iterator[Cluster]:
-    """The variables in `env` reach the servers, and every program that is run against them."""
     for program in PROGRAMS:
         binaries.find(program, progress)
     progress("Starting etcd, kube-apiserver and kube-controller-manager")
     with _not_started(address, api_server_flags) as cluster:
-        cluster.env.update(env or {})
         cluster.start(stand_in, controller_flags)
         yield cluster
 
