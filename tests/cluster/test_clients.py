@@ -83,9 +83,9 @@ def test_before_the_recreate_a_repeat_changes_nothing_and_a_rollback_cancels(spa
 
     tool.deploy(after)
     first = space.live()
-    wish = space.pending()
+    asked = space.pending()
     tool.deploy(after)
-    assert wish and space.pending() == wish and space.live()["spec"] == first["spec"]
+    assert asked and space.pending() == asked and space.live()["spec"] == first["spec"]
     if change != "selector" and client != "replace":  # there the roll, or the replace, writes on its own
         assert version_of(space.live()) == version_of(first)
 
@@ -168,16 +168,16 @@ def test_the_auditor_notices_a_helm_3_rollback_that_sends_no_request(space, plan
     [(db(labels={"app": "db", "chart": "1"}), db()), (db(), db(None))],
     ids=["selector-label", "only-claim"],
 )
-def test_a_wish_that_only_removes_survives_a_repeat_and_not_a_rollback(space, plant, client, before, after):
+def test_a_change_that_only_removes_survives_a_repeat_and_not_a_rollback(space, plant, client, before, after):
     plant.run(auditor=False).pause()
     tool = CLIENTS[client](space)
     tool.deploy(before)
     uid = uid_of(space.settle())
     space.accept("leave-data")
     tool.deploy(after)
-    wish = space.pending()
+    asked = space.pending()
     tool.deploy(after | {"spec": after["spec"] | {"replicas": 1}})
-    assert wish and space.pending() == wish
+    assert asked and space.pending() == asked
     tool.roll_back(1)
     if client == "helm3":  # only the release's manifest tells its rollback from a repeat
         plant.start_auditor()

@@ -1,4 +1,4 @@
-"""What happens to a wish between admission and the recreate."""
+"""What happens to a pending change between admission and the recreate."""
 
 import json
 
@@ -24,21 +24,21 @@ def size_of(space, name="data-db-0"):
     return requested_size(space.api.get(CLAIM, space.name, name))
 
 
-def test_a_wish_stands_through_unrelated_writes_and_yields_to_a_newer_one(space, paused):
+def test_a_pending_change_lasts_through_unrelated_writes_and_yields_to_a_newer_one(space, paused):
     space.start(db())
     space.apply(sized("2Gi"))
-    wish = space.pending()
+    asked = space.pending()
     space.kubectl("scale", "statefulset", "db", "--replicas=3")
     space.kubectl("label", "statefulset", "db", "team=a")
     space.kubectl("patch", "statefulset", "db", "-p", '{"spec":{"minReadySeconds":0,"replicas":2}}')
-    assert space.pending() == wish
+    assert space.pending() == asked
     assert "replaces" in space.apply(sized("3Gi")).stderr
     paused.start_auditor()
     live = space.settle()
     assert not differences.between(live, sized("3Gi")) and live["metadata"]["labels"] == {"team": "a"}
 
 
-def test_removing_the_annotation_drops_the_wish(space, paused):
+def test_removing_the_annotation_drops_the_change(space, paused):
     space.start(db())
     space.apply(sized("2Gi"))
     assert "cancelled" in space.kubectl("annotate", "statefulset", "db", f"{annotations.PENDING}-").stderr
@@ -46,7 +46,7 @@ def test_removing_the_annotation_drops_the_wish(space, paused):
 
 
 @pytest.mark.parametrize("webhook_is_up", [True, False])
-def test_a_template_change_under_a_held_one_drops_the_wish(space, paused, webhook_is_up):
+def test_a_template_change_under_a_held_one_drops_the_change(space, paused, webhook_is_up):
     uid = uid_of(space.start(db()))
     space.accept("restart-pods")
     assert "--wait and Healthy prove nothing" in space.apply(db(claim(), claim("wal"))).stderr
@@ -61,7 +61,7 @@ def test_a_template_change_under_a_held_one_drops_the_wish(space, paused, webhoo
 
 
 @pytest.mark.parametrize("flags", [(), ("--server-side",)])
-def test_a_newer_wish_does_not_bring_back_what_the_earlier_one_removed(space, paused, flags):
+def test_a_newer_change_does_not_bring_back_what_the_earlier_one_removed(space, paused, flags):
     space.start(db(env={"OLD": "1", "BACK": "1"}), *flags)
     space.accept("restart-pods")
     space.apply(db(claim(), claim("wal")), *flags)
@@ -113,9 +113,9 @@ def test_a_server_side_dry_run_shows_a_difference_that_the_applier_owns(space, r
 def test_a_copy_is_void_and_a_newer_format_is_left_as_it_is(space, paused):
     space.start(db())
     space.apply(sized("2Gi"))
-    wish = space.pending()
-    copy = space.create(db(name="copy", annotations={annotations.PENDING: json.dumps(wish)}))
-    newer = json.dumps(wish | {"version": 2})
+    asked = space.pending()
+    copy = space.create(db(name="copy", annotations={annotations.PENDING: json.dumps(asked)}))
+    newer = json.dumps(asked | {"version": 2})
     space.kubectl("annotate", "statefulset", "db", f"{annotations.PENDING}={newer}", "--overwrite")
     paused.start_auditor()
     space.event("ChangeBlocked", "format version 2")

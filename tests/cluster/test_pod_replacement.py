@@ -79,7 +79,7 @@ def test_an_added_claim_does_not_wait_for_a_first_pod_that_never_starts(space, r
 
 
 @pytest.mark.parametrize("claims", [["data"], ["data", "log"]], ids=["rollback", "another-claim"])
-def test_a_lost_pod_does_not_hold_up_a_newer_wish(space, running, claims):
+def test_a_lost_pod_does_not_hold_up_a_newer_change(space, running, claims):
     space.start(db(replicas=3))
     space.set_ready("db-2", False)
     space.accept("restart-pods")
@@ -90,7 +90,7 @@ def test_a_lost_pod_does_not_hold_up_a_newer_wish(space, running, claims):
 
     space.accept("restart-pods,leave-data")
     space.apply(db(*map(claim, claims), replicas=3))
-    wait_for(lambda: (live := space.live()) and list(templates_by_name(live)) == claims, "the newer wish")
+    wait_for(lambda: (live := space.live()) and list(templates_by_name(live)) == claims, "the newer change")
     if "log" in claims:
         go_on_as_told(space, "db-0")
         go_on_as_told(space, "db-1")

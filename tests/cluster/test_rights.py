@@ -18,14 +18,14 @@ ALL_FIX = {check.id: {"mode": "fix", "after": "0s", "namespaces": ["test-*"]} fo
 
 
 def forged(space, **more):
-    wish = {
+    asked = {
         "version": 1,
         "uid": uid_of(space.live()),
         "fields": {"serviceName": "x"},
         "accepted": ["restart-pods"],
         **more,
     }
-    return json.dumps({"metadata": {"annotations": {annotations.PENDING: json.dumps(wish)}}})
+    return json.dumps({"metadata": {"annotations": {annotations.PENDING: json.dumps(asked)}}})
 
 
 @pytest.mark.oldest

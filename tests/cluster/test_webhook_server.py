@@ -120,8 +120,10 @@ def test_thousands_of_bad_reviews_give_no_5xx_and_no_growth(space, running):
     pairs = []
     for asked in (sized("512Mi"), db(claim(), claim("wal"), labels={"a": "b"}), sized("2Gi")):
         new = old | {"spec": old["spec"] | asked["spec"]}
-        wish = json.dumps({"version": 1, "uid": old["metadata"]["uid"], "fields": {"serviceName": "x"}, "template": {}})
-        pending = old | {"metadata": old["metadata"] | {"annotations": {annotations.PENDING: wish}}}
+        asked = json.dumps(
+            {"version": 1, "uid": old["metadata"]["uid"], "fields": {"serviceName": "x"}, "template": {}}
+        )
+        pending = old | {"metadata": old["metadata"] | {"annotations": {annotations.PENDING: asked}}}
         pairs += [(old, new), (pending, new), (old, pending)]
     dice, connection, statuses, memory = random.Random(1), connect(running.webhook.host, bundle(space.cluster)), [], []
     for _ in range(3):

@@ -48,7 +48,7 @@ def test_what_kubernetes_accepts_passes_untouched_and_needs_no_facts(pair):
     assert (decision.verdict, decision.admitted, decision.warnings) == (Verdict.ALLOW, None, ())
 
 
-def test_a_rewrite_is_legal_and_its_wish_is_the_manifest():
+def test_a_rewrite_is_legal_and_its_pending_change_is_the_manifest():
     reached = Counter()
 
     @given(pairs(), acceptances)
