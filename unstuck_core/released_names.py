@@ -64,6 +64,8 @@ RENAMED: dict[str, dict[str, Any]] = {
 def _look_up(module: str, name: str) -> Any:
     if (today := RENAMED.get(module, {}).get(name)) is not None:
         return resolve_name(today) if isinstance(today, str) else today
+    if f"{module}.{name}" in RENAMED:
+        return import_module(f"{module}.{name}")
     if _name_today(module) == module:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     return getattr(import_module(_name_today(module)), name)

@@ -43,13 +43,13 @@ def test_a_name_that_never_existed_is_an_import_error():
 
 
 def test_the_released_journal_classes_find_and_open_a_released_journal():
-    from auditor.changes.journal import Book, Journal
+    from auditor.changes import journal
 
     assert (
-        Book.of(None, "kube-unstuck", Ref(STATEFUL_SET, "shop", "db")).ref.name
+        journal.Book.of(None, "kube-unstuck", Ref(STATEFUL_SET, "shop", "db")).ref.name
         == "kube-unstuck-journal-af9d073d8e097e564863"
     )
-    assert stored.decode(Journal, json.dumps(SAMPLES["journal"]), "it").work.restart
+    assert stored.decode(journal.Journal, json.dumps(SAMPLES["journal"]), "it").work.restart
 
 
 def test_no_two_classes_share_a_name():
