@@ -1,10 +1,11 @@
 import gc
 import os
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from unstuck.cluster import processes
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
@@ -31,10 +32,9 @@ _LONGEST_FILES = (
 
 @pytest.fixture(scope="session")
 def sharing_the_cores():
-    """For all that is started from here on. Beside other clusters, Go's background work only costs time."""
+    """For all that is started from here on. Beside other clusters, background work and polling only cost time."""
     os.environ.update(GOMAXPROCS="1", GOGC="400", GODEBUG="madvdontneed=0,gcshrinkstackoff=1")
-    # Child processes inherit this. Their timers may fire up to 3 ms late, and so wake the core less often.
-    Path("/proc/self/timerslack_ns").write_text("3000000")
+    processes.shortest_pause = 0.1
     gc.freeze()
 
 

@@ -13,8 +13,11 @@ from unstuck.demo.incidents import FILES
 _numbers = itertools.count(1)
 # A PVC that finds its volume taken is looked at again only at the volume binder's next resync, by default after 15 s.
 _CONTROLLER_FLAGS = ("--pvclaimbinder-sync-period=1s",)
-# With etcd 3.4, this estimate of Kubernetes 1.34 fails, and is tried again and logged twice a second.
-_API_SERVER_FLAGS = ("--feature-gates=SizeBasedListCostEstimate=false",) if binaries.KUBERNETES == "1.34" else ()
+_API_SERVER_FLAGS = (
+    "--enable-priority-and-fairness=false",
+    # With etcd 3.4, this estimate of Kubernetes 1.34 fails, and is tried again and logged twice a second.
+    *(["--feature-gates=SizeBasedListCostEstimate=false"] if binaries.KUBERNETES == "1.34" else []),
+)
 
 
 @pytest.fixture(scope="session")

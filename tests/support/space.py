@@ -3,11 +3,10 @@
 import json
 import threading
 from contextlib import contextmanager
-from functools import partial
 
 from tests.support import cli
 from tests.support.objects import obj
-from unstuck.cluster import processes
+from unstuck.cluster.processes import wait_for
 from unstuck.cluster.api import resource_of
 from unstuck_changes.journal_secret import JournalSecret
 from unstuck_core import annotations
@@ -22,30 +21,19 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # kubectl spends half of an apply on parsing the OpenAPI schema. For a built-in kind it sends the same patch
 # without it. The clients of clients.py keep kubectl's defaults.
 _WITHOUT_OPENAPI = ("--validate=false", "--openapi-patch=false")
-# Each look costs the API server some CPU, which the other clusters could use meanwhile.
-wait_for = partial(processes.wait_for, pause=0.08)
-_LEFT_BY_TESTS = (
-    *(
-        STATEFUL_SET,
-        resources.DAEMON_SET,
-        resources.JOB,
-        POD,
-        CLAIM,
-        resources.SECRET,
-        resources.CONFIG_MAP,
-        resources.LEASE,
-    ),
-    *(resources.APPLICATION, resources.OPENSHIFT_MACHINE, resources.CLUSTER_API_MACHINE),
-)
+_LEFT_BY_TESTS = (STATEFUL_SET, resources.JOB, POD, CLAIM, resources.SECRET, resources.CONFIG_MAP, resources.LEASE)
+# Only `Space.create` makes these, so a test that has made none need not delete them.
+_MADE_BY_HAND = (resources.DAEMON_SET, resources.APPLICATION, resources.OPENSHIFT_MACHINE, resources.CLUSTER_API_MACHINE)
 
 
 class Space:
     def __init__(self, cluster, name, folder):
         self.cluster, self.api, self.name, self.folder = cluster, cluster.api, name, folder
+        self._made = set()
 
     def clear(self):
         """Much cheaper for the control plane than deleting the namespace."""
-        for kind in _LEFT_BY_TESTS:
+        for kind in (*(kind for kind in _MADE_BY_HAND if kind.kind in self._made), *_LEFT_BY_TESTS):
             with unless(404):
                 self.api.call(self.api.kube.request("DELETE", kind.path(self.name), {"gracePeriodSeconds": 0}))
         for volume in self.api.select(VOLUME):
@@ -54,6 +42,7 @@ class Space:
                     self.api.delete(VOLUME, "", name_of(volume))
 
     def create(self, *objects):
+        self._made.update(one["kind"] for one in objects)
         return [self.api.create(one, self.name) for one in objects][-1]
 
     def get(self, like):

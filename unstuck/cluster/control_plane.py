@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import socket
 import subprocess
 import sys
 import tempfile
@@ -175,6 +176,7 @@ class Cluster:
 
         def ready() -> bool:
             self._etcd.check()
+            socket.create_connection((self._address, self._port), 2).close()  # much cheaper than starting kubectl
             return not self.run("kubectl", "get", "--raw=/readyz", "--request-timeout=2s", check=False).returncode
 
         self.wait_while_running(self.api_server, ready, "the API server")

@@ -13,6 +13,7 @@ from typing import TypeVar
 from unstuck_core.errors import UnstuckError
 
 T = TypeVar("T")
+shortest_pause = 0.02  # of `wait_for`. Tests that share their cores with other clusters raise it.
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 
@@ -87,12 +88,12 @@ class TimedOut(UnstuckError):
     pass
 
 
-def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60, *, pause: float = 0.02) -> T:
-    """Gives the condition's value once it is true. The pause between two looks grows from `pause` on."""
+def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
+    """Gives the condition's value once it is true."""
     began = time.monotonic()
     while not (value := condition()):
         waited = time.monotonic() - began
         if waited > seconds:
             raise TimedOut(f"gave up after {seconds:.0f} s waiting for {what}")
-        time.sleep(min(max(pause, waited / 10), 0.25))
+        time.sleep(min(max(shortest_pause, waited / 10), 0.25))
     return value

@@ -246,7 +246,7 @@ class Owner:
             yield from convergence.claim_faults(space, name, spec, self.witness.recreates(name))
 
         try:
-            wait_for(lambda: not any(faults()), f"{name} to come to rest", PATIENCE_SECONDS, pause=0.25)
+            wait_for(lambda: not any(faults()), f"{name} to come to rest", PATIENCE_SECONDS)
         except TimedOut as error:
             raise Stuck(str(error), *faults()) from None
         pods = {ordinal: uid_of(pod) for ordinal, pod in convergence.pods_of(space, name).items()}
