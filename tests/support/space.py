@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from tests.support import cli
 from tests.support.objects import obj
-from unstuck.cluster.processes import wait_for
 from unstuck.cluster.api import resource_of
+from unstuck.cluster.processes import wait_for
 from unstuck_changes.journal_secret import JournalSecret
 from unstuck_core import annotations
 from unstuck_core.kube import resources
@@ -23,7 +23,12 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _WITHOUT_OPENAPI = ("--validate=false", "--openapi-patch=false")
 _LEFT_BY_TESTS = (STATEFUL_SET, resources.JOB, POD, CLAIM, resources.SECRET, resources.CONFIG_MAP, resources.LEASE)
 # Only `Space.create` makes these, so a test that has made none need not delete them.
-_MADE_BY_HAND = (resources.DAEMON_SET, resources.APPLICATION, resources.OPENSHIFT_MACHINE, resources.CLUSTER_API_MACHINE)
+_MADE_BY_HAND = (
+    resources.DAEMON_SET,
+    resources.APPLICATION,
+    resources.OPENSHIFT_MACHINE,
+    resources.CLUSTER_API_MACHINE,
+)
 
 
 class Space:

@@ -30,8 +30,9 @@ async def begin(run: SetRun) -> None:
 
     if attempt.urgent_writes_done:
         await wait_for_moment()
-    rulings = await conditions.decide_again(run)
-    await claims.grow(run.kube, run.live, work.called_for(rulings))  # at once, since a full disk must not wait
+    to_grow = await conditions.claims_to_grow(run)
+    rulings = await conditions.decide_again(run, to_grow)
+    await claims.grow(run.kube, run.live, work.called_for(rulings), to_grow)  # at once: a full disk must not wait
     attempt.urgent_writes_done = True
     await wait_for_moment()
     if run.interrupted:

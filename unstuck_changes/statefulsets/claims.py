@@ -25,8 +25,12 @@ from unstuck_core.sets.inquiry import claims_of
 from unstuck_core.sets.statefulset import ordinal_in, ordinals
 
 
-async def _each(kube: Kube, live: Json, work: dict[str, ClaimWork]) -> AsyncIterator[tuple[Json, ClaimWork, int]]:
-    for claim in await claims_of(kube, live, list(work)) if work else ():
+async def _each(
+    kube: Kube, live: Json, work: dict[str, ClaimWork], listed: list[Json] | None = None
+) -> AsyncIterator[tuple[Json, ClaimWork, int]]:
+    if listed is None:
+        listed = await claims_of(kube, live, list(work)) if work else []
+    for claim in listed:
         for template, todo in work.items():
             if (ordinal := ordinal_in(f"{template}-{name_of(live)}", name_of(claim))) is not None:
                 yield claim, todo, ordinal
@@ -49,8 +53,9 @@ async def _grow_one(kube: Kube, claim: Json, size: str) -> None:
         raise Waiting(f"the claim {known.name} cannot grow to {size}: {error}", blocked=True) from None
 
 
-async def grow(kube: Kube, live: Json, work: Work) -> None:
-    async for claim, todo, _ in _each(kube, live, _growing(work)):
+async def grow(kube: Kube, live: Json, work: Work, listed: list[Json] | None) -> None:
+    """`listed` is the set's PVCs, if the caller has just read them."""
+    async for claim, todo, _ in _each(kube, live, _growing(work), listed):
         await _grow_one(kube, claim, todo.size)
 
 

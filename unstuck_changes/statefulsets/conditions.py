@@ -56,7 +56,15 @@ async def still_asked(run: SetRun, checked: Ref | None) -> HelmRelease | None:
     return release
 
 
-async def decide_again(run: SetRun) -> Sequence[Ruling]:
+async def claims_to_grow(run: SetRun) -> list[Json] | None:
+    """The set's PVCs, if the change was admitted on the promise that they all grow."""
+    pending = run.journal.pending
+    if Change.GROW in pending.changes and Accept.NEW_CLAIMS_ONLY not in pending.accepted:
+        return await claims_of(run.kube, run.live)
+    return None
+
+
+async def decide_again(run: SetRun, to_grow: list[Json] | None) -> Sequence[Ruling]:
     """On today's facts, and with only the acceptances that admission recorded."""
     live, pending = run.live, run.journal.pending
     wanted = rewrite.join(live, pending)
@@ -65,10 +73,9 @@ async def decide_again(run: SetRun) -> Sequence[Ruling]:
     except shape.Malformed as error:
         raise Waiting(f"{annotations.PENDING} is malformed: {error}", blocked=True) from None
     facts = Facts(namespace_mode=Mode.FIX, auditor_leads=True)
-    if Change.GROW in pending.changes and Accept.NEW_CLAIMS_ONLY not in pending.accepted:
+    if to_grow is not None:
         # A PVC that a scale-up has made since admission is grown once it has bound.
-        claims = map(Claim.of, await claims_of(run.kube, live))
-        facts = replace(facts, claims=tuple(replace(claim, bound=True) for claim in claims))
+        facts = replace(facts, claims=tuple(replace(Claim.of(claim), bound=True) for claim in to_grow))
     old = with_annotation(live, annotations.PENDING, None)
     request = Request(granted=frozenset(pending.accepted))
 

@@ -18,15 +18,18 @@ from unstuck_core.objects import Json, controller_of, dig, is_deleting, uid_of, 
 
 async def is_safe(run: SetRun) -> None:
     """Every condition of the change once more, all on the one version of the set that is then deleted."""
+    protected = version_of(run.live)  # empty unless `protect` has run just now
     if not await read_workload(run):
         if run.resumed:
             return  # an earlier try may have deleted it
         raise Gone(conditions.DELETED_BY_ANOTHER)
     await conditions.is_still_pending(run)
-    await ownership.protect_claims(run)
+    if version_of(run.live) != protected:
+        await ownership.protect_claims(run)
     try:
         release = await conditions.still_asked(run, None)
-        existing = await conditions.safe_now(run, await conditions.decide_again(run), release)
+        rulings = await conditions.decide_again(run, await conditions.claims_to_grow(run))
+        existing = await conditions.safe_now(run, rulings, release)
     except (Waiting, CalledOff) as why:
         # It could take days, so the set gets its retention policy back, and the change is pending as before.
         raise CalledOff(str(why), postponed=True) from None
