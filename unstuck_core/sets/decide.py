@@ -50,13 +50,12 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
         retaining = with_value(new, statefulset.WHEN_DELETED, "Retain")
         decision = decide(old, retaining, facts, config, now, request)
         return replace(decision, admitted=decision.admitted or retaining)
+    earlier, writer = None, Writer(request.field_manager)
     if annotations.PENDING in annotations_of(old):
         known(facts.whole_request, "whole_request")
-    try:
-        earlier = stored.pending_of(old)
-    except NewerFormat:
-        earlier = None
-    writer = managed_fields.find_writer(old, new, request.field_manager)
+        writer = managed_fields.find_writer(old, new, request.field_manager)
+        with suppress(NewerFormat):
+            earlier = stored.pending_of(old)
     by_its_author = earlier is not None and writer.manager == earlier.manager and writer.manager not in _EDITORS
     stated = repeats.settled_by(writer, old, new) if by_its_author else None
     wanted = _meant(old, new, earlier, writer, stated, config) if earlier and by_its_author else new
@@ -98,6 +97,7 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
         return _refuse(old, new, found, rulings, advice, objecting=True)
 
     known(facts.whole_request, "whole_request")
+    writer = managed_fields.find_writer(old, new, request.field_manager)
     legal, pending = rewrite.split(old, wanted, found, writer.manager)
     pending.accepted = sorted(map(str, needed))
     admitted = rewrite.record(_keep_previous(old, legal, config, now), pending, writer)
@@ -172,6 +172,8 @@ def _is_recent(previous: stored.Previous | None, config: Config, now: float) -> 
 
 
 def _is_rollback(old: Json, wanted: Json, config: Config, now: float) -> bool:
+    if annotations.PREVIOUS not in annotations_of(old):
+        return False
     with suppress(NewerFormat):
         if (previous := stored.previous_of(old)) and _is_recent(previous, config, now):
             return previous.fields == statefulset.fingerprint(wanted)

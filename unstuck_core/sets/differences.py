@@ -46,17 +46,19 @@ def between(old: Json, new: Json) -> list[Difference]:
 def _claim_differences(old: Json, new: Json, before: list[Json], after: list[Json]) -> list[Difference]:
     # The forms that are compared hold sizes as numbers; messages show them as they were written.
     old_written, new_written = templates_by_name(old), templates_by_name(new)
-    old_forms, new_forms = ({name_of(form): form for form in forms} for forms in (before, after))
+    old_forms, new_forms = {name_of(form): form for form in before}, {name_of(form): form for form in after}
     found = []
     for name, form in old_forms.items():
         if name not in new_forms:
             found.append(Difference(Change.DROP_CLAIM, CLAIM_TEMPLATES, name, None, name))
         elif form != new_forms[name]:
             found += _template_differences(name, form, new_forms[name], old_written[name], new_written[name])
-    found += [
-        Difference(Change.ADD_CLAIM, CLAIM_TEMPLATES, None, name, name) for name in new_forms if name not in old_forms
-    ]
-    reordered = [name for name in old_forms if name in new_forms] != [name for name in new_forms if name in old_forms]
+    reordered = False
+    if list(old_forms) != list(new_forms):
+        added = (name for name in new_forms if name not in old_forms)
+        found += [Difference(Change.ADD_CLAIM, CLAIM_TEMPLATES, None, name, name) for name in added]
+        kept = old_forms.keys() & new_forms.keys()
+        reordered = [name for name in old_forms if name in kept] != [name for name in new_forms if name in kept]
     # With nothing else found, a name is listed twice and only the copy that the controller ignores has changed.
     if reordered or not found:
         names = (",".join(map(name_of, forms)) for forms in (before, after))

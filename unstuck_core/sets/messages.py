@@ -44,11 +44,14 @@ def describe(difference: Difference, *, refused: bool = False) -> str:
     claim = f"claim {quoted(difference.template)}"
 
     def tell(subject: str, verb: str = "change") -> str:
-        parts = [pair for pair in zip(("lose", "gain"), _lost_and_gained(difference), strict=True) if pair[1]]
-        parts = parts or [(verb, "from {} to {}".format(*contrast.pair(difference.old, difference.new)))]
-        if refused:
-            return f"{subject} cannot " + " and ".join(f"{does} {what}" for does, what in parts)
-        return f"{subject} " + " and ".join(f"{does}s {what}" for does, what in parts)
+        lost, gained = _lost_and_gained(difference)
+        start, ending = (f"{subject} cannot", "") if refused else (subject, "s")
+        if lost and gained:
+            return f"{start} lose{ending} {lost} and gain{ending} {gained}"
+        if lost or gained:
+            return f"{start} {'lose' if lost else 'gain'}{ending} {lost or gained}"
+        old, new = contrast.pair(difference.old, difference.new)
+        return f"{start} {verb}{ending} from {old} to {new}"
 
     match difference.change:
         case Change.GROW | Change.SHRINK:
@@ -96,9 +99,8 @@ def how_to_accept(statefulset: Json, missing: Iterable[Accept], given: set[str])
         f"{annotations.ACCEPT}={','.join(sorted({*wanted, *valid}))}",
     ]
     line = kubectl(namespace_of(statefulset), *words, *(["--overwrite"] if given else []))
-    unknown = "".join(
-        f"{quoted(word)} in {annotations.ACCEPT} is no acceptance. " for word in sorted(given - valid)[:3]
-    )
+    misspelt = sorted(given - valid)[:3]
+    unknown = "".join([f"{quoted(word)} in {annotations.ACCEPT} is no acceptance. " for word in misspelt])
     return f"{unknown}To {' and '.join(_PURPOSES[word] for word in wanted)}, run this and apply again:\n  {line}"
 
 

@@ -43,8 +43,7 @@ def has_missed_retain(old: Json, new: Json, manager: str) -> bool:
 
 
 def is_stale(old: Json, new: Json, manager: str, now: float) -> bool:
-    drops_previous = annotations.PREVIOUS in annotations_of(old).keys() - annotations_of(new).keys()
-    if manager != _KUBECTL or not drops_previous:
+    if manager != _KUBECTL or annotations.PREVIOUS not in annotations_of(old).keys() - annotations_of(new).keys():
         return False
     asked_for = any(annotations.PREVIOUS in annotations_of(one).get(LAST_APPLIED, "") for one in (old, new))
     return not asked_for and now - (parse_time(dig(old, "metadata", "creationTimestamp")) or 0) < _REQUEST_SECONDS
