@@ -29,7 +29,7 @@ class Timings(Section):
     lease: _Seconds = 15
     lease_handover: _Span = 4
     watch: _Seconds = 25
-    reconnect: _Span = 10
+    reconnect: _Span = 5
     discovery: _Span = 5
     retry: _Span = 5
     deployer_without_rollout: _Span = 10
