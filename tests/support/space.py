@@ -13,11 +13,11 @@ from unstuck_core import annotations
 from unstuck_core.kube import resources
 from unstuck_core.kube.client import Query, unless
 from unstuck_core.kube.resources import CLAIM, EVENT, POD, STATEFUL_SET, VOLUME, Ref
+from unstuck_core.managed_fields import LAST_APPLIED
 from unstuck_core.objects import annotations_of, condition_of, dig, is_deleting, name_of, owners_of, uid_of, with_value
 from unstuck_core.sets import differences
 from unstuck_core.sets.statefulset import deletes_claims, is_rolled_out
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # kubectl spends half of an apply on parsing the OpenAPI schema. For a built-in kind it sends the same patch
 # without it. The clients of clients.py keep kubectl's defaults.
 _WITHOUT_OPENAPI = ("--validate=false", "--openapi-patch=false")
@@ -102,7 +102,7 @@ class Space:
         notes = annotations_of(manifest)
         applied = manifest | {"metadata": manifest["metadata"] | {"namespace": self.name, "annotations": notes}}
         text = json.dumps(applied, sort_keys=True, separators=(",", ":")) + "\n"
-        body = with_value(applied, ("metadata", "annotations"), notes | {_LAST_APPLIED: text})
+        body = with_value(applied, ("metadata", "annotations"), notes | {LAST_APPLIED: text})
         params = {"fieldManager": "kubectl-client-side-apply", "fieldValidation": "Strict"}
         return self.api.call(self.api.kube.request("POST", STATEFUL_SET.path(self.name), body, params))
 
