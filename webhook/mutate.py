@@ -37,9 +37,8 @@ _OUTLINES_IN_MODE_FIX = Facts(whole_request=None, namespace_mode=Mode.FIX)
 @dataclass
 class Mutator:
     inquiry: Inquiry
-    _in_mode_fix: dict[str, float] = field(
-        default_factory=dict
-    )  # namespaces lately seen so, and until when we trust it
+    # The namespaces that were lately seen in mode fix, and until when that is trusted.
+    _in_mode_fix: dict[str, float] = field(default_factory=dict)
 
     async def answer(self, asked: Review) -> Json:
         """Any failure leaves plain Kubernetes."""
