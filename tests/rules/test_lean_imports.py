@@ -1,0 +1,21 @@
+import subprocess
+import sys
+
+import pytest
+
+
+def printed_by(program):
+    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+
+
+def test_the_daemons_import_no_other_http_client():
+    modules = printed_by("import sys, unstuck.commands.auditor, unstuck.commands.webhook; print(*sys.modules)")
+    assert "kubernetes.aio.config.kube_config" in modules
+    assert not {"oauthlib", "requests", "urllib3", "websocket"} & set(modules)
+
+
+@pytest.mark.parametrize("imports", ["unstuck_core.kube.client, kubernetes", "kubernetes, unstuck_core.kube.client"])
+def test_a_program_that_imports_us_still_gets_the_whole_kubernetes_client(imports):
+    names = ["config.load_kube_config", "watch.Watch", "utils.parse_quantity", "aio.watch.Watch"]
+    shown = ", ".join(f"kubernetes.{name}.__name__" for name in names)
+    assert printed_by(f"import {imports}; print({shown})") == [name.rpartition(".")[2] for name in names]
