@@ -12,12 +12,11 @@ from tests.support.random_run.manifests import not_covered
 from tests.support.random_run.tally import CHANGES, REFUSALS, claims_added_mid_roll
 from tests.support.random_run.witness import SetVersion
 from unstuck.cluster.processes import TimedOut, wait_for
-from unstuck_changes.statefulsets.pods import lacks_claims
 from unstuck_core import annotations
 from unstuck_core.annotations import Accept
 from unstuck_core.kube.client import KubeError, unless
-from unstuck_core.kube.resources import POD, STATEFUL_SET, Ref
-from unstuck_core.objects import is_deleting, name_of, uid_of
+from unstuck_core.kube.resources import POD, STATEFUL_SET
+from unstuck_core.objects import name_of, uid_of
 
 PATIENCE_SECONDS = 75
 _MOMENTS = (0, 0, 0.05, 0.2, 0.5, 1, 2)  # between two actions of a burst, in seconds
@@ -43,7 +42,6 @@ class Owner:
         self._created = set()  # the UIDs of the sets that this owner's applies created
         self._protected = {}  # by ordinal, the UIDs of the pods that have had no reason to restart
         self._services = set()  # the serviceNames that pods may keep, because nothing was to replace them
-        self._has_created = False  # since the set was last at rest
 
     @property
     def manifest(self):
@@ -204,7 +202,6 @@ class Owner:
     def _after_creating(self, old, words):
         """Admission never saw this manifest, so pods are replaced for it only if an acceptance covers that."""
         self.tally.add("sets created by an apply while they were away")
-        self._has_created = True
         needed = old.immutable.needs(self.manifest.immutable) - {Accept.NEW_CLAIMS_ONLY}
         if not_covered(needed, words | old.used):
             self.tally.add("sets so created whose pods no acceptance covered")
@@ -222,25 +219,11 @@ class Owner:
             with unless(404):
                 self.space.api.delete(POD, self.space.name, name_of(pod))
 
-    def _follow_the_advice_on_a_lost_pod(self):
-        """A set that an apply creates has not waited for its pods, so one may be lost when a claim is added."""
-        journal = self.space.journal(self.name)
-        if advice := journal and re.search(r"is lost, and cannot return.* delete pod (\S+)", journal.waiting):
-            pod = self.space.api.get(POD, self.space.name, advice[1])
-            if pod and not is_deleting(pod) and lacks_claims(pod, self.space.live(self.name)):
-                self._note(f"delete {advice[1]}, as the Event advises")
-                self.tally.add("pods lost to a set so created")
-                self._protected = {}
-                with unless(404, 409):
-                    self.space.api.call(self.space.api.kube.delete(Ref.to(POD, pod)))
-
     def _rest(self):
         space, name = self.space, self.name
         spec = convergence.defaulted_spec(space, self.manifest, self._replicas)
 
         def faults():
-            if self._has_created:
-                self._follow_the_advice_on_a_lost_pod()
             yield from convergence.set_faults(space, name, spec)
             yield from convergence.pod_faults(space, name, spec, {self.manifest.service, *self._services})
             yield from convergence.claim_faults(space, name, spec, self.witness.recreates(name))
@@ -252,6 +235,6 @@ class Owner:
         pods = {ordinal: uid_of(pod) for ordinal, pod in convergence.pods_of(space, name).items()}
         if restarted := [ordinal for ordinal, uid in self._protected.items() if pods.get(ordinal) != uid]:
             self._fail(f"the pods {restarted} restarted, and nothing that was applied since the last rest asks for it")
-        self._protected, self._has_created = pods, False
+        self._protected = pods
         self.tally.add("checks of a set at rest")
         self._note("at rest, and equal to its manifest")
