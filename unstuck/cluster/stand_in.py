@@ -37,6 +37,7 @@ class StandIn:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._unscheduled: dict[str, Json] = {}
+        self._provisioned: set[str] = set()  # the UIDs of claims
 
     async def run(self) -> None:
         for name, expands in _CLASSES.items():
@@ -77,7 +78,8 @@ class StandIn:
             self._unscheduled[ref.uid] = pod
             await self._schedule(pod)
         elif node == NODE_NAME and is_deleting(pod):
-            await self._kube.delete(ref, gracePeriodSeconds=0)
+            if dig(pod, "metadata", "deletionGracePeriodSeconds"):  # with 0, it is gone or only finalizers hold it
+                await self._kube.delete(ref, gracePeriodSeconds=0)
         elif node == NODE_NAME and text_at(pod, "status", "phase") in ("Pending", "Running"):
             broken = any("broken" in container["image"] for container in pod["spec"]["containers"])
             ready = str(not broken and "stand-in/unready" not in annotations_of(pod))
@@ -104,7 +106,9 @@ class StandIn:
         if is_deleting(claim):
             return
         if not spec.get("volumeName") and spec.get("storageClassName") in _CLASSES:
-            await self._provision(claim)
+            if uid_of(claim) not in self._provisioned:
+                await self._provision(claim)
+                self._provisioned.add(uid_of(claim))
         elif bound and quantity(size) > quantity(dig(claim, "status", "capacity", "storage")):
             status: Json = {"capacity": {"storage": size}, "conditions": None}
             if stuck := annotations_of(claim).get("stand-in/resize"):
