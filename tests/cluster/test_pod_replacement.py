@@ -5,9 +5,11 @@ import shlex
 import pytest
 
 from tests.support.objects import obj
-from tests.support.sets import claim, db
-from tests.support.staging import frozen
+from tests.support.plant import is_on_set
+from tests.support.sets import claim, db, sized
+from tests.support.staging import frozen, once
 from unstuck.cluster.processes import wait_for
+from unstuck_core import annotations
 from unstuck_core.kube.resources import POD
 from unstuck_core.objects import dig, uid_of
 from unstuck_core.sets.statefulset import templates_by_name
@@ -174,3 +176,21 @@ def test_a_higher_pod_that_is_still_starting_is_waited_for_and_blocks_nothing(sp
         assert space.event("the pod db-2").startswith("ChangeWaiting")
     space.settle()
     assert len(space.claims()) == 6
+
+
+def test_a_set_that_an_apply_creates_with_an_added_claim_while_a_pod_is_missing_takes_no_other_down(space, plant):
+    """An admitted change would wait for the missing pod. This manifest comes between our delete and our create."""
+    plant.run(relayed=True)
+    space.start(db(replicas=3))
+    pods, claims = space.pods(), space.claims()
+
+    def lose_a_pod_and_apply():
+        space.api.delete(POD, space.name, "db-2", gracePeriodSeconds=0)
+        space.apply(db(claim(size="2Gi"), claim("wal"), replicas=3, annotations={annotations.ACCEPT: "restart-pods"}))
+
+    plant.relay.before = once(lambda call: is_on_set(call, "POST"), lose_a_pod_and_apply)
+    space.apply(sized("2Gi", replicas=3))
+    for pod in ("db-0", "db-1"):
+        assert go_on_as_told(space, pod) == pods[pod]
+    space.settle()
+    assert claims.items() < space.claims().items() and len(space.claims()) == 6
