@@ -76,14 +76,15 @@ def uses(view: View, settings: ClaimSettings, demand: Demand) -> Iterator[tuple[
     set_names = {name for name, _ in demand.sets}
     keep = [selectors.parse(text) for text in settings.keep_labels]
 
+    namespace = view.namespace
     for claim in view[CLAIMS]:
-        if claim.namespace != view.namespace or claim.deleted:
+        if claim.namespace != namespace or claim.deleted:
             continue
-        if claim.kept or claim.name in demand:
+        if claim.name in demand.named or claim.kept:  # true of nearly every PVC, so it comes before all that is slower
             yield claim, Use.IN_USE
             continue
         stem, labels = _stem(claim.name), dict(claim.labels)
-        if any(selectors.matches(selector, labels) for selector in keep):
+        if stem in demand.stems or any(selectors.matches(selector, labels) for selector in keep):
             yield claim, Use.IN_USE
             continue
         # Any dash could be the one between the template's name and the set's. If a set of such a name exists, it has

@@ -37,7 +37,10 @@ def find(view: View, settings: OrphanedClaimSettings, now: float) -> Iterator[Fi
                 yield _set_unused_since(claim, format_time(now))
         elif claim.has_unused_since:
             yield _set_unused_since(claim, None)
-    claim_for = {claim.volume: claim.name for claim in view[CLAIMS] if claim.namespace == view.namespace}
+    aside = {volume.name for volume in view[VOLUMES] if volume.aside}
+    claim_for = {
+        one.volume: one.name for one in view[CLAIMS] if one.volume in aside and one.namespace == view.namespace
+    }
     for volume in view[VOLUMES]:
         if volume.newer_format:
             yield Finding(
