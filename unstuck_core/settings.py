@@ -11,7 +11,7 @@ from unstuck_core.annotations import Accept, Mode
 from unstuck_core.text import quoted
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
-_DURATION = r"0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w|y))+"
+DURATION_PATTERN = r"0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w|y))+"
 
 
 def parse_duration(value: Any) -> float:
@@ -41,7 +41,7 @@ def _word_of(kind: type[Mode] | type[Accept]) -> BeforeValidator:
 
 
 def _duration_schema(words: str = "") -> WithJsonSchema:
-    return WithJsonSchema({"anyOf": [{"type": "string", "pattern": f"^({words}{_DURATION})$"}, {"enum": [0]}]})
+    return WithJsonSchema({"anyOf": [{"type": "string", "pattern": f"^({words}{DURATION_PATTERN})$"}, {"enum": [0]}]})
 
 
 Duration = Annotated[float, BeforeValidator(parse_duration), _duration_schema()]

@@ -3,9 +3,9 @@
 import math
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, WithJsonSchema
 
-from unstuck_core.settings import Duration, Section
+from unstuck_core.settings import DURATION_PATTERN, Duration, Section
 
 
 def _longer_than_zero(seconds: float) -> float:
@@ -21,7 +21,8 @@ def _in_whole_seconds(seconds: float) -> float:
     return seconds
 
 
-_Span = Annotated[Duration, AfterValidator(_longer_than_zero)]
+_NOT_ZERO = {"type": "string", "allOf": [{"pattern": f"^({DURATION_PATTERN})$"}, {"pattern": "[1-9]"}]}
+_Span = Annotated[Duration, AfterValidator(_longer_than_zero), WithJsonSchema(_NOT_ZERO)]
 _Seconds = Annotated[_Span, AfterValidator(_in_whole_seconds)]
 
 

@@ -43,6 +43,8 @@ def test_the_schema_catches_a_typo():
         {"config": {"mode": "on"}},
         {"replica": 1},
         {"config": {"budget": {"per": "10"}}},
+        {"config": {"timings": {"poll": "0s"}}},
+        {"config": {"timings": {"lease": 0}}},
     ):
         assert "schema" in helm("template", "x", values=values).stderr
 
