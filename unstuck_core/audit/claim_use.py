@@ -41,7 +41,6 @@ class ClaimSettings(CheckSettings):
 
 
 class Use(Enum):
-    IN_USE = auto()
     ORPHANED = auto()
     UNUSED = auto()
 
@@ -72,20 +71,16 @@ def _stem(claim: str) -> str:
     return (split_ordinal(claim) or ("", 0))[0]
 
 
-def uses(view: View, settings: ClaimSettings, demand: Demand) -> Iterator[tuple[PersistentVolumeClaim, Use]]:
+def not_in_use(view: View, settings: ClaimSettings, demand: Demand) -> Iterator[tuple[PersistentVolumeClaim, Use]]:
     set_names = {name for name, _ in demand.sets}
     keep = [selectors.parse(text) for text in settings.keep_labels]
 
-    namespace = view.namespace
-    for claim in view[CLAIMS]:
-        if claim.namespace != namespace or claim.deleted:
-            continue
-        if claim.name in demand.named or claim.kept:  # true of nearly every PVC, so it comes before all that is slower
-            yield claim, Use.IN_USE
+    # A pod mounts nearly every PVC, so that is looked at first.
+    for claim in (claim for claim in view[CLAIMS] if claim.name not in demand.named):
+        if claim.namespace != view.namespace or claim.deleted or claim.kept or claim.name in demand:
             continue
         stem, labels = _stem(claim.name), dict(claim.labels)
-        if stem in demand.stems or any(selectors.matches(selector, labels) for selector in keep):
-            yield claim, Use.IN_USE
+        if any(selectors.matches(selector, labels) for selector in keep):
             continue
         # Any dash could be the one between the template's name and the set's. If a set of such a name exists, it has
         # only dropped this template, and the PVC is no orphan.

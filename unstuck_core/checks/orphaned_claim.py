@@ -13,7 +13,7 @@ from pydantic import Field
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import lowest
 from unstuck_core.audit.check import Check, Right
-from unstuck_core.audit.claim_use import CLAIM_USERS, ClaimSettings, Demand, Use, uses
+from unstuck_core.audit.claim_use import CLAIM_USERS, ClaimSettings, Demand, Use, not_in_use
 from unstuck_core.audit.findings import Bookkeeping, Delete, Finding, Fix, Patch, SetClaimAside
 from unstuck_core.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim, SetAsideMark, Volume
 from unstuck_core.audit.snapshot import View
@@ -29,13 +29,19 @@ class OrphanedClaimSettings(ClaimSettings):
 
 def find(view: View, settings: OrphanedClaimSettings, now: float) -> Iterator[Finding | Bookkeeping]:
     orphans, demand = set(), Demand.of(view)
-    for claim, use in uses(view, settings, demand):
+    for claim, use in not_in_use(view, settings, demand):
         if use is Use.ORPHANED:
             orphans.add(claim.uid)
             yield _orphan(claim, view)
             if claim.unused_since is None and settings.after:
                 yield _set_unused_since(claim, format_time(now))
-        elif claim.has_unused_since:
+    for claim in view[CLAIMS]:
+        if (
+            claim.has_unused_since
+            and claim.uid not in orphans
+            and claim.namespace == view.namespace
+            and not claim.deleted
+        ):
             yield _set_unused_since(claim, None)
     aside = {volume.name for volume in view[VOLUMES] if volume.aside}
     claim_for = {

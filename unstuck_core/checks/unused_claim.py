@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unstuck_core.audit.check import Check
-from unstuck_core.audit.claim_use import CLAIM_USERS, ClaimSettings, Demand, Use, uses
+from unstuck_core.audit.claim_use import CLAIM_USERS, ClaimSettings, Demand, Use, not_in_use
 from unstuck_core.audit.findings import Finding
 from unstuck_core.audit.inputs.storage import CLAIMS
 from unstuck_core.audit.snapshot import View
@@ -17,7 +17,7 @@ class UnusedClaimSettings(ClaimSettings):
 
 
 def find(view: View, settings: UnusedClaimSettings, now: float) -> Iterator[Finding]:
-    for claim, use in uses(view, settings, Demand.of(view)):
+    for claim, use in not_in_use(view, settings, Demand.of(view)):
         if use is Use.UNUSED:
             evidence = (
                 f"nothing mounts or names it; it {'asks for' if claim.never_bound else 'holds'} {size(claim.size)}"
