@@ -22,7 +22,7 @@ from unstuck_core.kube.client import KubeError
 
 # Before it runs checks, the loop waits for more events, this many times as long as its last round took, but within
 # these bounds. That keeps its share of a core small however busy the cluster is.
-_IDLE_SHARE = 10
+_IDLE_SHARE = 12
 _SETTLE_SECONDS = (0.1, 1.0)
 _MAX_RETRY_SECONDS = 300
 _EVENT_GAP_SECONDS = 0.1
