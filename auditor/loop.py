@@ -20,10 +20,11 @@ from unstuck_core.config import Config
 from unstuck_core.kube import events
 from unstuck_core.kube.client import KubeError
 
-# Before it runs checks, the loop waits for more events, this many times as long as its last round took, but within
-# these bounds. That keeps its share of a core small however busy the cluster is.
+# After a round of checks, the loop rests this many times as long as the round took. That keeps its share of a core
+# small however busy the cluster is.
 _IDLE_SHARE = 12
-_SETTLE_SECONDS = (0.1, 1.0)
+_LONGEST_REST_SECONDS = 1.0
+_SETTLE_SECONDS = 0.1  # events come in bursts, so even a rested loop waits for more after the first
 _MAX_RETRY_SECONDS = 300
 _EVENT_GAP_SECONDS = 0.1
 
@@ -81,10 +82,10 @@ class Loop:
                 group.create_task(work)
 
     async def _check(self) -> None:
-        busy = 0.0
+        rested_at = 0.0
         while True:
             await _wait(self._to_check, min(self._run_again_at.values(), default=math.inf))
-            await asyncio.sleep(min(max(_SETTLE_SECONDS[0], busy * _IDLE_SHARE), _SETTLE_SECONDS[1]))
+            await asyncio.sleep(max(_SETTLE_SECONDS, rested_at - time.monotonic()))
             self._to_check.clear()
             for place in [place for place, moment in self._run_again_at.items() if moment <= time.time()]:
                 self._dirty.setdefault(place[0], set()).add(place[1])
@@ -97,7 +98,7 @@ class Loop:
                 for scope in scopes:
                     self._run(check, scope)
                     await asyncio.sleep(0)  # the Lease and the probes share this thread
-            busy = time.process_time() - began
+            rested_at = time.monotonic() + min((time.process_time() - began) * _IDLE_SHARE, _LONGEST_REST_SECONDS)
 
     def _run(self, check: Check[Any], scope: Scope) -> None:
         place, now = (check.id, scope), time.time()
