@@ -67,10 +67,13 @@ def test_25_changes_in_quick_succession_lose_nothing(space, running):
     scaled = [3]
 
     def scale():
+        began = time.monotonic()
         with unless(404):
             space.api.patch(STATEFUL_SET, space.name, "db", {"spec": {"replicas": 7 - scaled[-1]}}, "scale")
             scaled.append(7 - scaled[-1])
-        time.sleep(0.1)  # the pace of the load, not a wait
+        # The pace of the load, not a wait. The auditor deletes only the version of the set that it has checked, so the
+        # pace follows the API server's speed. Otherwise, on a busy machine, no check would fit between two scales.
+        time.sleep(max(0.1, 12 * (time.monotonic() - began)))
 
     with repeatedly(scale):
         for size in range(2, 27):
