@@ -18,7 +18,7 @@ from unstuck_core.kube.client import KubeError, unless
 from unstuck_core.kube.resources import POD, STATEFUL_SET
 from unstuck_core.objects import name_of, uid_of
 
-PATIENCE_SECONDS = 75
+PATIENCE_SECONDS = 150  # only to end a run that hangs. On a starved machine, one change has taken 77 s.
 _MOMENTS = (0, 0, 0.05, 0.2, 0.5, 1, 2)  # between two actions of a burst, in seconds
 _RETRY_SECONDS = 0.3
 _RETRIED = {
