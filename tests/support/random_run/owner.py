@@ -12,6 +12,7 @@ from tests.support.random_run.manifests import not_covered
 from tests.support.random_run.tally import CHANGES, REFUSALS, claims_added_mid_roll
 from tests.support.random_run.witness import SetVersion
 from unstuck.cluster.processes import TimedOut, wait_for
+from unstuck_changes.statefulsets.pods import lacks_claims
 from unstuck_core import annotations
 from unstuck_core.annotations import Accept
 from unstuck_core.kube.client import KubeError, unless
@@ -181,7 +182,7 @@ class Owner:
         self._note(f"  {outcome}: uid {stored.uid[:8]}, version {stored.number}", answered)
         if created:
             self._created.add(stored.uid)
-            self._after_creating(earlier[-1], words)
+            self._after_creating(live, earlier[-1], words)
         elif stored.immutable != wanted.immutable:
             self._judge_admission(last, stored, earlier, words)
 
@@ -199,7 +200,7 @@ class Owner:
             else:
                 self._fail(f"version {stored.number} was admitted without {','.join(sorted(missing))}")
 
-    def _after_creating(self, old, words):
+    def _after_creating(self, live, old, words):
         """Admission never saw this manifest, so pods are replaced for it only if an acceptance covers that."""
         self.tally.add("sets created by an apply while they were away")
         needed = old.immutable.needs(self.manifest.immutable) - {Accept.NEW_CLAIMS_ONLY}
@@ -210,7 +211,18 @@ class Owner:
             else:
                 self._services |= {old.immutable.service}
         if self.manifest.replicas is None:
-            self._scale(3)
+            self._scale_back_up(live)
+
+    def _scale_back_up(self, live):
+        """The new set has one replica. A pod that goes and is wanted again at once counts as lost.
+
+        Replacing a lower pod for an added claim would then leave two down, so the auditor would stop and ask.
+        tests/cluster/test_pod_replacement.py stages that. This run keeps to what must end without help.
+        """
+        if any(lacks_claims(pod, live) for pod in convergence.pods_of(self.space, self.name).values()):
+            self.tally.add("sets so created that got a claim at one replica")
+            self._rest()
+        self._scale(3)
 
     def _delete_pods(self):
         self._note("delete the pods by hand, as the docs advise")
