@@ -73,7 +73,7 @@ def test_25_changes_in_quick_succession_lose_nothing(space, running):
             scaled.append(7 - scaled[-1])
         # The pace of the load, not a wait. The auditor deletes only the version of the set that it has checked, so the
         # pace follows the API server's speed. Otherwise, on a busy machine, no check would fit between two scales.
-        time.sleep(max(0.1, 12 * (time.monotonic() - began)))
+        time.sleep(min(max(0.1, 12 * (time.monotonic() - began)), 2))
 
     with repeatedly(scale):
         for size in range(2, 27):
