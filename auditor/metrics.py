@@ -47,7 +47,7 @@ class Metrics(Collector):
             yield from _findings(self.work.loop)
             yield from _inputs(self.work.loop)
             began = self.work.runner.under_way()
-            yield GaugeMetricFamily("unstuck_pending_changes", "StatefulSet changes that are not finished.", len(began))
+            yield GaugeMetricFamily("unstuck_pending_changes", "Changes that are not finished.", len(began))
             age = time.time() - min(began) if began else 0
             yield GaugeMetricFamily("unstuck_oldest_pending_change_age_seconds", "The age of the oldest of them.", age)
 

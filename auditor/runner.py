@@ -55,8 +55,11 @@ class Runner:
         for kind in KINDS.values():
             for namespace in namespaces if source is kind.watched else ():
                 if not self.procedure.config.excludes(namespace):
-                    for one in View(self.snapshot, namespace)[source]:
-                        self._follow_workload(Ref(kind.resource, namespace, one.name), one.pending)
+                    # A watch need not keep the workloads that have no pending change.
+                    busy = (ref for ref in self._tasks if (ref.resource, ref.namespace) == (kind.resource, namespace))
+                    seen = {one.name: one.pending for one in View(self.snapshot, namespace)[source]}
+                    for name, pending in ({ref.name: "" for ref in busy} | seen).items():
+                        self._follow_workload(Ref(kind.resource, namespace, name), pending)
 
     def _follow_journal(self, entry: JournalEntry) -> None:
         if entry.kind not in KINDS:

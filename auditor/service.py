@@ -44,7 +44,7 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
         JOURNALS,
         *(source for check in checks for source in evaluation.inputs_of(check, config)),
     ]
-    inputs += [kind.watched for kind in KINDS.values() if kind.mode(config) is not Mode.OFF]
+    inputs += [kind.watched for kind in KINDS.values() if kind.rules.mode(config) is not Mode.OFF]
     snapshot, reader = Snapshot(inputs), Reader(kube, installation)
     loop = Loop(reader, config, checks, snapshot, metrics.count)
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unstuck import render
-from unstuck_core import documents
+from unstuck_core import documents, shapes
 from unstuck_core.documents import Document
 from unstuck_core.errors import UnstuckError
 from unstuck_core.objects import Json, dig, is_name, name_of, namespace_of, with_value
@@ -52,7 +52,7 @@ def _documents(source: str) -> Iterator[Document]:
         yield from documents.read_file(path)
 
 
-def _objects(document: Document, data: Any, path: shape.Path, kind: str) -> Iterator[tuple[shape.Path, Json]]:
+def _objects(document: Document, data: Any, path: shapes.Path, kind: str) -> Iterator[tuple[shapes.Path, Json]]:
     if isinstance(data, list):
         for index, item in enumerate(data):
             yield from _objects(document, item, (*path, index), kind)
@@ -77,34 +77,34 @@ def _is_meant_as_a_set(data: Json, kind: str) -> bool:
     return str(data["apiVersion"]).startswith("apps/") and kind not in _OTHER_KINDS_OF_APPS
 
 
-def _checked(document: Document, path: shape.Path, raw: Json) -> Json:
+def _checked(document: Document, path: shapes.Path, raw: Json) -> Json:
     try:
         shape.check(raw)
         for field in _REQUIRED:
             if not dig(raw, *field):
-                raise shape.Malformed(field, "is missing")
+                raise shapes.Malformed(field, "is missing")
         for key in ("name", "namespace"):
             if (name := raw["metadata"].get(key)) and not is_name(name):
-                raise shape.Malformed(("metadata", key), f"{quoted(name)} is not a Kubernetes name")
+                raise shapes.Malformed(("metadata", key), f"{quoted(name)} is not a Kubernetes name")
         _check_json(raw, ())
-    except shape.Malformed as error:
+    except shapes.Malformed as error:
         raise document.error(
             (*path, *error.path), f"StatefulSet {excerpt(name_of(raw))}: {error}".replace(" :", ":")
         ) from None
     return raw
 
 
-def _check_json(value: Any, path: shape.Path) -> None:
+def _check_json(value: Any, path: shapes.Path) -> None:
     """Reject what YAML can express and JSON cannot, such as a key that is a number. The API server takes only JSON."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if isinstance(value, dict) and not isinstance(key, str):
-                raise shape.Malformed(path, f"has the key {excerpt(str(key))}, which needs quotes")
+                raise shapes.Malformed(path, f"has the key {excerpt(str(key))}, which needs quotes")
             _check_json(item, (*path, key))
     elif isinstance(value, str) and not value.isascii() and any("\ud800" <= char <= "\udfff" for char in value):
-        raise shape.Malformed(path, "is not valid Unicode")
+        raise shapes.Malformed(path, "is not valid Unicode")
     elif not isinstance(value, str | int | float | None):
-        raise shape.Malformed(path, "has a YAML type that Kubernetes does not take")
+        raise shapes.Malformed(path, "has a YAML type that Kubernetes does not take")
 
 
 def placed(statefulset: Json, namespace: str) -> Json:

@@ -1,26 +1,30 @@
 """The interface of a kind of workload. Code outside a kind's own package knows the kind only through this."""
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic
 
 from unstuck_changes.steps import J, Step
-from unstuck_core.annotations import Mode
 from unstuck_core.audit.check import Right
 from unstuck_core.audit.snapshot import Input
 from unstuck_core.config import Config
-from unstuck_core.decisions.decision import Change, Decision, Request
-from unstuck_core.decisions.facts import FactNeeded, Facts
+from unstuck_core.decisions.decision import Decision, Request
+from unstuck_core.decisions.facts import FactNeeded, Facts, decide_on_facts
 from unstuck_core.decisions.inquiry import Inquiry
-from unstuck_core.kube.resources import Resource
+from unstuck_core.decisions.rules import Rules
+from unstuck_core.kube.resources import DISRUPTION_BUDGET, QUOTA, SERVICE, Resource
 from unstuck_core.objects import Json
-from unstuck_core.stored import Pending
+
+# In mode fix, for the warnings and for the dry run of the create.
+READ_FOR_ANY_KIND = tuple(Right(resource, ("list",)) for resource in (SERVICE, DISRUPTION_BUDGET, QUOTA))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Kind(Generic[J]):
     resource: Resource
-    mode: Callable[[Config], Mode]
+    rules: Rules
+    section: str  # the key in the config that holds its mode
     # The chart's rules: what is read in any mode, and what more in mode fix. The rights to write follow from `steps`.
     reads: Sequence[Right]
     reads_to_fix: Sequence[Right]
@@ -28,14 +32,9 @@ class Kind(Generic[J]):
     # Admission.
     # The fields of the spec that `decide` reads before it asks for the whole request, besides the template's metadata.
     outline: Sequence[str]
-    check_shape: Callable[[Json], None]  # raises ValueError unless the functions below can rely on the object
     decide: Callable[[Json, Json, Facts, Config, float, Request], Decision]  # pure, and raises FactNeeded
     read_fact: Callable[[Inquiry, FactNeeded, Json], Awaitable[Any]]
-    # Given why a fact could not be read. None leaves the update to Kubernetes.
-    refusal_without_facts: Callable[[Json, Json, str], Decision | None]
-    warnings_on_create: Callable[[Json], list[str]]
-    # What the pending change would really do to the workload, whatever it says of itself. Raises ValueError.
-    changes_in: Callable[[Json, Pending], set[Change]]
+    warnings_on_create: Callable[[Json], list[str]] = lambda new: []
 
     # Carrying out a change.
     # The auditor's watch of these workloads. Each record has a `name`, and `pending`, which is empty if no change is.
@@ -44,3 +43,13 @@ class Kind(Generic[J]):
     # The first step runs before the journal is stored, and fills it in. Until then the annotation `pending` is all
     # that there is, and calling the change off only removes that. The second step must apply to every change.
     steps: Sequence[Step[J]]
+
+    async def decide_in_cluster(
+        self, inquiry: Inquiry, old: Json, new: Json, facts: Facts, request: Request
+    ) -> Decision:
+        async def learn(needed: FactNeeded, facts: Facts) -> Facts:
+            return facts.including(needed, await self.read_fact(inquiry, needed, old))
+
+        return await decide_on_facts(
+            lambda facts: self.decide(old, new, facts, inquiry.config, time.time(), request), facts, learn
+        )

@@ -125,7 +125,10 @@ class Procedure:
 
     def _run(self, change: ActiveChange, secret: JournalSecret, journal: Journal, attempt: Attempt) -> Run[Journal]:
         inquiry, ref = Inquiry(self._kube, self._installation, self.config), replace(change.ref, uid="")
-        return Run(self._kube, inquiry, self._snapshot, ref, journal, partial(secret.save, journal), attempt)
+        rules, decide = change.kind.rules, partial(change.kind.decide_in_cluster, inquiry)
+        return Run(
+            self._kube, inquiry, rules, decide, self._snapshot, ref, journal, partial(secret.save, journal), attempt
+        )
 
     async def _begin(
         self, change: ActiveChange, secret: JournalSecret, live: Json, interrupted: Journal | None

@@ -30,7 +30,7 @@ def of_requester(kind: Kind[Any], live: Json) -> list[Access]:
     writes = [write for write in writes_of(kind) if not write.bookkeeping]
     with suppress(stored.NewerFormat, ValueError, RecursionError):
         if pending := stored.pending_of(live):
-            proposal = Proposal(live, kind.changes_in(live, pending), set(pending.accepted))
+            proposal = Proposal(live, kind.rules.changes_in(live, pending), set(pending.accepted))
             writes = [write for write in writes if write.when(proposal)]
     # Those on the workload itself come first in a refusal, since every change needs them.
     return sorted(dict.fromkeys(write.access for write in writes), key=lambda right: right.resource != kind.resource)

@@ -8,8 +8,10 @@ from typing import Generic, NamedTuple, TypeVar
 from unstuck_changes.journal import Ending, Journal
 from unstuck_core import stored
 from unstuck_core.audit.snapshot import Snapshot
-from unstuck_core.decisions.decision import Change
+from unstuck_core.decisions.decision import Change, Decision, Request
+from unstuck_core.decisions.facts import Facts
 from unstuck_core.decisions.inquiry import Inquiry
+from unstuck_core.decisions.rules import Rules
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import Ref, Resource
 from unstuck_core.objects import Json, is_deleting, uid_of
@@ -55,6 +57,9 @@ class Run(Generic[J]):
 
     kube: Kube  # it refuses any write that the step has not declared
     inquiry: Inquiry
+    rules: Rules
+    # The decision on an update of this kind of workload, with each fact that it lacks read from the cluster.
+    decide: Callable[[Json, Json, Facts, Request], Awaitable[Decision]]
     snapshot: Snapshot | None  # None under `unstuck resume`, which watches nothing
     ref: Ref  # the workload, by name alone
     journal: J

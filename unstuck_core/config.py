@@ -24,6 +24,13 @@ class StatefulSets(Section):
     rollback_window: Duration = DAY
 
 
+class Workloads(Section):
+    """Deployments and DaemonSets."""
+
+    mode: ModeWord | None = None  # by default that of the StatefulSets
+    accept: tuple[AcceptWord, ...] = ()
+
+
 class Budget(Section):
     fixes: Annotated[int, Field(ge=0, strict=True)] = 10
     per: Duration = 10 * MINUTE
@@ -60,6 +67,7 @@ class Config(Section):
     mode: ModeWord = Mode.FIX
     exclude_namespaces: tuple[Word, ...] = ()
     statefulsets: StatefulSets = StatefulSets()
+    workloads: Workloads = Workloads()
     budget: Budget = Budget()
     checks: Checks = Checks()
     timings: Timings = Timings()

@@ -10,6 +10,8 @@ import msgspec
 from kubernetes.utils.quantity import parse_quantity
 
 Json = dict[str, Any]
+TEMPLATE = ("spec", "template")  # a workload's pod template
+TEMPLATE_LABELS = (*TEMPLATE, "metadata", "labels")
 
 _sorted_encoder = msgspec.json.Encoder(order="sorted")
 
@@ -110,6 +112,19 @@ def union(one: Any, other: Any) -> Any:
     if isinstance(one, list) and isinstance(other, list):
         return one + other
     return one if other is None else other
+
+
+def pruned(value: Any) -> Any:
+    """Without the keys that hold null, an empty mapping or an empty list, at any depth."""
+    if isinstance(value, dict):
+        kept = {}
+        for key, item in value.items():
+            if isinstance(item, (dict, list)):
+                item = pruned(item) or None
+            if item is not None:
+                kept[key] = item
+        return kept
+    return [pruned(item) for item in value] if isinstance(value, list) else value
 
 
 def canonical(value: Any) -> str:

@@ -16,6 +16,7 @@ from typing import Any
 
 # A module's old name, and today's. The modules of a package move with it.
 MOVED = {
+    "auditor.changes.deployers": "unstuck_changes.recreating.deployers",
     "auditor.changes.procedure": "unstuck_changes.procedure",
     "auditor.changes.runner": "auditor.runner",
     "auditor.changes": "unstuck_changes.statefulsets",
@@ -29,12 +30,14 @@ MOVED = {
     "auditor.survey": "auditor.evaluation",
     "unstuck_core.sets.facts": "unstuck_core.decisions.facts",
     "unstuck_core.sets.managed_fields": "unstuck_core.managed_fields",
-    "unstuck_core.sets.wish": "unstuck_core.sets.rewrite",
+    "unstuck_core.sets.messages": "unstuck_core.decisions.messages",
+    "unstuck_core.sets.repeats": "unstuck_core.decisions.repeats",
+    "unstuck_core.sets.wish": "unstuck_core.decisions.rewrite",
 }
 # By a module's old name, each name that it no longer has, and where that is now or else its value.
 RENAMED: dict[str, dict[str, Any]] = {
     "auditor.budget": {"Budget": "auditor.budget:FixBudget"},
-    "auditor.changes.deployers": {"Release": "unstuck_changes.statefulsets.deployers:HelmRelease"},
+    "auditor.changes.deployers": {"Release": "unstuck_changes.recreating.deployers:HelmRelease"},
     "auditor.changes.journal": {
         "Book": "unstuck_changes.journal_secret:JournalSecret",
         "Journal": "unstuck_changes.statefulsets.journal:StatefulSetJournal",
@@ -54,8 +57,9 @@ RENAMED: dict[str, dict[str, Any]] = {
     },
     "auditor.metrics": {"Term": "auditor.metrics:LeaderWork"},
     "unstuck_core.config": {"parse_duration": "unstuck_core.settings:parse_duration"},
+    "unstuck_core.sets.decide": {"Verdict": "unstuck_core.decisions.decision:Verdict"},
     "unstuck_core.sets.table": {"RESTARTING": "unstuck_core.decisions.decision:RESTARTING"},
-    "unstuck_core.sets.wish": {"is_overtaken": "unstuck_core.sets.rewrite:held_part_has_changed"},
+    "unstuck_core.sets.wish": {"is_overtaken": "unstuck_core.decisions.rewrite:held_part_has_changed"},
     "unstuck_core.stored": {"VERSION": 1},
     "webhook.validate": {"VERSION_LABELS": "unstuck_core.sets.version_labels:VERSION_LABELS"},
 }

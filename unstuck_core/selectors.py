@@ -64,3 +64,15 @@ def as_text(selector: Json) -> str:
 
 def keys_of(selector: Json) -> set[str]:
     return {*map_at(selector, "matchLabels"), *(term["key"] for term in maps_at(selector, "matchExpressions"))}
+
+
+def selects(selector: Json, labels: Mapping[str, str]) -> bool:
+    """For a selector as objects hold it. One with an operator that does not exist selects nothing."""
+    terms = [Term(key, frozenset({str(value)}), False) for key, value in map_at(selector, "matchLabels").items()]
+    for term in maps_at(selector, "matchExpressions"):
+        if (operator := str(term.get("operator"))) not in _OPERATORS:
+            return False
+        listed = term.get("values")
+        values = frozenset(map(str, listed if isinstance(listed, list) else ())) if operator.endswith("In") else None
+        terms.append(Term(str(term.get("key")), values, "Not" in operator))
+    return matches(tuple(terms), labels)

@@ -1,12 +1,15 @@
 """/decide and /mutate: refuse an update with a remedy, or rewrite it into a legal one.
 
-A GitOps tool repeats a refused update for ever, so a refusal must be cheap. Each decision therefore starts from what
-costs least: the objects in outline, and the namespace's mode as it was a moment ago. As soon as `decide` asks for
-anything more, it gets the whole objects, and every fact is read afresh.
+A refusal names every obstacle, which takes several requests to the API server. But a GitOps tool or an operator repeats
+a refused update for ever. So each decision starts from what costs least, the objects in outline. If that is a refusal
+which was looked into a moment ago, the same words are given again. Anything else gets the whole objects, and every
+fact is read afresh.
 """
 
 import asyncio
+import math
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,14 +18,17 @@ from unstuck_changes import progress
 from unstuck_changes.kind import Kind
 from unstuck_core import logs, stored
 from unstuck_core.annotations import Mode
-from unstuck_core.decisions.decision import Decision, Request, Verdict
+from unstuck_core.config import Config
+from unstuck_core.decisions import side_effects
+from unstuck_core.decisions.decide import refusal_without_facts
+from unstuck_core.decisions.decision import RESTARTING, Change, Decision, Request, Verdict
 from unstuck_core.decisions.facts import FactNeeded, Facts, decide_on_facts
 from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.kube import events
 from unstuck_core.kube.client import KubeError
 from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json, namespace_of
-from webhook import metrics, review
+from webhook import metrics, requester, review
 from webhook.last_word import marked
 from webhook.review import Review
 
@@ -30,15 +36,16 @@ _FACT_SECONDS = 8  # the API server waits 10
 _EVENT_SECONDS = 4
 _REMEMBER_SECONDS = 2
 _REMEMBER_COUNT = 1024
-_OUTLINES = Facts(whole_request=None)
+_WARNING_SECONDS = 1
 _OUTLINES_IN_MODE_FIX = Facts(whole_request=None, namespace_mode=Mode.FIX)
+_THOROUGH = Facts(thorough=True, missing_rights=None)
 
 
 @dataclass
 class Mutator:
     inquiry: Inquiry
-    # The namespaces that were lately seen in mode fix, and until when that is trusted.
-    _in_mode_fix: dict[str, float] = field(default_factory=dict)
+    # By requester, size of the request and the refusal in outline: until when it is given again, and its full form.
+    _refused: dict[tuple[str, int, str], tuple[float, Decision]] = field(default_factory=dict)
 
     async def answer(self, asked: Review) -> Json:
         """Any failure leaves plain Kubernetes."""
@@ -49,14 +56,16 @@ class Mutator:
         except review.BadReview:
             raise
         except (KubeError, TimeoutError) as error:
-            return _without_facts(asked.kind, asked, str(error) or "the API server did not answer in time")
+            return _without_facts(
+                asked.kind, asked, self.inquiry.config, str(error) or "the API server did not answer in time"
+            )
         except RecursionError:
             raise review.BadReview(review.TOO_DEEP) from None
         except Exception as error:
             logs.bug("could not decide, and left the update to Kubernetes", error, object=asked.title)
             return review.allow()
 
-        verdict = Verdict.ALLOW if decision.silent else decision.verdict
+        verdict = Verdict.ALLOW if decision.silent and not decision.causes else decision.verdict
         for change in {difference.change for difference in decision.differences} or (metrics.NO_CHANGE,):
             metrics.ADMISSIONS[change, verdict].inc()
         if decision.message:
@@ -65,31 +74,60 @@ class Mutator:
             await self._record_drop(asked, decision.dropped)
         if verdict is Verdict.REFUSE:
             return review.refuse(asked, decision.status, decision.message, decision.causes)
-        return review.rewrite(asked.new, marked(decision.admitted or asked.new, None), decision.warnings)
+        warnings = await self._warnings(asked.kind, asked, decision)
+        return review.rewrite(asked.new, marked(decision.admitted or asked.new, None), warnings)
 
     async def _decide(self, kind: Kind[Any], asked: Review) -> Decision:
-        request, namespace, began = Request(asked.field_manager), namespace_of(asked.old), time.monotonic()
+        request, now = Request(asked.field_manager), time.monotonic()
+        try:
+            quick = kind.decide(asked.old, asked.new, _OUTLINES_IN_MODE_FIX, self.inquiry.config, time.time(), request)
+        except FactNeeded:
+            return await self._decide_thoroughly(kind, asked, request)
+        if not quick.causes:  # it is legal, or is not ours to explain in any mode
+            return quick
+        key = asked.user.username, len(asked.body), quick.message
+        until, refusal = self._refused.get(key, (-math.inf, quick))
+        if now < until:
+            return refusal
+        if now < until + _REMEMBER_SECONDS:  # while this request looks again, those beside it need not
+            self._refused[key] = now + _REMEMBER_SECONDS, refusal
+        try:
+            decision = await self._decide_thoroughly(kind, asked, request)
+        finally:
+            self._refused.pop(key, None)
+        if decision.causes:
+            if len(self._refused) >= _REMEMBER_COUNT:
+                self._refused.clear()
+            self._refused[key] = time.monotonic() + _REMEMBER_SECONDS, decision
+        return decision
+
+    async def _decide_thoroughly(self, kind: Kind[Any], asked: Review, request: Request) -> Decision:
+        asked.read_whole()
 
         def decide(facts: Facts) -> Decision:
             return kind.decide(asked.old, asked.new, facts, self.inquiry.config, time.time(), request)
 
         async def learn(needed: FactNeeded, facts: Facts) -> Facts:
-            if not facts.whole_request:
-                asked.read_whole()
-                return Facts()
-            async with asyncio.timeout(began + _FACT_SECONDS - time.monotonic()):
-                value = await kind.read_fact(self.inquiry, needed, asked.old)
-            if needed.name == "namespace_mode" and value is Mode.FIX:
-                self._remember(namespace)
-            return facts.including(needed, value)
+            if needed.name == "missing_rights":
+                return facts.including(
+                    needed, await requester.lacks(self.inquiry.kube, kind, asked.user, needed.wanted or {})
+                )
+            return facts.including(needed, await kind.read_fact(self.inquiry, needed, asked.old))
 
-        remembered = began < self._in_mode_fix.get(namespace, 0)
-        return await decide_on_facts(decide, _OUTLINES_IN_MODE_FIX if remembered else _OUTLINES, learn)
+        async with asyncio.timeout(_FACT_SECONDS):
+            return await decide_on_facts(decide, _THOROUGH, learn)
 
-    def _remember(self, namespace: str) -> None:
-        if len(self._in_mode_fix) >= _REMEMBER_COUNT:
-            self._in_mode_fix.clear()
-        self._in_mode_fix[namespace] = time.monotonic() + _REMEMBER_SECONDS
+    async def _warnings(self, kind: Kind[Any], asked: Review, decision: Decision) -> Sequence[str]:
+        """An admitted change is not held up for want of these. The line that says how to follow it stays the last."""
+        restarts = any(ruling.effect in RESTARTING for ruling in decision.rulings)
+        if decision.rulings and (restarts or any(one.change is Change.SELECTOR for one in decision.differences)):
+            with suppress(KubeError, TimeoutError):
+                async with asyncio.timeout(_WARNING_SECONDS):
+                    around = await self.inquiry.surroundings(namespace_of(asked.old))
+                title = kind.rules.title(asked.old)
+                more = side_effects.warnings(title, asked.old, asked.new, around, replaces_pods=restarts)
+                return [*decision.warnings[:-1], *more, decision.warnings[-1]]
+        return decision.warnings
 
     async def _record_drop(self, asked: Review, why: str) -> None:
         """Before the answer, so that a `status` that follows this update finds the Event."""
@@ -100,8 +138,8 @@ class Mutator:
                 await progress.record(self.inquiry.kube, about, events.CHANGE_DROPPED, why, dropped)
 
 
-def _without_facts(kind: Kind[Any], asked: Review, cause: str) -> Json:
+def _without_facts(kind: Kind[Any], asked: Review, config: Config, cause: str) -> Json:
     logs.warning("could not read the facts for a change", object=asked.title, error=cause)
-    if refusal := kind.refusal_without_facts(asked.old, asked.new, cause):
+    if refusal := refusal_without_facts(kind.rules, asked.old, asked.new, config, cause):
         return review.refuse(asked, refusal.status, refusal.message, refusal.causes)
     return review.allow([f"kube-unstuck could not check this change, and left it to Kubernetes: {cause}"])

@@ -140,7 +140,7 @@ def parse(body: bytes) -> Review:
 def _checked(kind: Kind[Any] | None, field: str, workload: Json) -> Json:
     if kind:
         try:
-            kind.check_shape(workload)
+            kind.rules.check_shape(workload)
         except ValueError as error:
             raise BadReview(f"request.{field} is no {kind.resource.kind}: {error}") from None
     return workload or {}
@@ -171,7 +171,7 @@ def refuse(asked: Review, status: int, message: str, causes: Sequence[Cause] = (
         "group": asked.about.group,
         "kind": asked.about.kind,
         "name": name_of(asked.old or asked.new),
-        "causes": [{"reason": "FieldValueForbidden", "field": cause.field, "message": cause.text} for cause in causes],
+        "causes": [{"reason": cause.reason, "field": cause.field, "message": cause.text} for cause in causes],
     }
     if status == 429:
         details["retryAfterSeconds"] = 1

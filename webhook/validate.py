@@ -8,18 +8,14 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-from unstuck_changes import rights
 from unstuck_changes.kind import Kind
-from unstuck_changes.steps import Access
 from unstuck_core import annotations, logs
 from unstuck_core.annotations import Mode, lowest, mode_of
 from unstuck_core.config import Config
 from unstuck_core.decisions.decision import Verdict
 from unstuck_core.kube.client import Kube, KubeError
-from unstuck_core.kube.resources import ACCESS_REVIEW
-from unstuck_core.objects import Json, annotations_of, dig, name_of, namespace_of
-from unstuck_core.text import quoted
-from webhook import metrics, review
+from unstuck_core.objects import Json, annotations_of, namespace_of
+from webhook import metrics, requester, review
 from webhook.review import Review
 
 _REVIEW_SECONDS = 8
@@ -52,38 +48,16 @@ class Validator:
                 "If kube-unstuck is being upgraded, try again when that is over."
             )
         try:
-            needed = rights.of_requester(asked.kind, asked.new)
             async with asyncio.timeout(_REVIEW_SECONDS):
-                allowed = await asyncio.gather(*(self._may(asked, right) for right in needed))
+                return await requester.lacks(self.kube, asked.kind, asked.user, asked.new) or None
         except (KubeError, TimeoutError) as error:
             return f"the requester's rights could not be checked: {str(error) or 'no answer in time'}"
         except Exception as error:
             logs.bug("could not check a requester's rights", error, object=asked.title)
             return f"{annotations.PENDING} could not be read."
-        missing = [str(right) for right, may in zip(needed, allowed, strict=True) if not may]
-        if not missing:
-            return None
-        return (
-            f"this change recreates the {asked.about.kind}, which kube-unstuck does only for someone who could do it "
-            f"by hand. {quoted(asked.user.username)} may not {', '.join(missing)} in this namespace."
-        )
-
-    async def _may(self, asked: Review, right: Access) -> bool:
-        # A Role can name the workload in `resourceNames`, but not for a create, whose request has no name yet.
-        by_name = right.resource == asked.about and right.verb != "create"
-        attributes = {
-            "verb": right.verb,
-            "group": right.resource.group,
-            "resource": right.resource.plural,
-            "subresource": right.subresource,
-            "namespace": namespace_of(asked.new),
-            "name": name_of(asked.new) if by_name else "",
-        }
-        user = asked.user
-        who = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
-        answer = await self.kube.create(ACCESS_REVIEW, {"spec": {**who, "resourceAttributes": attributes}})
-        return dig(answer, "status", "allowed") is True
 
     def _warnings(self, kind: Kind[Any], new: Json) -> list[str]:
-        is_off = lowest(kind.mode(self.config), mode_of(new)) is Mode.OFF or self.config.excludes(namespace_of(new))
+        is_off = lowest(kind.rules.mode(self.config), mode_of(new)) is Mode.OFF or self.config.excludes(
+            namespace_of(new)
+        )
         return [] if is_off else kind.warnings_on_create(new)

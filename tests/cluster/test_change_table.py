@@ -175,6 +175,12 @@ REFUSED = {
     "shrink": (db(), sized("512Mi"), "shrink", ["data", "1Gi", "512Mi", "new-claims-only"]),
     "another-class": (db(), db(claim(storageClassName="fixed")), "storage-class", ["data", "standard", "fixed"]),
     "headless-service-renamed": (db(), db(serviceName="db-headless"), "service-name", ["db-headless", "restart-pods"]),
+    "host-folder-becomes-a-claim": (
+        db(None, volumes=[{"name": "data", "hostPath": {"path": "/srv/db"}}], mounts={"data": "/data"}),
+        db(),
+        "add-claim",
+        ["/srv/db", "leave-data"],
+    ),
     "persistence-switched-off": (db(), db(None, **SCRATCH), "drop-claim", ["data", "leave-data"]),
     "claim-renamed-at-the-same-mount": (
         db(),
@@ -257,12 +263,11 @@ def test_force_cannot_turn_a_refusal_into_lost_claims(space):
     ("spec", "metadata", "after", "says"),
     [
         ({}, {"finalizers": ["example.com/keep"]}, sized("2Gi"), "example.com/keep"),
-        ({"updateStrategy": {"type": "OnDelete", "rollingUpdate": None}}, {}, db(serviceName="other"), "OnDelete"),
         ({"updateStrategy": {"rollingUpdate": {"partition": 1}}}, {}, db(serviceName="other"), "partitioned"),
         ({}, {}, db(podManagementPolicy="Sideways"), "could not be created as asked"),
         ({}, {"annotations": {"big": "x" * 261_000}}, db(claim(), claim("wal")), "256 KiB"),
     ],
-    ids=["finalizer", "on-delete", "partition", "invalid", "too-large"],
+    ids=["finalizer", "partition", "invalid", "too-large"],
 )
 def test_what_could_not_be_kept_is_not_promised(space, spec, metadata, after, says):
     space.start(db())

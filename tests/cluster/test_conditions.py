@@ -54,7 +54,6 @@ REPORT = ("metadata", "annotations", annotations.MODE), "report"
 LATE = {
     # the object, a field and its value, and what the Event then says
     "finalizer": (STATEFUL_SET, ("metadata", "finalizers"), ["example.com/keep"], "example.com/keep"),
-    "on-delete": (STATEFUL_SET, ("spec", "updateStrategy"), {"type": "OnDelete", "rollingUpdate": None}, "OnDelete"),
     "partition": (STATEFUL_SET, ("spec", "updateStrategy"), CANARY["updateStrategy"], "partitioned"),
     "operator": (STATEFUL_SET, ("metadata", "labels", "application"), "spilo", "statefulsets.owners"),
     "set-mode": (STATEFUL_SET, *REPORT, "mode report"),

@@ -15,10 +15,11 @@ from tests.support.strategies import pairs, world
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import Accept, Mode
 from unstuck_core.config import Config
+from unstuck_core.decisions import rewrite
 from unstuck_core.decisions.decision import RESTARTING, Effect, Verdict
 from unstuck_core.decisions.facts import Claim, FactNeeded, Facts
-from unstuck_core.objects import format_time, with_annotation, with_value
-from unstuck_core.sets import differences, rewrite, statefulset
+from unstuck_core.objects import TEMPLATE, TEMPLATE_LABELS, format_time, with_annotation, with_value
+from unstuck_core.sets import differences, statefulset
 from unstuck_core.sets.decide import decide
 from webhook import review
 
@@ -69,7 +70,7 @@ def test_a_rewrite_is_legal_and_its_pending_change_is_the_manifest():
         )
 
     check()
-    assert_reached(reached, None, statefulset.TEMPLATE, statefulset.TEMPLATE_LABELS)
+    assert_reached(reached, None, TEMPLATE, TEMPLATE_LABELS)
 
 
 def test_no_data_goes_and_no_pod_restarts_unaccepted():

@@ -4,7 +4,8 @@ import pytest
 
 from tests.rules.test_decide import ask
 from tests.support.sets import claim, db, sized
-from unstuck_core.sets import differences, messages
+from unstuck_core.decisions import messages
+from unstuck_core.sets import differences
 
 MANY = {f"app.kubernetes.io/label-{number}": "prometheus" for number in range(8)}
 VERSION = "app.kubernetes.io/version"

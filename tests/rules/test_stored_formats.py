@@ -10,8 +10,8 @@ from tests.support.strategies import world
 from unstuck_changes.statefulsets.journal import StatefulSetJournal
 from unstuck_core import annotations, stored
 from unstuck_core.config import Config
+from unstuck_core.decisions import rewrite
 from unstuck_core.objects import contains, with_annotation
-from unstuck_core.sets import rewrite
 from unstuck_core.sets.decide import decide
 from unstuck_core.sets.statefulset import fingerprint
 

@@ -14,12 +14,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from unstuck.cluster.control_plane import Cluster
 from unstuck.cluster.processes import Process
 from unstuck_core.installation import DEFAULT_NAME
-from unstuck_core.kube.resources import CONFIG_MAP, DEPLOYMENT, SECRET, Resource
+from unstuck_core.kube.resources import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE
 from unstuck_core.objects import Json, map_at
 
 _PACKAGED = Path(__file__).with_name("chart")
 CHART = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[2] / "charts" / "kube-unstuck"
-SERVICE = Resource("v1", "Service", "services")
 # With no kube-proxy, the Service's port must be the one that the webhook listens on.
 WEBHOOK_PORT = 9443
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))

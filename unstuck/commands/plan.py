@@ -6,13 +6,14 @@ import click
 
 from unstuck import manifests, options, planning, render
 from unstuck.planning import Plan
+from unstuck_core.decisions import messages
 from unstuck_core.decisions.decision import RESTARTING, Verdict
 from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.installation import DEFAULT_NAME, Installation
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
 from unstuck_core.objects import name_of, namespace_of
-from unstuck_core.sets import messages
+from unstuck_core.sets.decide import RULES
 
 _COLOURS = {Verdict.ALLOW: "green", Verdict.REWRITE: "cyan", Verdict.REFUSE: "red"}
 
@@ -109,7 +110,7 @@ def _as_json(plan: Plan) -> dict[str, Any]:
 
 def _print(plan: Plan) -> None:
     decision = plan.decision
-    render.line(f"{messages.title(plan.statefulset)}: {decision.verdict}", _COLOURS[decision.verdict], bold=True)
+    render.line(f"{RULES.title(plan.statefulset)}: {decision.verdict}", _COLOURS[decision.verdict], bold=True)
     rows = [(one.change, one.field, " -> ".join(messages.values_of(one))) for one in decision.differences]
     for index, row in enumerate(render.table(rows, "  ")):
         render.line(row)

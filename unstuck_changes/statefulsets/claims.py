@@ -18,11 +18,15 @@ from unstuck_core.objects import (
     contains,
     dig,
     is_deleting,
+    map_at,
     name_of,
     quantity,
 )
 from unstuck_core.sets.inquiry import claims_of
 from unstuck_core.sets.statefulset import ordinal_in, ordinals
+from unstuck_core.text import quoted
+
+_ATTRIBUTES_CLASS = "volumeAttributesClassName"
 
 
 async def _each(
@@ -40,23 +44,56 @@ def _growing(work: Work) -> dict[str, ClaimWork]:
     return {template: todo for template, todo in work.claims.items() if todo.size}
 
 
-async def _grow_one(kube: Kube, claim: Json, size: str) -> None:
-    known = Claim.of(claim)
-    if not known.bound or is_deleting(claim) or known.size >= quantity(size):
-        return
+async def _patch_spec(kube: Kube, claim: Json, spec: Json, purpose: str) -> Json:
     try:
         with unless(404):
-            await kube.patch(Ref.to(CLAIM, claim), {"spec": {"resources": {"requests": {"storage": size}}}})
+            return await kube.patch(Ref.to(CLAIM, claim), {"spec": spec})
     except KubeError as error:
         if error.transient or error.status == 409:
             raise
-        raise Waiting(f"the claim {known.name} cannot grow to {size}: {error}", blocked=True) from None
+        raise Waiting(f"the claim {name_of(claim)} cannot {purpose}: {error}", blocked=True) from None
+    return {}
+
+
+async def _ask_for(kube: Kube, claim: Json, size: str, *, lower: bool) -> Json:
+    """With `lower`, also a PVC that asks for more than this size and has less. Gives the PVC as it then is."""
+    known = Claim.of(claim)
+    too_much = lower and known.capacity is not None and known.capacity < quantity(size) < known.size
+    if not known.bound or is_deleting(claim) or (known.size >= quantity(size) and not too_much):
+        return claim
+    purpose = f"ask for only {size}" if too_much else f"grow to {size}"
+    return await _patch_spec(kube, claim, {"resources": {"requests": {"storage": size}}}, purpose) or claim
 
 
 async def grow(kube: Kube, live: Json, work: Work, listed: list[Json] | None) -> None:
     """`listed` is the set's PVCs, if the caller has just read them."""
     async for claim, todo, _ in _each(kube, live, _growing(work), listed):
-        await _grow_one(kube, claim, todo.size)
+        await _ask_for(kube, claim, todo.size, lower=False)  # that waits until a cancel can no longer come
+
+
+async def retune(run: SetRun) -> list[Waiting]:
+    """Gives each PVC its template's attributes class, and returns what is still to be waited for."""
+    journal, waits = run.journal, []
+    tuned = {template: todo for template, todo in journal.work.claims.items() if todo.attributes_class}
+    async for claim, todo, ordinal in _each(run.kube, run.live, tuned):
+        wanted, about = todo.attributes_class, f"the claim {name_of(claim)}"
+        if is_deleting(claim):
+            continue
+        if dig(claim, "spec", _ATTRIBUTES_CLASS) == wanted:
+            state = map_at(claim, "status", "modifyVolumeStatus")
+            if state.get("targetVolumeAttributesClassName") == wanted and (status := state.get("status")):
+                reason = f"{about} is to have the attributes class {quoted(wanted)} ({status})"
+                waits.append(Waiting(reason, blocked=status == "Infeasible"))
+        elif Claim.of(claim).bound:
+            purpose = f"get the attributes class {quoted(wanted)}"
+            patched = await _patch_spec(run.kube, claim, {_ATTRIBUTES_CLASS: wanted}, purpose)
+            if patched and not dig(patched, "spec", _ATTRIBUTES_CLASS):
+                todo.attributes_class = ""
+                journal.summary += "; but this cluster has attributes classes switched off, so no claim has changed"
+                break
+        elif ordinal in ordinals(run.live):
+            waits.append(Waiting(f"{about} can get the attributes class {quoted(wanted)} only once it is bound"))
+    return waits
 
 
 async def relabel(kube: Kube, live: Json, work: Work) -> None:
@@ -85,9 +122,9 @@ async def delete_mistyped(kube: Kube, live: Json, work: Work) -> None:
 
 
 async def wait_for_storage(run: SetRun) -> None:
-    kube, live, work, waits = run.kube, run.live, run.journal.work, []
+    kube, live, work, waits = run.kube, run.live, run.journal.work, await retune(run)
     async for claim, todo, ordinal in _each(kube, live, _growing(work)):
-        await _grow_one(kube, claim, todo.size)  # the old set may have made one more before it went
+        claim = await _ask_for(kube, claim, todo.size, lower=todo.lower)  # the old set may have made one more
         known = Claim.of(claim)
         has = dig(claim, "status", "capacity", "storage")
         if is_deleting(claim) or (quantity(has) if known.bound else known.size) >= quantity(todo.size):
@@ -95,6 +132,8 @@ async def wait_for_storage(run: SetRun) -> None:
         # With no pod to mount it, the file system grows whenever that replica comes back.
         if ordinal in ordinals(live) or (known.bound and not condition_of(claim, resizing.ON_THE_NODE)):
             state, blocked = await resizing.state_of(kube, claim)
+            if blocked:  # perhaps on a larger size, which an earlier manifest asked for by mistake
+                await _ask_for(kube, claim, todo.size, lower=True)
             reason = f"the claim {known.name} has {has or 'no volume'} and is to have {todo.size} ({state})"
             waits.append(Waiting(reason, blocked=blocked))
     if waits:

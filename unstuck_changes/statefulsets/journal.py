@@ -2,11 +2,12 @@
 
 from msgspec import Struct, field
 
-from unstuck_changes.journal import Ending, Journal
+from unstuck_changes.journal import Ending
+from unstuck_changes.recreating.journal import RecreateJournal
 from unstuck_changes.steps import Run
 from unstuck_core.audit.inputs.journals import JOURNAL_TEMPLATES
+from unstuck_core.decisions import rewrite
 from unstuck_core.objects import Json
-from unstuck_core.sets import rewrite
 from unstuck_core.sets.statefulset import templates_by_name
 
 
@@ -14,6 +15,8 @@ class ClaimWork(Struct, rename="camel", omit_defaults=True):
     """What is to be done to the existing PVCs of one claim template."""
 
     size: str = ""
+    lower: bool = False  # also for those that ask for more, and have less
+    attributes_class: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     wrong_classes: list[str | None] = []  # PVCs of these classes that never bound are deleted and created again
@@ -38,15 +41,13 @@ class DeletePolicy(Struct, rename="camel"):
     marked: bool = False  # the set's managedFields will show it if an apply leaves the policy out
 
 
-class StatefulSetJournal(Journal, kw_only=True):
+class StatefulSetJournal(RecreateJournal, kw_only=True):
     version: int = 1
     workload: Json = field(name="statefulset")
     work: Work = field(default_factory=Work)
     inherited: Work = field(default_factory=Work)  # what a change that this one interrupted had left to do
     policy: DeletePolicy | None = None
     claim_owners: dict[str, Json] = field(default_factory=dict)  # by PVC UID, its ownerReference to the old set
-    deleted: bool = False  # the old set has gone
-    created_by_another: bool = False
 
     def end(self, ending: Ending, cause: str) -> None:
         super().end(ending, cause)

@@ -5,31 +5,27 @@ save them: a controller that lags can put the reference back after the set has g
 deletes the PVC. So the set is first put on `Retain`, and is deleted only once the controller has seen that.
 """
 
-from unstuck_changes.statefulsets import deployers, field_owners
+from unstuck_changes.recreating import deployers, managers, preconditions
+from unstuck_changes.statefulsets import field_owners
 from unstuck_changes.statefulsets.journal import DeletePolicy, SetRun, StatefulSetJournal
 from unstuck_changes.steps import Waiting
 from unstuck_core import managed_fields
 from unstuck_core.kube.client import Kube, Query, unless
 from unstuck_core.kube.resources import CLAIM, STATEFUL_SET, Ref
 from unstuck_core.managed_fields import entries_of
-from unstuck_core.objects import Json, dig, digest, namespace_of, owners_of, uid_of
+from unstuck_core.objects import Json, digest, namespace_of, owners_of, uid_of
 from unstuck_core.sets.statefulset import WHEN_DELETED, deletes_claims
 
-_NOT_CAUGHT_UP = "the StatefulSet controller has not caught up with the set"
+_NOT_CAUGHT_UP = "the StatefulSet controller has not caught up with it"
 
 
 async def wait_until_observed(kube: Kube, live: Json) -> None:
-    observed, generation = dig(live, "status", "observedGeneration") or 0, live["metadata"]["generation"]
-    if observed > generation:
-        # A status meant for the set's predecessor has landed on it, and the controller never lowers this number.
-        await kube.patch(Ref.to(STATEFUL_SET, live), {"status": {"observedGeneration": 0}}, "status")
-    if observed != generation:
-        raise Waiting(_NOT_CAUGHT_UP)
+    await preconditions.wait_until_observed(kube, STATEFUL_SET, live)
 
 
 def note_policy(journal: StatefulSetJournal, live: Json) -> None:
     """Remember a `Delete` to put back, and forget it if the user has since chosen `Retain` themselves."""
-    owners = [one for one in managed_fields.owners(entries_of(live), WHEN_DELETED) if one != field_owners.US]
+    owners = [one for one in managed_fields.owners(entries_of(live), WHEN_DELETED) if one != managers.US]
     manifest = managed_fields.last_applied(live)
     if deletes_claims(live):
         journal.policy = DeletePolicy([(one.manager, one.applies) for one in owners], digest(manifest), marked=True)
@@ -57,8 +53,8 @@ async def protect_claims(run: SetRun) -> None:
     note_policy(journal, live)
     retained = field_owners.while_retained(entries_of(live), journal.policy)
     if not deletes_claims(live):
-        if field_owners.US in managed_fields.owners(entries_of(live), WHEN_DELETED) or field_owners.is_packed(live):
-            await field_owners.replace_ours(kube, live, retained)
+        if managers.US in managed_fields.owners(entries_of(live), WHEN_DELETED) or managers.is_packed(live):
+            await managers.replace_ours(run, live, retained)
             raise Waiting(_NOT_CAUGHT_UP)
         # Until then, the controller may still add ownerReferences under the old policy.
         await wait_until_observed(kube, live)
@@ -83,7 +79,8 @@ async def restore(run: SetRun) -> None:
         note_policy(journal, live)
         # Helm 3 leaves no trace when it asks for the `Retain` that is already there.
         by_helm = journal.policy and any(managed_fields.is_helm(manager) for manager, _ in journal.policy.owners)
-        if by_helm and await deployers.now_retains_claims(kube, live):
+        asked = await deployers.in_newest_release(kube, run.rules, live) if by_helm else None
+        if asked and not deletes_claims(asked):
             journal.policy = None
         if journal.policy:
             restored = field_owners.once_restored(entries_of(live), journal.policy)
@@ -91,9 +88,9 @@ async def restore(run: SetRun) -> None:
         else:
             await run.save()
     entries = entries_of(live)
-    if journal.policy and field_owners.US in managed_fields.owners(entries, WHEN_DELETED):
+    if journal.policy and managers.US in managed_fields.owners(entries, WHEN_DELETED):
         entries = field_owners.once_restored(entries, journal.policy)
-    live = await field_owners.replace_ours(kube, live, entries)
+    live = await managers.replace_ours(run, live, entries)
     if deletes_claims(live) and journal.claim_owners:
         # The controller starts with the lowest pod's PVCs. If that write conflicts with ours, its retry takes a pod
         # that lacks an added claim for one that has it. It then rolls the highest pod, which it cannot create again.

@@ -12,6 +12,7 @@ from unstuck_core import selectors
 from unstuck_core.kube.client import Kube, Query
 from unstuck_core.kube.resources import POD, REVISION, Resource
 from unstuck_core.objects import (
+    TEMPLATE,
     Json,
     condition_of,
     controller_of,
@@ -26,7 +27,7 @@ from unstuck_core.objects import (
     text_at,
     uid_of,
 )
-from unstuck_core.sets.statefulset import TEMPLATE, is_parallel, ordinal_in, ordinals, templates_by_name
+from unstuck_core.sets.statefulset import is_on_delete, is_parallel, ordinal_in, ordinals, templates_by_name
 
 Pods = dict[int, Json]  # by ordinal
 REVISION_LABEL = "controller-revision-hash"
@@ -98,8 +99,9 @@ def _will_stall(live: Json, wanted: Json) -> bool:
     return bool(templates_by_name(wanted).keys() - templates_by_name(live).keys())
 
 
-def _is_stalled(live: Json, pods: Pods) -> bool:
-    return any(lacks_claims(pod, live) for ordinal, pod in pods.items() if ordinal in ordinals(live))
+def _is_rolling(live: Json, pods: Pods) -> bool:
+    stalled = any(lacks_claims(pod, live) for ordinal, pod in pods.items() if ordinal in ordinals(live))
+    return bool(outdated_of(live, pods)) and not stalled and not is_on_delete(live)
 
 
 def _is_expected_soon(pod: Json | None) -> bool:
@@ -130,7 +132,7 @@ def wait_until_at_rest(live: Json, wanted: Json, pods: Pods) -> None:
         if ordinal not in pods or is_deleting(pods[ordinal]):
             state = "is being replaced" if ordinal in pods else "has not been created yet"
             raise Waiting(f"the pod {name_of(live)}-{ordinal} {state}")
-    if outdated_of(live, pods) and not _is_stalled(live, pods):
+    if _is_rolling(live, pods):
         raise Waiting("the set is rolling its pods, and one that is down when the claim is added could not return")
 
 
@@ -150,11 +152,11 @@ async def _revisions_of(kube: Kube, live: Json, template: Json) -> set[str]:
 
 async def wait_for_turn(kube: Kube, live: Json, wanted: Json, pods: Pods) -> None:
     """Under `Parallel`, the new set starts its roll at the highest pod without regard to the lower ones."""
-    rolls = dig(wanted, *TEMPLATE) != dig(live, *TEMPLATE)
+    rolls = dig(wanted, *TEMPLATE) != dig(live, *TEMPLATE) and not is_on_delete(wanted)
     if not is_parallel(wanted) or not rolls or _will_stall(live, wanted):
         return
     # While the old set is still rolling, it could take a lower pod down at any moment after this look.
-    if outdated_of(live, pods) and not _is_stalled(live, pods):
+    if _is_rolling(live, pods):
         raise Waiting("the set is rolling its pods, and under Parallel the new set would start a second roll")
     down = down_of(live, pods)
     if not down or down == [ordinals(live)[-1]]:

@@ -2,7 +2,8 @@
 
 The controller rolls a pod only if the pod template has changed. A new `serviceName` or a dropped claim is not in that
 template, so we give such a pod another revision label, and the controller then rolls it in its usual way. A pod that
-lacks an added claim stalls the controller (see `pods.py`), so we delete those ourselves, from the lowest up.
+lacks an added claim stalls the controller (see `pods.py`), so we delete those ourselves, from the lowest up. Under
+`OnDelete` the controller rolls nothing, so we delete them all, and leave a pod alone that only has an older template.
 """
 
 from unstuck_changes.statefulsets import claims, ownership
@@ -21,6 +22,7 @@ from unstuck_changes.steps import Waiting
 from unstuck_core.kube.client import Kube, unless
 from unstuck_core.kube.resources import POD, Ref
 from unstuck_core.objects import (
+    TEMPLATE,
     Json,
     condition_of,
     dig,
@@ -32,7 +34,7 @@ from unstuck_core.objects import (
     uid_of,
 )
 from unstuck_core.sets import statefulset
-from unstuck_core.sets.statefulset import TEMPLATE, ordinals, templates_by_name
+from unstuck_core.sets.statefulset import ordinals, templates_by_name
 from unstuck_core.text import kubectl
 
 _OUTDATED = "outdated-by-kube-unstuck"
@@ -54,7 +56,8 @@ async def replace(run: SetRun) -> None:
     lacking = [ordinal for ordinal, pod in pods.items() if lacks_claims(pod, live)]
     unchanged = [pod for pod in pods.values() if _keeps_old_fields(pod, live, work)]
     outdated = outdated_of(live, pods)
-    if not statefulset.rolls_every_pod(live):
+    by_hand = statefulset.is_on_delete(live)
+    if statefulset.partition(live):
         if lacking or unchanged:
             raise Waiting("pods must still be replaced, but spec.updateStrategy no longer lets them roll", blocked=True)
         return
@@ -68,17 +71,21 @@ async def replace(run: SetRun) -> None:
             raise _being_replaced(name_of(pod))
     if lacking:
         await _replace_lowest(kube, live, work, pods, lacking)
-    down = down_of(live, pods)
+    down, rolling = down_of(live, pods), bool(outdated) and not by_hand
     # One at a time, and with no other pod down: under `Parallel` the controller looks only at the pods above it.
     due = [pod for ordinal, pod in pods.items() if pod in unchanged and set(down) <= {ordinal}]
-    if due and not outdated:
+    if due and by_hand:
+        if not is_deleting(due[-1]):
+            await _delete(kube, due[-1])
+        raise _being_replaced(name_of(due[-1]))
+    if due and not rolling:
         # The revision covers only the pod template. With another hash on the pod, the controller rolls it itself.
         with unless(404):
             await kube.patch(Ref.to(POD, due[-1]), {"metadata": {"labels": {REVISION_LABEL: _OUTDATED}}})
         raise _being_replaced(name_of(due[-1]))
     if down:
         raise _not_available(live, pods, down[0])
-    if outdated or unchanged:
+    if rolling or unchanged:
         raise Waiting("the controller is rolling the pods")
     # A scale-up could still keep such a pod, with nobody left to replace it.
     for pod in existing.values():
@@ -142,12 +149,14 @@ def _not_available(live: Json, pods: Pods, ordinal: int) -> Waiting:
     name, pod = f"{name_of(live)}-{ordinal}", pods.get(ordinal)
     if not pod or is_deleting(pod):
         return _being_replaced(name)
+    look = kubectl(namespace_of(live), "describe", "pod", name)
+    if statefulset.is_on_delete(live):  # such a set often has pods that a person must start, as Vault's are unsealed
+        return Waiting(f"the pod {name} is not available, and no other is replaced until it is. See: {look}")
     if pod in outdated_of(live, pods) and not statefulset.is_parallel(live):
         return Waiting(
             f"the pod {name} is not available, and Kubernetes replaces it only once it is ready. "
             f"If it stays so, {_go_on_by_deleting(pod)}"
         )
-    look = kubectl(namespace_of(live), "describe", "pod", name)
     return Waiting(f"the pod {name} is not available. If it stays so, mend the manifest or roll it back. See: {look}")
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from unstuck_changes.statefulsets import begin, claims, conditions, deletion, ownership, recreate, replacement
+from unstuck_changes.recreating import preconditions
+from unstuck_changes.statefulsets import begin, claims, deletion, ownership, recreate, replacement
 from unstuck_changes.statefulsets.journal import StatefulSetJournal
 from unstuck_changes.steps import Proposal, Step, Write
 from unstuck_core.annotations import Accept, with_implied
+from unstuck_core.decisions import rewrite
 from unstuck_core.decisions.decision import Change
 from unstuck_core.kube.resources import CLAIM, POD, REVISION, STATEFUL_SET
-from unstuck_core.sets import rewrite
 from unstuck_core.sets.statefulset import deletes_claims
 
 
@@ -20,10 +21,20 @@ def _may_remake_claims(proposal: Proposal) -> bool:
     return Change.STORAGE_CLASS in proposal.changes and Accept.RESTART_PODS in with_implied(proposal.accepted)
 
 
-_replaces_pods = _changes(Change.SELECTOR, Change.SERVICE_NAME, Change.ADD_CLAIM, Change.DROP_CLAIM)
+def _replaces_pods(proposal: Proposal) -> bool:
+    """Under OnDelete a new selector needs no acceptance, and without one no pod is replaced for it."""
+    for_selector = Change.SELECTOR in proposal.changes and Accept.RESTART_PODS in with_implied(proposal.accepted)
+    return for_selector or _changes(Change.SERVICE_NAME, Change.ADD_CLAIM, Change.DROP_CLAIM)(proposal)
+
+
+def _resizes_claims(proposal: Proposal) -> bool:
+    lowers = Change.SHRINK in proposal.changes and Accept.NEW_CLAIMS_ONLY not in proposal.accepted
+    return lowers or Change.GROW in proposal.changes
+
+
 _PATCH_SET = Write("patch", STATEFUL_SET, bookkeeping=True)
 _PATCH_STATUS = Write("patch", STATEFUL_SET, "status", bookkeeping=True)
-_GROW_CLAIMS = Write("patch", CLAIM, when=_changes(Change.GROW))
+_GROW_CLAIMS = Write("patch", CLAIM, when=_resizes_claims)
 _CHANGE_RETENTION = (
     _PATCH_SET,
     _PATCH_STATUS,
@@ -38,7 +49,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
     ),
     Step(
         name="protect",
-        needs=(conditions.set_exists, conditions.is_still_pending),
+        needs=(preconditions.exists, preconditions.is_still_pending),
         act=ownership.protect_claims,
         writes=_CHANGE_RETENTION,
         undone_by="adopt",
@@ -64,7 +75,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
     Step(
         name="adopt",
         applies=lambda journal: not journal.created_by_another,
-        needs=(conditions.set_exists,),
+        needs=(preconditions.exists,),
         act=recreate.adopt,
         # Where the admission plugin OwnerReferencesPermissionEnforcement is on, as on OpenShift, writing a PVC's
         # ownerReference counts as an update of the owner's finalizers.
@@ -73,14 +84,14 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
     Step(
         name="claims",
         applies=recreate.has_something_to_pass_on,
-        needs=(conditions.set_exists,),
+        needs=(preconditions.exists,),
         act=recreate.pass_on,
-        writes=(_PATCH_STATUS, Write("patch", CLAIM, when=_changes(Change.CLAIM_METADATA))),
+        writes=(_PATCH_STATUS, Write("patch", CLAIM, when=_changes(Change.CLAIM_METADATA, Change.ATTRIBUTES_CLASS))),
     ),
     Step(
         name="pods",
         applies=lambda journal: journal.work.restart,
-        needs=(conditions.set_exists,),
+        needs=(preconditions.exists,),
         act=replacement.replace,
         writes=(
             _PATCH_STATUS,
@@ -93,9 +104,9 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
     ),
     Step(
         name="storage",
-        needs=(conditions.set_exists,),
+        needs=(preconditions.exists,),
         act=claims.wait_for_storage,
-        writes=(_GROW_CLAIMS,),
+        writes=(_GROW_CLAIMS, Write("patch", CLAIM, when=_changes(Change.ATTRIBUTES_CLASS))),
         interruptible=True,
     ),
 )

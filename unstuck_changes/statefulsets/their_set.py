@@ -9,10 +9,11 @@ from unstuck_changes.statefulsets import work
 from unstuck_changes.statefulsets.journal import StatefulSetJournal
 from unstuck_core.annotations import Mode, accept_words, mode_of, with_implied
 from unstuck_core.config import Config
+from unstuck_core.decisions import messages
 from unstuck_core.decisions.decision import Change
 from unstuck_core.decisions.facts import Facts
 from unstuck_core.objects import Json
-from unstuck_core.sets import differences, messages, table
+from unstuck_core.sets import differences, table
 
 _OF_PODS = (Change.SELECTOR, Change.SERVICE_NAME, Change.ADD_CLAIM, Change.DROP_CLAIM)
 _OF_THE_SET_ALONE = (Change.CLAIM_ORDER, Change.POD_MANAGEMENT, Change.HISTORY_LIMIT)
@@ -31,7 +32,7 @@ def give_way(journal: StatefulSetJournal, old: Json, wanted: Json, theirs: Json,
     made = admitted and all(one in found for one in asked)
     rulings = table.rule([one for one in found if one.change in _OF_PODS], old, theirs, Facts())
     words = {*accept_words(theirs), *config.statefulsets.accept, *(journal.pending.accepted if admitted else ())}
-    accepted = mode_of(theirs) is Mode.FIX and all(ruling.needs in with_implied(words) for ruling in rulings)
+    accepted = mode_of(theirs) is Mode.FIX and all(ruling.needs in (None, *with_implied(words)) for ruling in rulings)
 
     todo = work.called_for(rulings)
     todo.old_pods, todo.end_ordinal = journal.work.old_pods, journal.work.end_ordinal

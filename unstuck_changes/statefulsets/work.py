@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from unstuck_changes.statefulsets.journal import ClaimWork, Work
 from unstuck_core.decisions.decision import RESTARTING, Change, Effect, Ruling
-from unstuck_core.objects import Json, quantity
+from unstuck_core.objects import Json, dig, quantity
 from unstuck_core.sets import statefulset
+
+_ON_CLAIMS = (Effect.GROW, Effect.LOWER, Effect.RETUNE, Effect.REMAKE, Effect.RELABEL)
 
 
 def called_for(rulings: Sequence[Ruling]) -> Work:
@@ -14,13 +16,14 @@ def called_for(rulings: Sequence[Ruling]) -> Work:
         difference = ruling.difference
         if difference.change is Change.DROP_CLAIM:
             work.dropped.append(difference.template)
-        if ruling.effect not in (Effect.GROW, Effect.REMAKE, Effect.RELABEL) or (
-            ruling.effect is Effect.RELABEL and difference.new is None
-        ):
+        # Nothing is ever removed from an existing PVC.
+        if ruling.effect not in _ON_CLAIMS or (ruling.effect is not Effect.REMAKE and difference.new is None):
             continue
         claim = work.claims.setdefault(difference.template, ClaimWork())
-        if ruling.effect is Effect.GROW:
-            claim.size = str(difference.new)
+        if ruling.effect in (Effect.GROW, Effect.LOWER):
+            claim.size, claim.lower = str(difference.new), ruling.effect is Effect.LOWER
+        elif ruling.effect is Effect.RETUNE:
+            claim.attributes_class = difference.new
         elif ruling.effect is Effect.REMAKE:
             claim.wrong_classes = list(ruling.wrong_classes)
         elif not difference.path[2].startswith("pv.kubernetes.io/"):  # those belong to the volume controller
@@ -37,6 +40,8 @@ def joined(work: Work, inherited: Work, wanted: Json, rulings: Sequence[Ruling])
             claim = work.claims.setdefault(name, ClaimWork())
             if quantity(earlier.size) <= quantity(statefulset.requested_size(templates[name])):
                 claim.size = claim.size or earlier.size
+            if earlier.attributes_class == dig(templates[name], "spec", "volumeAttributesClassName"):
+                claim.attributes_class = earlier.attributes_class
             if name not in reclassed:
                 claim.wrong_classes = earlier.wrong_classes
     if inherited.restart:

@@ -18,6 +18,7 @@ class Change(StrEnum):
     CLAIM_ORDER = "claim-order"
     CLAIM_SPEC = "claim-spec"
     STORAGE_CLASS = "storage-class"
+    ATTRIBUTES_CLASS = "attributes-class"
     ADD_CLAIM = "add-claim"
     DROP_CLAIM = "drop-claim"
     SELECTOR = "selector"
@@ -43,15 +44,19 @@ class Difference:
 class Effect(StrEnum):
     NONE = "claims and pods stay as they are"
     GROW = "existing claims grow"
+    LOWER = "claims that never grew that far ask for the smaller size"
+    RETUNE = "existing claims get that class too"
+    ADOPT = "pods are relabelled and adopted, and none restarts"
     RELABEL = "additions and new values reach existing claims"
     REMAKE = "the claims, which never bound, and their pods are deleted and created again"
     ROLL = "pods roll, one at a time"
     REPLACE = "pods are replaced, one at a time"
+    FOLLOW_STRATEGY = "pods are replaced as its strategy says"
     NEW_ONLY = "existing claims stay as they are"
     LEAVE = "pods are replaced, one at a time, and the old claims stay"
 
 
-RESTARTING = frozenset({Effect.REMAKE, Effect.ROLL, Effect.REPLACE, Effect.LEAVE})
+RESTARTING = frozenset({Effect.REMAKE, Effect.ROLL, Effect.REPLACE, Effect.FOLLOW_STRATEGY, Effect.LEAVE})
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +68,11 @@ class Ruling:
     effect: Effect
     why: str = ""  # why the row before this one did not match
     wrong_classes: tuple[str | None, ...] = ()  # of the PVCs that are deleted and created again
+    at_once: str = ""  # how many pods the controller may replace at a time, if that is more than one
+
+    @property
+    def consequence(self) -> str:
+        return self.effect.replace("one at a time", f"up to {self.at_once} at a time") if self.at_once else self.effect
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +81,7 @@ class Cause:
 
     field: str
     text: str
+    reason: str = "FieldValueForbidden"
 
 
 class Verdict(StrEnum):
@@ -89,7 +100,8 @@ class Decision:
     status: int = 200
     warnings: Sequence[str] = ()
     admitted: Json | None = None  # the object to store, if it is not the incoming one
-    silent: bool = False  # the refusal is left to Kubernetes
+    # kube-unstuck keeps out of this workload. The refusal is Kubernetes' own, and only explained if it has `causes`.
+    silent: bool = False
     dropped: str = ""  # why this update drops a pending change that its author still wants
 
 

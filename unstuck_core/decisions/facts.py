@@ -19,18 +19,21 @@ class Claim:
     storage_class: str | None
     bound: bool
     may_hold_data: bool
+    capacity: int | None = None  # what it has, if that is less than it asks for
 
     @classmethod
     def of(cls, raw: Json) -> "Claim":
         phase = text_at(raw, "status", "phase")
+        asks, has = quantity(requested_size(raw)), quantity(dig(raw, "status", "capacity", "storage"))
         return cls(
             name_of(raw),
-            max(quantity(requested_size(raw)), quantity(dig(raw, "status", "capacity", "storage"))),
+            max(asks, has),
             class_of(raw),
             bound=phase == "Bound",
             may_hold_data=phase != "Pending"
             or "pv.kubernetes.io/bind-completed" in annotations_of(raw)
             or any(dig(raw, "spec", key) for key in ("volumeName", "dataSource", "dataSourceRef")),
+            capacity=has if 0 < has < asks else None,
         )
 
 
@@ -44,15 +47,21 @@ class StorageClasses:
 class Facts:
     """None means that a fact has not been read."""
 
-    # None while the objects lack their managedFields and pod spec, and `namespace_mode` may be a moment old. That is
-    # enough to refuse most updates and to pass a legal one, but nothing is ever rewritten on it.
+    # None while the objects lack their managedFields and pod spec, and `namespace_mode` is only assumed. That is
+    # enough to recognize a refusal and to pass a legal update, but nothing is ever rewritten on it.
     whole_request: Literal[True] | None = True
+    # Whether a refusal is to name every obstacle. Without this it asks for no fact once it knows that it refuses.
+    thorough: bool = False
     namespace_mode: Mode | None = None
     history_limit_frozen: bool | None = None
     claims: tuple[Claim, ...] | None = None
     classes: StorageClasses | None = None
     auditor_leads: bool | None = None
-    create_error: str | None = None  # from a dry run of the wanted set; empty if it is valid
+    create_error: str | None = None  # from a dry run of the wanted workload; empty if it is valid
+    lowering_error: str | None = None  # from a dry run of a PVC's lower request; empty if it is allowed
+    rivals: tuple[str, ...] | None = None  # the other workloads of its kind whose selectors match its pods
+    # What the requester would need for the change and does not have. Only admission knows who is asking.
+    missing_rights: str | None = ""
 
     def including(self, needed: "FactNeeded", value: Any) -> "Facts":
         return replace(self, **{needed.name: value})

@@ -3,15 +3,30 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from unstuck_core.annotations import Mode, mode_of
 from unstuck_core.config import Config
+from unstuck_core.decisions import rewrite
+from unstuck_core.decisions.facts import FactNeeded
+from unstuck_core.decisions.side_effects import Surroundings
 from unstuck_core.installation import Installation, is_changing_hands, is_held
-from unstuck_core.kube.client import Kube, KubeError
-from unstuck_core.kube.resources import NAMESPACE, Ref, Resource
-from unstuck_core.objects import Json
+from unstuck_core.kube.client import Kube, KubeError, Query, unless
+from unstuck_core.kube.resources import DISRUPTION_BUDGET, NAMESPACE, QUOTA, SERVICE, Ref, Resource
+from unstuck_core.objects import Json, dig, namespace_of, quantity
 
 _HANDOVER_POLL_SECONDS = 0.2
+
+
+def _count_of(resource: Resource) -> str:
+    return f"count/{resource.full_name}"
+
+
+def is_over_count(resource: Resource, error: KubeError) -> bool:
+    """Whether a ResourceQuota has refused one more object of this kind."""
+    return (
+        error.status == 403 and "exceeded quota" in str(error) and f"requested: {_count_of(resource)}=1," in str(error)
+    )
 
 
 @dataclass(frozen=True)
@@ -19,6 +34,15 @@ class Inquiry:
     kube: Kube
     installation: Installation
     config: Config
+
+    async def read(self, resource: Resource, needed: FactNeeded, old: Json) -> Any:
+        match needed.name:
+            case "namespace_mode":
+                return await self.namespace_mode(namespace_of(old))
+            case "auditor_leads":
+                return await self.auditor_leads()
+            case _:
+                return await self.create_error(resource, rewrite.for_create(needed.wanted or old))
 
     async def namespace_mode(self, namespace: str) -> Mode:
         return mode_of(await self.kube.get(Ref(NAMESPACE, "", namespace)))
@@ -32,6 +56,14 @@ class Inquiry:
                 return is_held(lease, time.time())
             await asyncio.sleep(_HANDOVER_POLL_SECONDS)
 
+    async def surroundings(self, namespace: str) -> Surroundings:
+        async def listed(resource: Resource) -> list[Json]:
+            with unless(403):
+                return await self.kube.select(Query(resource, namespace))
+            return []
+
+        return Surroundings(*await asyncio.gather(listed(SERVICE), listed(DISRUPTION_BUDGET)))
+
     async def create_error(self, resource: Resource, wanted: Json) -> str:
         """Why the API server would refuse to create the object, by a dry run. Empty if it would not."""
         try:
@@ -39,6 +71,14 @@ class Inquiry:
         except KubeError as error:
             if error.transient:
                 raise
-            # The name is checked last, so AlreadyExists means that all else is valid.
-            return "" if error.status == 409 else str(error)
+            # The name is checked last and the quota just before it, so either error means that all else is valid.
+            if error.status == 409 or (is_over_count(resource, error) and await self._fits_quotas(resource, wanted)):
+                return ""
+            return str(error)
         return ""
+
+    async def _fits_quotas(self, resource: Resource, wanted: Json) -> bool:
+        """A recreate needs no further object, but one that is already past a quota could not come back."""
+        key, quotas = _count_of(resource), await self.kube.select(Query(QUOTA, namespace_of(wanted)))
+        limits = ((dig(one, "status", "used", key), dig(one, "spec", "hard", key)) for one in quotas)
+        return all(quantity(used) <= quantity(hard) for used, hard in limits if hard is not None)

@@ -22,6 +22,7 @@ _SCALARS = {
     HISTORY_LIMIT: Change.HISTORY_LIMIT,
 }
 _SIZE = ("spec", "resources", "requests", "storage")
+_ATTRIBUTES_CLASS = ("spec", "volumeAttributesClassName")
 _CLASS_PATHS = (("spec", "storageClassName"), ("metadata", "annotations", CLASS_ANNOTATION))
 
 
@@ -76,6 +77,8 @@ def _template_differences(name: str, before: Json, after: Json, old: Json, new: 
             if class_seen:
                 continue
             class_seen, change, values = True, Change.STORAGE_CLASS, (class_of(old), class_of(new))
+        elif path == _ATTRIBUTES_CLASS:
+            change = Change.ATTRIBUTES_CLASS
         elif path[:2] in (("metadata", "labels"), ("metadata", "annotations")):
             change, values = Change.CLAIM_METADATA, (dig(before, *path), dig(after, *path))
         else:

@@ -5,10 +5,9 @@ from typing import Any
 
 from unstuck_core.decisions.facts import Claim, FactNeeded, StorageClasses
 from unstuck_core.decisions.inquiry import Inquiry
-from unstuck_core.kube.client import Kube, Query
+from unstuck_core.kube.client import Kube, KubeError, Query, unless
 from unstuck_core.kube.resources import CLAIM, STATEFUL_SET, STORAGE_CLASS
 from unstuck_core.objects import Json, annotations_of, name_of, namespace_of, text_at
-from unstuck_core.sets import rewrite
 from unstuck_core.sets.statefulset import split_ordinal, templates_by_name
 
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
@@ -26,8 +25,6 @@ async def claims_of(kube: Kube, statefulset: Json, templates: list[str] | None =
 
 async def read_fact(inquiry: Inquiry, needed: FactNeeded, old: Json) -> Any:
     match needed.name:
-        case "namespace_mode":
-            return await inquiry.namespace_mode(namespace_of(old))
         case "history_limit_frozen":
             version = await inquiry.kube.request("GET", "/version")
             return int(re.sub(r"\D", "", version["minor"])) <= _LAST_MINOR_WITH_FROZEN_HISTORY_LIMIT
@@ -35,10 +32,22 @@ async def read_fact(inquiry: Inquiry, needed: FactNeeded, old: Json) -> Any:
             return tuple(map(Claim.of, await claims_of(inquiry.kube, old)))
         case "classes":
             return _summary(await inquiry.kube.select(Query(STORAGE_CLASS)))
-        case "auditor_leads":
-            return await inquiry.auditor_leads()
+        case "lowering_error":
+            return await _patch_error(inquiry.kube, namespace_of(old), needed.wanted or {})
         case _:
-            return await inquiry.create_error(STATEFUL_SET, rewrite.for_create(needed.wanted or old))
+            return await inquiry.read(STATEFUL_SET, needed, old)
+
+
+async def _patch_error(kube: Kube, namespace: str, patch: Json) -> str:
+    """By a dry run, since a feature gate decides it. Whoever may not even try is told of no error."""
+    try:
+        with unless(403, 404):
+            await kube.request("PATCH", CLAIM.path(namespace, name_of(patch)), patch, {"dryRun": "All"})
+    except KubeError as error:
+        if error.status != 422:
+            raise
+        return str(error)
+    return ""
 
 
 def _summary(classes: list[Json]) -> StorageClasses:

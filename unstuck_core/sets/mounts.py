@@ -3,8 +3,8 @@
 import posixpath
 from typing import NamedTuple
 
-from unstuck_core.objects import Json, dig, map_at, maps_at, text_at
-from unstuck_core.sets.statefulset import TEMPLATE, templates_by_name
+from unstuck_core.objects import TEMPLATE, Json, dig, map_at, maps_at, text_at
+from unstuck_core.sets.statefulset import templates_by_name
 from unstuck_core.text import quoted
 
 # What these hold goes with the pod, or is kept elsewhere. Any other source, known or not, may hold the only copy.

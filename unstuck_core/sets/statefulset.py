@@ -8,18 +8,16 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from unstuck_core.objects import Json, annotations_of, dig, digest, map_at, maps_at, name_of, quantity, text_at
+from unstuck_core.objects import Json, annotations_of, dig, digest, map_at, maps_at, name_of, pruned, quantity, text_at
 
 HISTORY_LIMIT = "revisionHistoryLimit"
 CLAIM_TEMPLATES = "volumeClaimTemplates"
 FROZEN = ("selector", "serviceName", "podManagementPolicy", HISTORY_LIMIT, CLAIM_TEMPLATES)
-TEMPLATE = ("spec", "template")
-TEMPLATE_LABELS = (*TEMPLATE, "metadata", "labels")
 WHEN_DELETED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
 # The old way to name a class. It still wins over the field, and cannot change on a claim.
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 _FORMS: dict[str, Callable[[Any], Any]] = {
-    "selector": lambda selector: _pruned(selector or {}),
+    "selector": lambda selector: pruned(selector or {}),
     "serviceName": lambda name: name or "",
     "podManagementPolicy": lambda policy: policy or "OrderedReady",
     HISTORY_LIMIT: lambda limit: 10 if limit is None else limit,
@@ -43,7 +41,7 @@ def fingerprint(statefulset: Json) -> str:
 
 
 def _claim_template(template: Json) -> Json:
-    spec = {"volumeMode": "Filesystem", **_pruned(template.get("spec") or {})}
+    spec = {"volumeMode": "Filesystem", **pruned(template.get("spec") or {})}
     for amounts in spec.get("resources", {}).values():
         for name in amounts if isinstance(amounts, dict) else ():
             amounts[name] = quantity(amounts[name])
@@ -51,19 +49,7 @@ def _claim_template(template: Json) -> Json:
     for key in ("labels", "annotations"):
         if key in metadata and None in metadata[key].values():
             metadata[key] = {name: value or "" for name, value in metadata[key].items()}
-    return {"metadata": metadata, "spec": spec, "status": {"phase": "Pending", **_pruned(map_at(template, "status"))}}
-
-
-def _pruned(value: Any) -> Any:
-    if isinstance(value, dict):
-        kept = {}
-        for key, item in value.items():
-            if isinstance(item, (dict, list)):
-                item = _pruned(item) or None
-            if item is not None:
-                kept[key] = item
-        return kept
-    return [_pruned(item) for item in value] if isinstance(value, list) else value
+    return {"metadata": metadata, "spec": spec, "status": {"phase": "Pending", **pruned(map_at(template, "status"))}}
 
 
 def claim_templates(statefulset: Json) -> list[Json]:
@@ -112,8 +98,16 @@ def is_parallel(statefulset: Json) -> bool:
     return text_at(statefulset, "spec", "podManagementPolicy") == "Parallel"
 
 
+def strategy(statefulset: Json) -> str:
+    return text_at(statefulset, "spec", "updateStrategy", "type") or "RollingUpdate"
+
+
+def is_on_delete(statefulset: Json) -> bool:
+    return strategy(statefulset) == "OnDelete"
+
+
 def rolls_every_pod(statefulset: Json) -> bool:
-    return text_at(statefulset, "spec", "updateStrategy", "type") != "OnDelete" and not partition(statefulset)
+    return not is_on_delete(statefulset) and not partition(statefulset)
 
 
 def has_ready_pods(statefulset: Json) -> bool:

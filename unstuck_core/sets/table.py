@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from unstuck_core.annotations import Accept
 from unstuck_core.decisions.decision import Change, Difference, Effect, Ruling
 from unstuck_core.decisions.facts import Claim, Facts, known
-from unstuck_core.objects import Json, name_of, quantity
+from unstuck_core.objects import Json, dig, name_of, quantity
 from unstuck_core.sets import mounts
-from unstuck_core.sets.statefulset import ordinal_in
-from unstuck_core.text import quoted
+from unstuck_core.sets.statefulset import is_on_delete, ordinal_in
+from unstuck_core.text import excerpt, quoted
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +33,7 @@ class Case:
 
 # A condition gives None if it holds, else the reason why it does not.
 Condition = Callable[[Case], str | None]
+_ONLY_GROW = "volumes only grow"
 
 
 def _all_can_grow(case: Case) -> str | None:
@@ -48,6 +49,36 @@ def _all_can_grow(case: Case) -> str | None:
         if claim.storage_class not in known(case.facts.classes, "classes").expanding:
             return f"the storage class {quoted(claim.storage_class)} does not allow volume expansion"
     return None
+
+
+def _never_grew_that_far(case: Case) -> str | None:
+    """Whether the old size was only ever asked for, as when the storage driver has refused a mistyped one."""
+    if case.facts.claims is None and not case.facts.thorough:
+        return _ONLY_GROW
+    size = quantity(case.difference.new)
+    larger = [claim for claim in case.claims() if claim.size > size]
+    if not larger or any(claim.capacity is None or claim.capacity > size for claim in larger):
+        return _ONLY_GROW
+    if full := next((claim for claim in larger if claim.capacity == size), None):
+        return f"Kubernetes lowers the request of {full.name} only to a size above the one that it has"
+    lowered = {
+        "metadata": {"name": larger[0].name},
+        "spec": {"resources": {"requests": {"storage": case.difference.new}}},
+    }
+    if error := known(case.facts.lowering_error, "lowering_error", lowered):
+        return f"this API server does not let a claim ask for less than it did ({excerpt(error)})"
+    return _all_can_grow(case)
+
+
+def _only_fills_new_claims(case: Case) -> str | None:
+    """Kubernetes reads these fields only until a claim is bound."""
+    if case.difference.path[1:2] not in (("dataSource",), ("dataSourceRef",), ("selector",)):
+        return "an existing claim cannot change there"
+    return next((f"{claim.name} is not bound yet" for claim in case.claims() if not claim.bound), None)
+
+
+def _pods_are_left_alone(case: Case) -> str | None:
+    return None if is_on_delete(case.new) else "the controller rolls its pods"
 
 
 def _all_have_the_class(case: Case) -> str | None:
@@ -76,6 +107,10 @@ class Row:
 # For each difference, the first row that matches counts.
 ROWS = (
     Row(Change.GROW, _all_can_grow, None, Effect.GROW),
+    Row(Change.SHRINK, _never_grew_that_far, None, Effect.LOWER),
+    Row(Change.ATTRIBUTES_CLASS, None, None, Effect.RETUNE),
+    Row(Change.CLAIM_SPEC, _only_fills_new_claims, None, Effect.NONE),
+    Row(Change.SELECTOR, _pods_are_left_alone, None, Effect.ADOPT),
     Row(Change.CLAIM_METADATA, None, None, Effect.RELABEL),
     Row(Change.CLAIM_ORDER, None, None, Effect.NONE),
     Row(Change.POD_MANAGEMENT, None, None, Effect.NONE),
@@ -105,7 +140,15 @@ def rule(differences: list[Difference], old: Json, new: Json, facts: Facts) -> l
         rulings[index] = ruling = _first_match(Case(difference, old, new, facts, remade))
         if ruling.effect is Effect.REMAKE:
             remade.add(difference.template)
-    return [rulings[index] for index in range(len(differences))]
+    ordered = [rulings[index] for index in range(len(differences))]
+    effects = {ruling.effect for ruling in ordered}
+    if {Effect.LOWER, Effect.NEW_ONLY} <= effects:  # with `new-claims-only`, the auditor lowers no request
+        why = "another part of this update is for new claims only"
+        return [
+            Ruling(one.difference, Accept.NEW_CLAIMS_ONLY, Effect.NEW_ONLY, why) if one.effect is Effect.LOWER else one
+            for one in ordered
+        ]
+    return ordered
 
 
 def _first_match(case: Case) -> Ruling:
@@ -119,4 +162,9 @@ def _first_match(case: Case) -> Ruling:
     wrong: set[str | None] = set()
     if row.effect is Effect.REMAKE:
         wrong = {claim.storage_class for claim in case.claims()} - {case.wanted_class()}
-    return Ruling(case.difference, row.needs, row.effect, why, tuple(sorted(wrong, key=str)))
+    return Ruling(case.difference, row.needs, row.effect, why, tuple(sorted(wrong, key=str)), _at_once(case.new))
+
+
+def _at_once(statefulset: Json) -> str:
+    most = dig(statefulset, "spec", "updateStrategy", "rollingUpdate", "maxUnavailable")
+    return "" if most in (None, 1) else excerpt(str(most), 20)

@@ -1,7 +1,8 @@
 """Warning of a label that changes with every release of a chart, in a field that Kubernetes lets nobody change."""
 
 from unstuck_core.objects import Json, labels_of, map_at
-from unstuck_core.sets import messages, statefulset
+from unstuck_core.sets import statefulset
+from unstuck_core.sets.decide import RULES
 from unstuck_core.text import quoted
 
 # The chart's match condition lists the same keys.
@@ -14,7 +15,7 @@ def warnings(new: Json) -> list[str]:
         (f"claim {quoted(name)}", labels_of(claim)) for name, claim in statefulset.templates_by_name(new).items()
     ]
     return [
-        f"{messages.title(new)}: {place} has the label {key}, so each new version will have to recreate the set."
+        f"{RULES.title(new)}: {place} has the label {key}, so each new version will have to recreate the set."
         for place, labels in places
         for key in VERSION_LABELS
         if key in labels

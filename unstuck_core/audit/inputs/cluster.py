@@ -8,6 +8,7 @@ from unstuck_core.kube.resources import APPLICATION, NAMESPACE, NODE
 from unstuck_core.objects import Json, map_at, maps_at, parse_time, text_at
 
 _FINISHED_PHASES = ("Succeeded", "Failed", "Error")
+_WORKLOADS = ("StatefulSet", "Deployment", "DaemonSet")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,16 +32,17 @@ class Application(Record):
     syncing: bool
     started: float | None
     pre_sync_jobs: frozenset[tuple[str, str]]
-    stateful_sets: frozenset[tuple[str, str]]
+    workloads: frozenset[tuple[str, str, str]]  # the kind, namespace and name of each that it syncs
 
     @property
     def scopes(self) -> tuple[str, ...]:
-        return tuple({self.destination, *(namespace for namespace, _ in self.stateful_sets)})
+        return tuple({self.destination, *(namespace for _, namespace, _ in self.workloads)})
 
 
 def _application(raw: Json) -> Application:
     state, destination = map_at(raw, "status", "operationState"), text_at(raw, "spec", "destination", "namespace")
     synced = maps_at(state, "syncResult", "resources")
+    known = [*maps_at(raw, "status", "resources"), *synced]
 
     def names(resources: list[Json], kind: str) -> frozenset[tuple[str, str]]:
         return frozenset(
@@ -55,7 +57,7 @@ def _application(raw: Json) -> Application:
         syncing=bool(state) and state.get("phase") not in _FINISHED_PHASES,
         started=parse_time(state.get("startedAt")),
         pre_sync_jobs=names([resource for resource in synced if resource.get("hookType") == "PreSync"], "Job"),
-        stateful_sets=names([*maps_at(raw, "status", "resources"), *synced], "StatefulSet"),
+        workloads=frozenset((kind, *key) for kind in _WORKLOADS for key in names(known, kind)),
     )
 
 

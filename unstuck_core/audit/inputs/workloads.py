@@ -1,9 +1,11 @@
 """Pods and the workloads that create them, as far as they bear on PVCs, hooks and pending changes."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from unstuck_core import annotations, stored
 from unstuck_core.audit.snapshot import Input, Record, identity
+from unstuck_core.decisions import rewrite
 from unstuck_core.kube import resources
 from unstuck_core.objects import (
     Json,
@@ -16,7 +18,6 @@ from unstuck_core.objects import (
     name_of,
     text_at,
 )
-from unstuck_core.sets import rewrite
 from unstuck_core.sets.statefulset import templates_by_name
 
 # Argo CD runs Helm's hooks as its own, unless the object has an Argo CD hook as well.
@@ -54,6 +55,8 @@ class Workload(Record):
 def _workloads(resource: resources.Resource, *pod_spec: str) -> Input[Workload]:
     def compact(raw: Json) -> Workload | None:
         claims = _claims_in(map_at(raw, *pod_spec))
+        if annotations.PENDING in annotations_of(raw) and (pending := _pending(raw)[0]):
+            claims += tuple(_held_claims(rewrite.join(raw, pending)))
         return Workload(*identity(raw), claims) if claims else None
 
     return Input(resource, compact)
@@ -90,24 +93,41 @@ class StatefulSet(Workload):
     pending: str  # a digest of the annotation; empty if no change is pending
 
 
+def _pending(raw: Json) -> tuple[stored.Pending | None, str]:
+    """The pending change if it can be read, and a digest of the annotation unless that is void."""
+    pending = None
+    with suppress(stored.NewerFormat):
+        if not (pending := stored.pending_of(raw)):
+            return None, ""
+    return pending, digest(annotations_of(raw)[annotations.PENDING])
+
+
+@dataclass(frozen=True, slots=True)
+class Changing(Record):
+    pending: str  # a digest of the annotation
+
+
+def with_pending_change(resource: resources.Resource) -> Input[Changing]:
+    def compact(raw: Json) -> Changing | None:
+        return Changing(*identity(raw), pending) if (pending := _pending(raw)[1]) else None
+
+    return Input(resource, compact, metadata_only=True)
+
+
 def _stateful_set(raw: Json) -> StatefulSet:
-    try:
-        pending = stored.pending_of(raw)
-        is_pending = pending is not None
-    except stored.NewerFormat:
-        pending, is_pending = None, True
+    pending, its_digest = _pending(raw)
     versions = [raw, rewrite.join(raw, pending)] if pending else [raw]
     return StatefulSet(
         *identity(raw),
         claims=tuple(name for one in versions for name in _held_claims(one)),
         templates=tuple({name: None for one in versions for name in templates_by_name(one)}),
-        pending=digest(annotations_of(raw)[annotations.PENDING]) if is_pending else "",
+        pending=its_digest,
     )
 
 
-def _held_claims(statefulset: Json) -> list[str]:
+def _held_claims(workload: Json) -> list[str]:
     """A held template has not been through the API server's validation, so nothing in it is taken on trust."""
-    volumes = maps_at(statefulset, "spec", "template", "spec", "volumes")
+    volumes = maps_at(workload, "spec", "template", "spec", "volumes")
     return [name for volume in volumes if (name := text_at(volume, "persistentVolumeClaim", "claimName"))]
 
 

@@ -1,31 +1,42 @@
 """Splitting an update into a part that Kubernetes accepts and a pending change, and joining the two again.
 
-The immutable fields keep their old values on the stored set, and their new ones go into the annotation `pending`. Some
-legal edits are held back with them. A pod template must match the selector, so it keeps the old selector's labels. And
-a template that mounts a new claim would make pods that cannot be created, so such a template is held back whole.
+The immutable fields keep their old values on the stored workload, and their new ones go into the annotation `pending`.
+Some legal edits are held back with them. A pod template must match the selector, so it keeps the old selector's labels.
+And where no pod may be made from the new template before the recreate, that template is held back whole.
 """
 
 from unstuck_core import annotations, managed_fields, selectors, stored
+from unstuck_core.decisions import stale_patches
 from unstuck_core.decisions.decision import Change, Difference
 from unstuck_core.managed_fields import Writer
-from unstuck_core.objects import Json, dig, digest, map_at, uid_of, with_annotation, with_value
-from unstuck_core.sets import shape, stale_patches
-from unstuck_core.sets.differences import between
-from unstuck_core.sets.statefulset import FROZEN, TEMPLATE, TEMPLATE_LABELS
+from unstuck_core.objects import (
+    TEMPLATE,
+    TEMPLATE_LABELS,
+    Json,
+    dig,
+    digest,
+    map_at,
+    uid_of,
+    with_annotation,
+    with_value,
+)
+from unstuck_core.sets.statefulset import FROZEN
 from unstuck_core.stored import Pending
 
 PENDING_PATH = ("metadata", "annotations", annotations.PENDING)
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
 
 
-def split(old: Json, wanted: Json, differences: list[Difference], manager: str) -> tuple[Json, Pending]:
+def split(
+    old: Json, wanted: Json, differences: list[Difference], manager: str, *, hold_template: bool
+) -> tuple[Json, Pending]:
     changes = list(dict.fromkeys(difference.change for difference in differences))
     fields = {difference.spec_field: dig(wanted, "spec", difference.spec_field) for difference in differences}
     pending = Pending(uid=uid_of(old), fields=fields, changes=list(map(str, changes)), manager=manager)
     legal = wanted
     for key in fields:
         legal = with_value(legal, ("spec", key), dig(old, "spec", key))
-    if Change.ADD_CLAIM in changes or Change.DROP_CLAIM in changes:
+    if hold_template:
         pending.template = map_at(wanted, *TEMPLATE)
         legal = with_value(legal, TEMPLATE, dig(old, *TEMPLATE))
     elif Change.SELECTOR in changes:
@@ -48,7 +59,7 @@ def record(legal: Json, pending: Pending, writer: Writer) -> Json:
 
 
 def join(live: Json, pending: Pending) -> Json:
-    """The set as it was asked for."""
+    """The workload as it was asked for. No other kind has an immutable field that a StatefulSet has not."""
     wanted = with_annotation(live, annotations.PENDING, None)
     for key in FROZEN:
         if key in pending.fields:
@@ -58,29 +69,22 @@ def join(live: Json, pending: Pending) -> Json:
     return wanted if pending.labels is None else with_value(wanted, TEMPLATE_LABELS, pending.labels)
 
 
-def changes_in(live: Json, pending: Pending) -> set[Change]:
-    """Raises Malformed, since anyone who may update the set can have written the annotation."""
-    wanted = join(live, pending)
-    shape.check(wanted)
-    return {difference.change for difference in between(live, wanted)}
-
-
 def held_path(pending: Pending) -> tuple[str, ...] | None:
     """Which part of the pod template is held back until the recreate, if any."""
     return TEMPLATE if pending.template is not None else TEMPLATE_LABELS if pending.labels is not None else None
 
 
-def _base(statefulset: Json, pending: Pending) -> str:
+def _base(workload: Json, pending: Pending) -> str:
     path = held_path(pending)
-    return digest(map_at(statefulset, *path)) if path else ""
+    return digest(map_at(workload, *path)) if path else ""
 
 
-def held_part_has_changed(statefulset: Json, pending: Pending) -> bool:
+def held_part_has_changed(workload: Json, pending: Pending) -> bool:
     """Whether somebody has edited what the pending change holds back. Carrying it out would then undo their edit."""
-    return _base(statefulset, pending) != pending.base
+    return _base(workload, pending) != pending.base
 
 
-def for_create(statefulset: Json) -> Json:
-    kept = map_at(stale_patches.unmarked(statefulset), "metadata")
+def for_create(workload: Json) -> Json:
+    kept = map_at(stale_patches.unmarked(workload), "metadata")
     metadata = {key: value for key, value in kept.items() if key in _KEPT_METADATA}
-    return {"metadata": metadata, "spec": statefulset["spec"]}
+    return {"metadata": metadata, "spec": workload["spec"]}

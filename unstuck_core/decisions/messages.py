@@ -1,19 +1,17 @@
 """The words of refusals and warnings: the object, what is wrong, and what to do next."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from unstuck_core import annotations, selectors
 from unstuck_core.annotations import Accept
 from unstuck_core.decisions import contrast
 from unstuck_core.decisions.decision import RESTARTING, Cause, Change, Difference, Effect, Ruling
+from unstuck_core.decisions.rules import Rules
 from unstuck_core.objects import Json, name_of, namespace_of
 from unstuck_core.sets.statefulset import ordinals
 from unstuck_core.stored import Pending
-from unstuck_core.text import command, excerpt, kubectl, printable, quoted
+from unstuck_core.text import command, excerpt, kubectl, quoted
 
-# Flux deletes and recreates an object if the error says this, whatever its status. Values could say it too.
-_FLUX_TRIGGER = re.compile("immutable", re.IGNORECASE)
 _PURPOSES = {
     Accept.RESTART_PODS: "let the pods restart",
     Accept.NEW_CLAIMS_ONLY: "change future replicas only",
@@ -21,10 +19,6 @@ _PURPOSES = {
 }
 TEMPLATE_CHANGED = "the pending change was dropped, because the pod template changed under it; apply it again"
 ROLLED_BACK = "the pending change was cancelled"
-
-
-def title(statefulset: Json) -> str:
-    return printable(f"StatefulSet {namespace_of(statefulset)}/{name_of(statefulset)}")
 
 
 def values_of(difference: Difference) -> tuple[str, str]:
@@ -64,6 +58,8 @@ def describe(difference: Difference, *, refused: bool = False) -> str:
             return tell("the order of the claims")
         case Change.STORAGE_CLASS:
             return tell(f"the storage class of {claim}")
+        case Change.ATTRIBUTES_CLASS:
+            return tell(f"the attributes class of {claim}")
         case Change.CLAIM_METADATA | Change.CLAIM_SPEC:
             return tell(f"{excerpt('.'.join(difference.path))} of {claim}")
         case Change.SELECTOR:
@@ -76,12 +72,11 @@ def objection(ruling: Ruling) -> Cause:
     """Why a difference is not made without an acceptance."""
     difference = ruling.difference
     if ruling.effect is Effect.NEW_ONLY:
-        fixed = "volumes only grow" if difference.change is Change.SHRINK else "an existing claim cannot change there"
-        text = f"{describe(difference, refused=True)}, because {ruling.why or fixed}"
+        text = f"{describe(difference, refused=True)}, because {ruling.why}"
     elif ruling.effect is Effect.LEAVE:
         text = f"{describe(difference)}, and {ruling.why or 'the pods would stop seeing its data'}"
     else:
-        text = f"{describe(difference)}, which means that {ruling.effect}"
+        text = f"{describe(difference)}, which means that {ruling.consequence}"
     return Cause(excerpt(difference.field), text)
 
 
@@ -89,60 +84,46 @@ def statement(difference: Difference) -> Cause:
     return Cause(excerpt(difference.field), describe(difference))
 
 
-def how_to_accept(statefulset: Json, missing: Iterable[Accept], given: set[str]) -> str:
+def how_to_accept(rules: Rules, workload: Json, missing: Iterable[Accept], given: set[str]) -> str:
     valid = given & _PURPOSES.keys()
     wanted = sorted(missing)
     words = [
         "annotate",
-        "statefulset",
-        name_of(statefulset),
+        rules.resource.kind.lower(),
+        name_of(workload),
         f"{annotations.ACCEPT}={','.join(sorted({*wanted, *valid}))}",
     ]
-    line = kubectl(namespace_of(statefulset), *words, *(["--overwrite"] if given else []))
+    line = kubectl(namespace_of(workload), *words, *(["--overwrite"] if given else []))
     misspelt = sorted(given - valid)[:3]
     unknown = "".join([f"{quoted(word)} in {annotations.ACCEPT} is no acceptance. " for word in misspelt])
     return f"{unknown}To {' and '.join(_PURPOSES[word] for word in wanted)}, run this and apply again:\n  {line}"
 
 
-def refusal(statefulset: Json, causes: Sequence[Cause], advice: str) -> tuple[str, tuple[Cause, ...]]:
-    """Helm prints the message and kubectl the causes, so each says it all."""
-    listed = [f"{cause.text} ({cause.field})." for cause in causes]
-    body = f" {listed[0]}" if len(listed) == 1 else "".join(f"\n- {line}" for line in listed)
-    with_advice = [*causes[:-1], Cause(causes[-1].field, f"{causes[-1].text}.\n{advice}")]
-    return (
-        _without_flux_trigger(f"{title(statefulset)}:{body}\n{advice}"),
-        tuple(Cause(_without_flux_trigger(cause.field), _without_flux_trigger(cause.text)) for cause in with_advice),
-    )
-
-
-def _without_flux_trigger(text: str) -> str:
-    return _FLUX_TRIGGER.sub("unchangeable", text) if "immutable" in text.lower() else text
-
-
-def outcome(statefulset: Json, ruling: Ruling) -> str:
+def outcome(workload: Json, ruling: Ruling) -> str:
     """A difference, and what is done about it."""
     difference, effect = ruling.difference, ruling.effect
     if effect is Effect.GROW:
-        replicas = len(ordinals(statefulset))
+        replicas = len(ordinals(workload))
         then = f"on all {replicas} replicas" if replicas > 1 else "on every replica"
-    elif effect is Effect.RELABEL:
-        then = "but existing claims keep it" if difference.new is None else "on existing claims too"
+    elif effect in (Effect.RELABEL, Effect.RETUNE):
+        keeps = difference.new is None or (effect is Effect.RETUNE and not difference.new)
+        then = "but existing claims keep it" if keeps else "on existing claims too"
     elif effect is Effect.NEW_ONLY:
         never = "volumes never shrink, so " if difference.change is Change.SHRINK else ""
         then = f"for future replicas only: {never}{effect}"
     else:
-        then = f"{'and' if effect is Effect.NONE else 'so'} {effect}"
+        then = f"{'and' if effect is Effect.NONE else 'so'} {ruling.consequence}"
     return f"{describe(difference)}, {then}"
 
 
-def promise(statefulset: Json, rulings: Sequence[Ruling], pending: Pending) -> list[str]:
+def promise(rules: Rules, workload: Json, rulings: Sequence[Ruling], pending: Pending) -> list[str]:
     restarts = any(ruling.effect in RESTARTING for ruling in rulings)
-    lines = [f"{title(statefulset)}: {outcome(statefulset, ruling)}." for ruling in rulings]
+    lines = [f"{rules.title(workload)}: {outcome(workload, ruling)}." for ruling in rulings]
     if pending.template is not None:
         lines.append("The new pod template waits for the recreate, so --wait and Healthy prove nothing about it.")
     pods = "pods will restart" if restarts else "no pod restarts for this"
-    return [*lines, f"kube-unstuck will recreate the set around its pods and claims; {pods}. {follow(statefulset)}"]
+    return [*lines, f"kube-unstuck will recreate the {rules.noun} around its {rules.kept}; {pods}. {follow(workload)}"]
 
 
-def follow(statefulset: Json) -> str:
-    return f"Follow it with: {command('unstuck', 'status', '-n', namespace_of(statefulset), '--wait')}"
+def follow(workload: Json) -> str:
+    return f"Follow it with: {command('unstuck', 'status', '-n', namespace_of(workload), '--wait')}"

@@ -8,10 +8,10 @@ from functools import reduce
 from typing import Any
 
 from unstuck_core import managed_fields
+from unstuck_core.decisions import rewrite
 from unstuck_core.managed_fields import Writer
-from unstuck_core.objects import Json, dig, union, with_value
-from unstuck_core.sets import rewrite
-from unstuck_core.sets.statefulset import FROZEN, TEMPLATE_LABELS
+from unstuck_core.objects import TEMPLATE_LABELS, Json, dig, union, with_value
+from unstuck_core.sets.statefulset import FROZEN
 from unstuck_core.stored import Pending
 
 # The keys by which Kubernetes merges the lists of a pod template. Mounts and ports have a name too, so it comes last.

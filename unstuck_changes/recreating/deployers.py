@@ -1,28 +1,31 @@
-"""What Helm and Argo CD, the deployers, are doing to a set.
+"""What Helm and Argo CD, the deployers, are doing to a workload.
 
-To them an admitted update has succeeded, although its change is still pending. They may go on to wait for the set,
-fail and roll back. Helm 3 sends no request at all for a rollback to what the live set still says, so its release
-record is the only place that shows one.
+To them an admitted update has succeeded, although its change is still pending. They may go on to wait for the
+workload, fail and roll back. Helm 3 sends no request at all for a rollback to what the live object still says, so its
+release record is the only place that shows one.
 """
 
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 
-from unstuck_changes.steps import Waiting
+from unstuck_changes.steps import J, Run, Waiting
 from unstuck_core import documents, helm_records
 from unstuck_core.audit.inputs.cluster import APPLICATIONS, Application
 from unstuck_core.audit.snapshot import Snapshot, View
+from unstuck_core.decisions import rewrite
+from unstuck_core.decisions.rules import Rules
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import Kube, Query, unless
-from unstuck_core.kube.resources import Ref
+from unstuck_core.kube.resources import Ref, Resource
 from unstuck_core.managed_fields import is_argo_cd, is_helm
 from unstuck_core.objects import Json, annotations_of, labels_of, name_of, namespace_of
-from unstuck_core.sets import differences, rewrite, shape
-from unstuck_core.sets.statefulset import deletes_claims, fingerprint
+from unstuck_core.shapes import Malformed
 from unstuck_core.stored import Pending, previous_of
 
 _RELEASE_NAME = "meta.helm.sh/release-name"
+_FLUX_NAMESPACE = "helm.toolkit.fluxcd.io/namespace"
 _TRACKING_ID = "argocd.argoproj.io/tracking-id"
 _MAX_PARSED_BYTES = 2 << 20  # parsing more YAML than this at once could cost the Lease
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
@@ -44,9 +47,11 @@ def is_synced_by_argo_cd(live: Json, pending: Pending) -> bool:
 
 
 async def newest_release(kube: Kube, live: Json) -> HelmRelease | None:
+    """Flux keeps the records beside the HelmRelease, not in its `targetNamespace`, which Helm's annotation names."""
     name = annotations_of(live).get(_RELEASE_NAME, "")
-    namespace = annotations_of(live).get("meta.helm.sh/release-namespace") or namespace_of(live)
-    for driver in helm_records.DRIVERS if _LABEL_VALUE.fullmatch(name) and _LABEL_VALUE.fullmatch(namespace) else ():
+    by_helm = annotations_of(live).get("meta.helm.sh/release-namespace") or namespace_of(live)
+    places = filter(_LABEL_VALUE.fullmatch, dict.fromkeys((labels_of(live).get(_FLUX_NAMESPACE, ""), by_helm)))
+    for namespace, driver in product(places, helm_records.DRIVERS) if _LABEL_VALUE.fullmatch(name) else ():
         with unless(403):
             if records := await kube.select(Query(driver, namespace, f"owner=helm,name={name}", metadata_only=True)):
                 newest = max(records, key=helm_records.revision_of)
@@ -54,40 +59,39 @@ async def newest_release(kube: Kube, live: Json) -> HelmRelease | None:
     return None
 
 
-async def has_rolled_back(kube: Kube, release: HelmRelease, live: Json, pending: Pending) -> bool:
+async def has_rolled_back(kube: Kube, rules: Rules, release: HelmRelease, live: Json, pending: Pending) -> bool:
     """Whether the release asks for the fields as they still are. Helm 3 then sees nothing to send."""
     if not is_helm(pending.manager):
         return False
     record = await kube.get(release.record) or {}
-    if asked := _asked_for(record, release, live):
-        return not any(one.spec_field in pending.fields for one in differences.between(live, asked))
+    if asked := _asked_for(rules, record, release, live):
+        return not any(one.spec_field in pending.fields for one in rules.between(live, asked))
     # With no manifest to go by, a rollback undoes any change but one that is itself the way back.
     with suppress(UnstuckError):
         previous = previous_of(live)
-        is_way_back = previous and previous.fields == fingerprint(rewrite.join(live, pending))
+        is_way_back = previous and previous.fields == rules.fingerprint(rewrite.join(live, pending))
         return not is_way_back and helm_records.is_rollback(record, release.record.resource)
     return False
 
 
-async def now_retains_claims(kube: Kube, live: Json) -> bool:
-    """Whether the set's release has stopped asking for `whenDeleted: Delete`."""
+async def in_newest_release(kube: Kube, rules: Rules, live: Json) -> Json | None:
     release = await newest_release(kube, live)
-    asked = _asked_for(await kube.get(release.record) or {}, release, live) if release else None
-    return asked is not None and not deletes_claims(asked)
+    return _asked_for(rules, await kube.get(release.record) or {}, release, live) if release else None
 
 
-def _asked_for(record: Json, release: HelmRelease, live: Json) -> Json | None:
-    """The set as the release's manifest has it."""
-    with suppress(UnstuckError, shape.Malformed):
+def _asked_for(rules: Rules, record: Json, release: HelmRelease, live: Json) -> Json | None:
+    """The workload as the release's manifest has it."""
+    kind = rules.resource.kind
+    with suppress(UnstuckError, Malformed):
         manifest = helm_records.manifest(record, release.record.resource)
-        parts = [part for part in re.split(r"^---.*$", manifest, flags=re.MULTILINE) if "StatefulSet" in part]
+        parts = [part for part in re.split(r"^---.*$", manifest, flags=re.MULTILINE) if kind in part]
         if sum(map(len, parts)) > _MAX_PARSED_BYTES:
             return None
         for found in (document.data for part in parts for document in documents.parse(part, release.name)):
-            if not isinstance(found, dict) or found.get("kind") != "StatefulSet":
+            if not isinstance(found, dict) or found.get("kind") != kind:
                 continue
             if name_of(found) == name_of(live) and namespace_of(found) in ("", namespace_of(live)):
-                shape.check(found)
+                rules.check_shape(found)
                 return found
     return None
 
@@ -97,25 +101,23 @@ def can_see_applications(snapshot: Snapshot | None) -> bool:
     return store is not None and not store.problem and not store.absent
 
 
-def applications_of(snapshot: Snapshot | None, live: Json) -> list[Application]:
-    key = namespace_of(live), name_of(live)
+def applications_of(snapshot: Snapshot | None, resource: Resource, live: Json) -> list[Application]:
+    key = resource.kind, namespace_of(live), name_of(live)
     tracked_by = annotations_of(live).get(_TRACKING_ID, "").partition(":")[0]
     return [
         one
-        for one in (View(snapshot, key[0])[APPLICATIONS] if snapshot and can_see_applications(snapshot) else ())
-        if key in one.stateful_sets or tracked_by in (one.name, f"{one.namespace}_{one.name}")
+        for one in (View(snapshot, key[1])[APPLICATIONS] if snapshot and can_see_applications(snapshot) else ())
+        if key in one.workloads or tracked_by in (one.name, f"{one.namespace}_{one.name}")
     ]
 
 
-def wait_for_success(
-    live: Json, pending: Pending, release: HelmRelease | None, snapshot: Snapshot | None, *, to_the_end: bool
-) -> None:
+def wait_for_success(run: Run[J], release: HelmRelease | None, *, to_the_end: bool = False) -> None:
     """No pod is replaced for a release or a sync that failed, nor, with `to_the_end`, for one that still may."""
-    runs = []
+    pending, runs = run.journal.pending, []
     if release and is_helm(pending.manager):
         runs.append((f"the Helm release {release.name}", release.status in helm_records.PENDING, release.status))
     if is_argo_cd(pending.manager):
-        applications = applications_of(snapshot, live)
+        applications = applications_of(run.snapshot, run.ref.resource, run.live)
         runs += [(f"the sync of the Application {one.name}", one.syncing, one.phase.lower()) for one in applications]
     for what, under_way, status in runs:
         if status in ("failed", "error"):

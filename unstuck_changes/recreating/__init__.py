@@ -1,0 +1,1 @@
+"""What the steps of every kind share: deleting a workload without its pods, and creating it again."""

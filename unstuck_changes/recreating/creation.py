@@ -1,0 +1,122 @@
+"""Creating a workload again, around the pods that the old one left.
+
+Its name is free for a moment, and another writer may take it. The API server may also refuse the new workload after
+all, and the old one is then put back.
+"""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Generic
+
+from unstuck_changes.journal import Ending
+from unstuck_changes.recreating import managers
+from unstuck_changes.recreating.journal import R
+from unstuck_changes.steps import Gone, Run, Waiting
+from unstuck_core import annotations, managed_fields, selectors, stored
+from unstuck_core.decisions import rewrite
+from unstuck_core.decisions.inquiry import is_over_count
+from unstuck_core.kube.client import KubeError, unless
+from unstuck_core.kube.resources import NAMESPACE, Ref
+from unstuck_core.objects import (
+    TEMPLATE_LABELS,
+    Json,
+    annotations_of,
+    format_time,
+    is_deleting,
+    map_at,
+    uid_of,
+    with_annotation,
+)
+
+
+def labels_for(workload: Json) -> Json:
+    """The merge patch of labels after which the workload's selector matches an object."""
+    return {
+        **dict.fromkeys(selectors.keys_of(map_at(workload, "spec", "selector"))),
+        **map_at(workload, *TEMPLATE_LABELS),
+    }
+
+
+@dataclass(frozen=True)
+class Creation(Generic[R]):
+    run: Run[R]
+    # Makes what is labelled for the first workload fit to be adopted by the second. It must be safe to repeat.
+    hand_over: Callable[[Run[R], Json, Json], Awaitable[None]]
+    entries: list[Json]  # the managedFields to keep
+    finish: Callable[[Json], Json] = lambda new: new  # a last edit of whichever workload is created
+
+    async def create(self) -> tuple[Json, Json, Json]:
+        """Creates the old workload instead if the change has been called off, or if the new one is refused.
+
+        Gives the old workload, the wanted one, and the one that exists now.
+        """
+        run, journal = self.run, self.run.journal
+        old = with_annotation(journal.workload, annotations.PENDING, None)
+        wanted = with_annotation(rewrite.join(old, journal.pending), annotations.ACCEPT, None)
+        live = await run.kube.get(run.ref)
+        if not live and journal.ending is Ending.APPLIED:
+            live = await self._create_wanted(old, wanted)
+        if not live:
+            namespace = await run.kube.get(Ref(NAMESPACE, "", run.ref.namespace))
+            if not namespace or is_deleting(namespace):
+                raise Gone("its namespace was deleted")
+            live = await self._put_back(old, wanted)
+
+        previous = stored.previous_of(live)
+        ours = previous is not None and previous.replaced == uid_of(old)
+        if journal.cause or not ours:
+            for labelled_for in (old, wanted):
+                await self.hand_over(run, labelled_for, live)
+        journal.uid, journal.created_by_another = uid_of(live), not ours
+        if ours:
+            # Another webhook may alter the workload as it is created, so a difference alone proves no refusal.
+            if journal.cause and run.rules.between(live, wanted) and journal.ending is Ending.APPLIED:
+                cause = f"the new {run.rules.noun} was refused, so the old one was put back: {journal.cause}"
+                journal.end(Ending.REFUSED, cause)
+            with unless(409):  # the controller was quicker with its status; the next step tries again
+                await managers.restore_after_create(run, self.entries, live)
+        return old, wanted, live
+
+    async def _create_wanted(self, old: Json, wanted: Json) -> Json | None:
+        """None if it is refused. The pods then keep the old labels until a workload exists: Services select on them."""
+        run, journal = self.run, self.run.journal
+        fields = run.rules.fingerprint(old)
+        previous = stored.Previous(fields=fields, at=format_time(time.time()), replaced=uid_of(old))
+        if not journal.cause:
+            await self.hand_over(run, old, wanted)
+        try:
+            return await self._send(wanted, previous)
+        except KubeError as error:
+            if not _is_refusal(error):
+                raise
+            if not journal.cause:
+                journal.cause = str(error)
+                await run.save()
+        return None
+
+    async def _put_back(self, old: Json, wanted: Json) -> Json:
+        journal, earlier = self.run.journal, stored.previous_of(old) or stored.Previous(fields="", at=format_time(0))
+        await self.hand_over(self.run, wanted, old)
+        try:
+            return await self._send(old, stored.Previous(fields=earlier.fields, at=earlier.at, replaced=uid_of(old)))
+        except KubeError as error:
+            if not (_is_refusal(error) and journal.ending is Ending.APPLIED):
+                raise
+            both = f"the new {self.run.rules.noun} was refused ({journal.cause}), and so is the old one: {error}"
+            raise KubeError(error.status, both) from None
+
+    async def _send(self, workload: Json, previous: stored.Previous) -> Json:
+        resource = self.run.ref.resource
+        new = rewrite.for_create(with_annotation(workload, annotations.PREVIOUS, stored.encode(previous)))
+        new = managed_fields.packed(new, managers.for_new(self.entries, new), annotations_of(new))
+        try:
+            return await self.run.kube.create(resource, self.finish(new))
+        except KubeError as error:
+            if is_over_count(resource, error):  # as a rule its controller has only not yet counted the old one out
+                raise Waiting(f"a quota has no room for the {self.run.rules.noun} yet: {error}") from None
+            raise
+
+
+def _is_refusal(error: KubeError) -> bool:
+    return not error.transient and error.status not in (401, 409)
