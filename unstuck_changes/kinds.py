@@ -4,5 +4,6 @@ from typing import Any
 
 from unstuck_changes.kind import Kind
 from unstuck_changes.statefulsets.kind import STATEFUL_SETS
+from unstuck_changes.workloads.kinds import DAEMON_SETS, DEPLOYMENTS
 
-KINDS: dict[str, Kind[Any]] = {kind.resource.kind: kind for kind in (STATEFUL_SETS,)}
+KINDS: dict[str, Kind[Any]] = {kind.resource.kind: kind for kind in (STATEFUL_SETS, DEPLOYMENTS, DAEMON_SETS)}

@@ -39,7 +39,12 @@ CASES = {
         46,
         {"check": "ztp-lock"},
     ),
-    "UnstuckChangeRefused": ({FIXES("statefulset-change", "failed"): "0 0 1x60"}, 40, 3, {}),
+    "UnstuckChangeRefused": (
+        {FIXES("statefulset-change", "failed"): "0 0 1x60", FIXES("daemonset-change", "failed"): "0x60 1x30"},
+        40,
+        62,
+        {},
+    ),
     "UnstuckBudgetUsedUp": ({FIXES("orphaned-claim", "postponed"): "0 0 4x40"}, 25, 3, {"check": "orphaned-claim"}),
     "UnstuckWatchDown": (
         {'unstuck_watch_up{resource="pods"}': "1 0x20", 'unstuck_watch_up{resource="nodes"}': "1x20"},

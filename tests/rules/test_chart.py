@@ -8,6 +8,7 @@ import yaml
 from auditor.evaluation import inputs_of
 from tests.support.chart import MONITORING, helm, render, rendered
 from unstuck.cluster.release import CHART
+from unstuck_changes.kinds import KINDS
 from unstuck_core.checks import CHECKS
 from unstuck_core.config import Checks, Config
 from unstuck_core.sets.version_labels import VERSION_LABELS
@@ -52,7 +53,9 @@ def test_the_schema_catches_a_typo():
 def test_the_rights_table_covers_every_check_with_its_default_mode():
     table, config = yaml.safe_load((CHART / "files" / "rights.yaml").read_text()), Config()
     assert [check.id for check in CHECKS] == [field.alias for field in Checks.model_fields.values()]
-    defaults = {check.id: config.check_mode(check.id) for check in CHECKS} | {"statefulsets": config.statefulsets.mode}
+    defaults = {check.id: config.check_mode(check.id) for check in CHECKS} | dict.fromkeys(
+        ("statefulsets", "workloads"), config.statefulsets.mode
+    )
     assert {part: row["default"] for part, row in table.items()} == defaults
 
 
@@ -76,6 +79,25 @@ def test_rights_follow_the_config():
         assert [rule["resourceNames"] for rule in rules if "configmaps" in rule["resources"]] == [names] * 2 * len(
             names
         )
+
+
+@pytest.mark.parametrize(
+    ("sets", "workloads", "verbs"),
+    [
+        (None, None, READS | {"create", "delete", "patch"}),
+        ("report", None, READS),
+        (False, None, set()),
+        ("fix", "report", READS),
+        ("fix", False, set()),
+        ("off", "fix", READS | {"create", "delete", "patch"}),
+    ],
+)
+def test_the_rights_on_deployments_follow_the_mode_that_the_daemons_go_by(sets, workloads, verbs):
+    modes = {"statefulsets": sets, "workloads": workloads}
+    config = {"checks": ALL_OFF["checks"]} | {key: {"mode": mode} for key, mode in modes.items() if mode is not None}
+    assert {verb for resource, verb in rights(config) if resource == "deployments"} == verbs
+    mode = KINDS["Deployment"].rules.mode(Config.model_validate(config))
+    assert mode == ("fix" if "create" in verbs else "report" if verbs else "off")
 
 
 @pytest.mark.parametrize("cert_manager", [False, True])

@@ -5,7 +5,6 @@ from typing import Any
 import yaml
 
 from unstuck_changes import rights
-from unstuck_changes.kind import Kind
 from unstuck_changes.kinds import KINDS
 from unstuck_core.audit.check import Check, InputPerEntry, Right
 from unstuck_core.audit.snapshot import Reach
@@ -17,8 +16,9 @@ _HEADER = """\
 # `make generate` writes this file from what the checks and the steps of changes declare. Do not edit it.
 #
 # Each part gets its `read` rules unless its mode is off, and its `fix` rules only in mode fix. `default` is its mode if
-# the config gives none. A rule with `onlyWith` is granted only while that list in the part's config has entries, and
-# those entries replace the rule's `resourceNames`. `lists` holds the defaults of such lists.
+# the config gives none, but `workloads` then follows `statefulsets`. A rule with `onlyWith` is granted only while that
+# list in the part's config has entries, and those entries replace the rule's `resourceNames`. `lists` holds the
+# defaults of such lists.
 """
 
 
@@ -34,7 +34,7 @@ def to_report(check: Check[Any]) -> list[Right]:
 
 
 def as_yaml() -> str:
-    parts = {kind.resource.plural: _kind_part(kind) for kind in KINDS.values()}
+    parts = {kind.section: _kinds_part(kind.section) for kind in KINDS.values()}
     parts |= {check.id: _part(check) for check in CHECKS}
     lines = []
     for name, part in parts.items():
@@ -56,9 +56,15 @@ def _rule(right: Right) -> Json:
     return {"apiGroups": [right.resource.group], "resources": [right.rbac_name], "verbs": list(right.verbs)}
 
 
-def _kind_part(kind: Kind[Any]) -> Json:
-    rules = {"read": list(map(_rule, kind.reads)), "fix": list(map(_rule, rights.to_fix(kind)))}
-    return {"default": kind.mode(Config()).value, **rules}
+def _kinds_part(section: str) -> Json:
+    kinds = [kind for kind in KINDS.values() if kind.section == section]
+    read = dict.fromkeys(right for kind in kinds for right in kind.reads)
+    fix = dict.fromkeys(right for kind in kinds for right in rights.to_fix(kind))
+    return {
+        "default": kinds[0].rules.mode(Config()).value,
+        "read": list(map(_rule, read)),
+        "fix": list(map(_rule, fix)),
+    }
 
 
 def _part(check: Check[Any]) -> Json:

@@ -29,7 +29,7 @@ groups:
         expr: max(unstuck_oldest_pending_change_age_seconds) > 1800
         labels: {severity: warning}
         annotations:
-          summary: A StatefulSet change was admitted over 30 minutes ago and is not finished.
+          summary: A change was admitted over 30 minutes ago and is not finished.
   - name: kube-unstuck.health
     rules:
       - alert: UnstuckFixesFailing
@@ -38,10 +38,10 @@ groups:
         annotations:
           summary: "Fixes of {{ $labels.check }} keep failing."
       - alert: UnstuckChangeRefused
-        expr: sum(increase(unstuck_fixes_total{check="statefulset-change", outcome="failed"}[30m])) > 0
+        expr: sum(increase(unstuck_fixes_total{check=~"(statefulset|deployment|daemonset)-change", outcome="failed"}[30m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: A StatefulSet change was admitted, but the new set was refused and the old one put back.
+          summary: A change was admitted, but the new workload was refused and the old one put back.
       - alert: UnstuckBudgetUsedUp
         expr: sum by (check) (increase(unstuck_fixes_total{outcome="postponed"}[15m])) > 0
         labels: {severity: warning}
@@ -58,13 +58,13 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: No auditor leads, so nothing is audited and StatefulSet changes are refused.
+          summary: No auditor leads, so nothing is audited and changes of immutable fields are refused.
       - alert: UnstuckWebhookDown
         expr: absent(unstuck_certificate_expiry_timestamp_seconds > 0)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: No webhook is serving, so Kubernetes refuses immutable StatefulSet changes as it would without it.
+          summary: No webhook is serving, so Kubernetes refuses changes of immutable fields as it would without it.
       - alert: UnstuckCertificateExpiring
         expr: min(unstuck_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 15m

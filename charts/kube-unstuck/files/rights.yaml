@@ -1,8 +1,9 @@
 # `make generate` writes this file from what the checks and the steps of changes declare. Do not edit it.
 #
 # Each part gets its `read` rules unless its mode is off, and its `fix` rules only in mode fix. `default` is its mode if
-# the config gives none. A rule with `onlyWith` is granted only while that list in the part's config has entries, and
-# those entries replace the rule's `resourceNames`. `lists` holds the defaults of such lists.
+# the config gives none, but `workloads` then follows `statefulsets`. A rule with `onlyWith` is granted only while that
+# list in the part's config has entries, and those entries replace the rule's `resourceNames`. `lists` holds the
+# defaults of such lists.
 statefulsets:
   default: fix
   read:
@@ -13,12 +14,34 @@ statefulsets:
     - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
     - {apiGroups: [''], resources: [pods], verbs: [list]}
     - {apiGroups: [''], resources: [events], verbs: [list]}
+    - {apiGroups: [''], resources: [services], verbs: [list]}
+    - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+    - {apiGroups: [''], resources: [resourcequotas], verbs: [list]}
     - {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [delete, patch]}
     - {apiGroups: [apps], resources: [statefulsets], verbs: [create, delete, patch]}
     - {apiGroups: [apps], resources: [controllerrevisions], verbs: [patch]}
     - {apiGroups: [''], resources: [pods], verbs: [delete, patch]}
     - {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
+workloads:
+  default: fix
+  read:
+    - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}
+    - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch]}
+  fix:
+    - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+    - {apiGroups: [''], resources: [pods], verbs: [list]}
+    - {apiGroups: [''], resources: [services], verbs: [list]}
+    - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+    - {apiGroups: [''], resources: [resourcequotas], verbs: [list]}
+    - {apiGroups: [apps], resources: [deployments/status], verbs: [patch]}
+    - {apiGroups: [apps], resources: [deployments], verbs: [create, delete, patch]}
+    - {apiGroups: [apps], resources: [replicasets], verbs: [patch]}
+    - {apiGroups: [''], resources: [pods], verbs: [patch]}
+    - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
+    - {apiGroups: [apps], resources: [daemonsets/status], verbs: [patch]}
+    - {apiGroups: [apps], resources: [daemonsets], verbs: [create, delete, patch]}
+    - {apiGroups: [apps], resources: [controllerrevisions], verbs: [patch]}
 ztp-lock:
   default: fix
   lists: {names: [openshift-ztp-lock]}

@@ -7,11 +7,13 @@
 {{- define "unstuck.rules" -}}
 {{- $config := .Values.config | default dict }}
 {{- $ceiling := include "unstuck.mode" (dict "section" $config "default" "fix") }}
+{{- $ofSets := include "unstuck.mode" (dict "section" ($config.statefulsets | default dict) "default" "fix") }}
 {{- $anyOn := false }}
 {{- range $part, $rights := .Files.Get "files/rights.yaml" | fromYaml }}
-  {{- $parent := ternary $config ($config.checks | default dict) (eq $part "statefulsets") }}
+  {{- $parent := ternary $config ($config.checks | default dict) (has $part (list "statefulsets" "workloads")) }}
   {{- $section := get $parent $part | default dict }}
-  {{- $modes := list $ceiling (include "unstuck.mode" (dict "section" $section "default" $rights.default)) }}
+  {{- $default := ternary $ofSets $rights.default (eq $part "workloads") }}
+  {{- $modes := list $ceiling (include "unstuck.mode" (dict "section" $section "default" $default)) }}
   {{- if not (has "off" $modes) }}
     {{- $anyOn = true }}
 # {{ $part }}

@@ -20,7 +20,11 @@ annotations:
 failurePolicy: Ignore
 sideEffects: NoneOnDryRun
 rules:
-  - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE], scope: Namespaced}
+  - apiGroups: [apps]
+    apiVersions: [v1]
+    resources: [statefulsets, deployments, daemonsets]
+    operations: [UPDATE]
+    scope: Namespaced
 {{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -35,7 +39,7 @@ webhooks:
     rules:
       - apiGroups: [apps]
         apiVersions: [v1]
-        resources: [statefulsets]
+        resources: [statefulsets, deployments, daemonsets]
         operations: [CREATE, UPDATE]
         scope: Namespaced
     objectSelector:
@@ -48,6 +52,7 @@ webhooks:
     matchConditions:
       # `previous` is for `kubectl replace`, which would drop the annotation that allows a rollback.
       # `whenDeleted` is for a `kubectl apply` of `Retain` that read the set while the auditor had it on `Retain`.
+      # A Deployment gets a `pending` together with another template from `kubectl rollout undo`.
       # `selfLink` is the mark that these webhooks leave for each other within one request.
       - name: an-immutable-field-differs-or-a-change-is-pending
         expression: >-
@@ -55,13 +60,15 @@ webhooks:
           || object.spec.?selector != oldObject.spec.?selector
           || object.spec.?serviceName != oldObject.spec.?serviceName
           || object.spec.?podManagementPolicy != oldObject.spec.?podManagementPolicy
-          || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit
+          || (object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit && object.kind == 'StatefulSet')
           || oldObject.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
           || (oldObject.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue()
           && !object.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue())
           || (object.spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete'
           && object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Retain"')
           && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Delete"'))
+          || (object.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
+          && object.kind == 'Deployment' && object.spec.template != oldObject.spec.template)
           || object.metadata.?selfLink.orValue('').startsWith('kube-unstuck/')
   - name: mutate.kube-unstuck.io
     {{- include "unstuck.webhook" (dict "root" . "path" "/mutate" "seconds" 5) | nindent 4 }}
@@ -83,7 +90,7 @@ webhooks:
     rules:
       - apiGroups: [apps]
         apiVersions: [v1]
-        resources: [statefulsets, statefulsets/status]
+        resources: [statefulsets, statefulsets/status, deployments, deployments/status, daemonsets, daemonsets/status]
         operations: [UPDATE]
         scope: Namespaced
     matchConditions:

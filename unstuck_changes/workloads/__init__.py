@@ -1,0 +1,1 @@
+"""The steps that change the selector of a Deployment or a DaemonSet."""

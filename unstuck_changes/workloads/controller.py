@@ -1,0 +1,65 @@
+"""What the steps must know about the controller of a Deployment or a DaemonSet, and what both have in common."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from unstuck_changes.recreating.journal import RecreateJournal
+from unstuck_changes.steps import Run, Waiting, Write
+from unstuck_core import selectors
+from unstuck_core.kube.client import Kube, Query, unless
+from unstuck_core.kube.resources import Ref, Resource
+from unstuck_core.objects import Json, contains, controller_of, dig, map_at, name_of, namespace_of, parse_time, uid_of
+
+WorkloadRun = Run[RecreateJournal]
+_AT_ONCE = 16  # the workload is missing for as long as its pods are relabelled, and a DaemonSet can have thousands
+_OVERDUE_SECONDS = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Controller:
+    history: Resource  # what it keeps each pod template in
+    owns: Sequence[Resource]  # all that it adopts by its selector
+    hand_over: Callable[[WorkloadRun, Json, Json], Awaitable[None]]  # as `Creation` calls it
+    writes: Sequence[Write]  # of `hand_over`
+    # Raises Waiting while the new workload could not take the pods over safely.
+    wait_until_at_rest: Callable[[WorkloadRun], Awaitable[None]]
+    rollout: Callable[[Json], Waiting | None]  # what an observed workload's rollout is still waiting for
+
+
+async def parts_of(
+    kube: Kube, kind: Resource, workload: Json, resource: Resource, *, whole: bool = False
+) -> list[Json]:
+    """What matches the workload's selector, and is an orphan or is owned by a workload of this kind and name."""
+
+    def belongs(found: Json) -> bool:
+        owner = controller_of(found)
+        return not owner or (owner.get("kind"), owner.get("name")) == (kind.kind, name_of(workload))
+
+    labels = selectors.as_text(map_at(workload, "spec", "selector"))
+    return await kube.select(Query(resource, namespace_of(workload), labels, metadata_only=not whole), belongs)
+
+
+def is_owned_by(found: Json, owner: Json) -> bool:
+    return (controller_of(found) or {}).get("uid") == uid_of(owner)
+
+
+async def patch_each(kube: Kube, resource: Resource, patches: Iterable[tuple[Json, Json]]) -> None:
+    """Each is an object, and the merge patch that it is to have."""
+
+    async def send(found: Json, patch: Json) -> None:
+        with unless(404):
+            await kube.patch(Ref.to(resource, found, unchanged=False), patch)
+
+    due = [(found, patch) for found, patch in patches if not contains(found, patch)]
+    for start in range(0, len(due), _AT_ONCE):
+        sent = await asyncio.gather(*(send(*one) for one in due[start : start + _AT_ONCE]), return_exceptions=True)
+        if error := next(filter(None, sent), None):
+            raise error
+
+
+def is_overdue(pod: Json) -> bool:
+    """Whether a pod should have ended long ago. Its node is then as a rule not running it, nor any other."""
+    deadline = parse_time(dig(pod, "metadata", "deletionTimestamp"))
+    return deadline is not None and time.time() > deadline + _OVERDUE_SECONDS

@@ -1,0 +1,1 @@
+"""The rules for Deployments and DaemonSets, whose one immutable field is the selector."""

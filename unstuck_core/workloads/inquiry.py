@@ -1,0 +1,32 @@
+"""Reading from the cluster the fact that a decision on a Deployment or a DaemonSet asks for."""
+
+from contextlib import suppress
+from typing import Any
+
+from unstuck_core import selectors, stored
+from unstuck_core.decisions.facts import FactNeeded
+from unstuck_core.decisions.inquiry import Inquiry
+from unstuck_core.kube.client import Query
+from unstuck_core.kube.resources import Resource
+from unstuck_core.objects import TEMPLATE_LABELS, Json, map_at, name_of, namespace_of
+
+
+async def read_fact(resource: Resource, inquiry: Inquiry, needed: FactNeeded, old: Json) -> Any:
+    if needed.name != "rivals":
+        return await inquiry.read(resource, needed, old)
+    wanted = needed.wanted or old
+    others = await inquiry.kube.select(Query(resource, namespace_of(old)), lambda one: is_rival(one, old, wanted))
+    return tuple(map(name_of, others))
+
+
+def is_rival(other: Json, old: Json, wanted: Json) -> bool:
+    """Whether it would adopt what the old workload leaves behind, before or after that is relabelled."""
+    theirs = [map_at(other, "spec", "selector")]
+    with suppress(stored.NewerFormat):
+        if pending := stored.pending_of(other):
+            theirs.append(map_at(pending.fields, "selector"))
+    before = map_at(old, *TEMPLATE_LABELS)
+    ours = before, before | map_at(wanted, *TEMPLATE_LABELS)
+    return name_of(other) != name_of(old) and any(
+        selectors.selects(selector, labels) for selector in theirs if selector for labels in ours
+    )
