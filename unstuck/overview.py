@@ -10,7 +10,7 @@ from unstuck_core import annotations, managed_fields, stored
 from unstuck_core.audit.inputs.journals import JOURNAL_LABEL, JOURNALS
 from unstuck_core.audit.inputs.storage import VOLUMES, Volume
 from unstuck_core.errors import UnstuckError
-from unstuck_core.kube.client import FIELD_MANAGER, Kube, Query, unless
+from unstuck_core.kube.client import FIELD_MANAGER, Kube, KubeError, Query, unless
 from unstuck_core.kube.events import CHANGE_FAILED
 from unstuck_core.kube.resources import EVENT, NAMESPACE, SECRET, VOLUME, Ref
 from unstuck_core.objects import Json, annotations_of, name_of, namespace_of, text_at, uid_of
@@ -30,6 +30,10 @@ class WorkloadRow:
     @property
     def key(self) -> Key:
         return self.kind, self.namespace, self.name
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
 
 
 @dataclass(frozen=True)
@@ -82,11 +86,27 @@ async def changes(kube: Kube, install_namespace: str, namespace: str) -> tuple[l
 
 
 async def _workloads(kube: Kube, namespace: str, keep: Callable[[Json], bool] = bool) -> dict[Key, Json]:
-    return {
-        (name, namespace_of(live), name_of(live)): live
-        for name, kind in KINDS.items()
-        for live in await kube.select(Query(kind.resource, namespace, metadata_only=True), keep)
-    }
+    found = {}
+    for name, kind in KINDS.items():
+        with unless(403):  # `hidden_kinds` tells of that
+            for live in await kube.select(Query(kind.resource, namespace, metadata_only=True), keep):
+                found[name, namespace_of(live), name_of(live)] = live
+    return found
+
+
+async def hidden_kinds(kube: Kube, namespace: str) -> list[str]:
+    """The resources that this user may not list, so that their pending changes are not seen. Raises if that is all."""
+    refusals = {}
+    for kind in KINDS.values():
+        try:
+            await anext(kube.pages(Query(kind.resource, namespace, fields="metadata.name=-", metadata_only=True)))
+        except KubeError as error:
+            if error.status != 403:
+                raise
+            refusals[kind.resource.plural] = error
+    if len(refusals) == len(KINDS):
+        raise next(iter(refusals.values()))
+    return list(refusals)
 
 
 async def _journals_by_events(kube: Kube, namespace: str) -> list[UnderWay] | None:
@@ -148,10 +168,10 @@ def _end(events: list[Json]) -> Json | None:
 
 async def _events_by_workload(kube: Kube, namespace: str) -> dict[Key, list[Json]] | None:
     found: dict[Key, list[Json]] = {}
-    for kind in KINDS:
-        if (said := await _events(kube, namespace, f"involvedObject.kind={kind}")) is None:
-            return None
-        for event in said:
+    if (said := await _events(kube, namespace, "involvedObject.apiVersion=apps/v1")) is None:
+        return None
+    for event in said:
+        if (kind := text_at(event, "involvedObject", "kind")) in KINDS:
             found.setdefault((kind, namespace_of(event), text_at(event, "involvedObject", "name")), []).append(event)
     return found
 

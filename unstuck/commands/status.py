@@ -7,7 +7,7 @@ from dataclasses import asdict
 import click
 
 from unstuck import options, overview, render
-from unstuck.overview import Key, NotMade, UnderWay, WorkloadRow
+from unstuck.overview import Key, NotMade, UnderWay
 from unstuck_core import text
 from unstuck_core.audit.inputs.storage import Volume
 from unstuck_core.errors import UnstuckError
@@ -32,8 +32,10 @@ def command(
     """Show the changes under way, with their step, and the volumes set aside."""
 
     waited_for: set[Key] = set()
+    hidden: list[str] = []
 
     async def look(kube: Kube, show: Callable[[str], None]) -> _Seen:
+        hidden.extend(await overview.hidden_kinds(kube, namespace or ""))
         began = time.monotonic()
         while True:
             changes, complete = await overview.changes(kube, install_namespace, namespace or "")
@@ -54,13 +56,17 @@ def command(
     if output == "json":
         render.as_json(
             {
-                "changes": list(map(_row, changes)),
-                "notMade": list(map(_row, not_made)),
+                "changes": list(map(asdict, changes)),
+                "notMade": list(map(asdict, not_made)),
                 "setAside": list(map(_as_json, volumes or ())),
             }
         )
     else:
         _print(changes, not_made, volumes or [], complete)
+    if hidden:
+        render.line(
+            f"Some pending changes may not be shown: that needs permission to list {' and '.join(hidden)}.", err=True
+        )
     if volumes is None:
         render.line("Volumes are not shown: that needs permission to list persistentvolumes.", err=True)
     if not complete:
@@ -72,22 +78,19 @@ def command(
         render.line(f"Timed out after {text.age(timeout)}.", "red", err=True)
     missed = [one for one in not_made if wait and (one.unresolved or (one.key in waited_for and not one.cancelled))]
     for one in missed:
-        render.line(text.printable(f"{one.namespace}/{one.name}: {one.why}"), "red", err=True)
+        render.line(text.printable(f"{one.title}: {one.why}"), "red", err=True)
         if one.unresolved:
-            ours = f"--field-selector=involvedObject.name={one.name},source={FIELD_MANAGER}"
+            ours = (
+                f"--field-selector=involvedObject.kind={one.kind},involvedObject.name={one.name},source={FIELD_MANAGER}"
+            )
             render.line("Apply it again. If it is no longer wanted, remove the record of it:", err=True)
             render.line("  " + text.kubectl(one.namespace, "delete", "events", ours), err=True)
     sys.exit(bool(changes or missed))
 
 
-def _row(one: WorkloadRow) -> dict[str, object]:
-    return {key: value for key, value in asdict(one).items() if key != "kind"}
-
-
 def _progress(one: UnderWay) -> str:
     return text.printable(
-        f"{one.namespace}/{one.name}: {', '.join(one.changes)}: {one.step}"
-        + (f" ({one.waiting})" if one.waiting else "")
+        f"{one.title}: {', '.join(one.changes)}: {one.step}" + (f" ({one.waiting})" if one.waiting else "")
     )
 
 
@@ -105,13 +108,14 @@ def _as_json(volume: Volume) -> dict[str, object]:
 
 def _print(changes: list[UnderWay], not_made: list[NotMade], volumes: list[Volume], complete: bool) -> None:
     if changes:
-        rows = [(f"{one.namespace}/{one.name}", ",".join(one.changes), one.step, one.waiting) for one in changes]
-        kinds = "/".join(sorted({one.kind.upper() for one in changes}))
-        render.block("\n".join(render.table([(kinds, "CHANGE", "STEP", "WAITING BECAUSE"), *rows])))
+        doing = [
+            (one.kind, f"{one.namespace}/{one.name}", ",".join(one.changes), one.step, one.waiting) for one in changes
+        ]
+        render.block("\n".join(render.table([("KIND", "NAME", "CHANGE", "STEP", "WAITING BECAUSE"), *doing])))
     elif complete:
         render.line("No change is under way.", "green")
     if not_made:
-        ended = [(f"{one.namespace}/{one.name}", one.at, one.why) for one in not_made]
+        ended = [(one.title, one.at, one.why) for one in not_made]
         render.block("\n".join(["", *render.table([("LAST CHANGE NOT MADE", "AT", "WHY"), *ended])]), colour="yellow")
     if volumes:
         rows = [(one.name, text.size(one.size), *_age_and_undo(one)) for one in volumes]
