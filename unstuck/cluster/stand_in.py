@@ -3,6 +3,7 @@
 It binds pods, marks them Ready and finishes their deletion, and it provisions, grows and deletes volumes.
 A pod never becomes Ready if an image's name has "broken" in it, or while it has the annotation `stand-in/unready`.
 A claim with the annotation `stand-in/resize` gets that condition instead of growing.
+It serves the Node `node-a`, and any other whose name begins so. Only a DaemonSet's pods go to those.
 """
 
 import asyncio
@@ -31,6 +32,13 @@ from unstuck_core.sets.statefulset import requested_size
 NODE_NAME = "node-a"
 DRIVER = "stand-in.kube-unstuck.io"
 _CLASSES = {"standard": True, "fixed": False}  # and whether they expand; the first is the default
+_AS_CLAIMED = ("accessModes", "storageClassName", "volumeMode", "volumeAttributesClassName")
+
+
+async def add_node(kube: Kube, name: str) -> None:
+    """The API server taints a new Node as not ready, and the controller that would lift that is switched off."""
+    made = await kube.create(NODE, {"metadata": {"name": name, "labels": {"kubernetes.io/os": "linux"}}})
+    await kube.patch(Ref.to(NODE, made, unchanged=False), {"spec": {"taints": None}})
 
 
 class StandIn:
@@ -48,7 +56,7 @@ class StandIn:
                 "allowVolumeExpansion": expands,
             }
             await self._kube.create(STORAGE_CLASS, made)
-        await self._kube.create(NODE, {"metadata": {"name": NODE_NAME}})
+        await add_node(self._kube, NODE_NAME)
         await asyncio.gather(
             self._follow(POD, self._pod), self._follow(CLAIM, self._claim), self._follow(VOLUME, self._volume)
         )
@@ -72,15 +80,15 @@ class StandIn:
                 await asyncio.sleep(0.2)
 
     async def _pod(self, pod: Json) -> None:
-        ref, node = Ref.to(POD, pod, unchanged=False), dig(pod, "spec", "nodeName")
+        ref, node = Ref.to(POD, pod, unchanged=False), text_at(pod, "spec", "nodeName")
         self._unscheduled.pop(ref.uid, None)
         if not node and not is_deleting(pod):
             self._unscheduled[ref.uid] = pod
             await self._schedule(pod)
-        elif node == NODE_NAME and is_deleting(pod):
+        elif node.startswith(NODE_NAME) and is_deleting(pod):
             if dig(pod, "metadata", "deletionGracePeriodSeconds"):  # with 0, it is gone or only finalizers hold it
                 await self._kube.delete(ref, gracePeriodSeconds=0)
-        elif node == NODE_NAME and text_at(pod, "status", "phase") in ("Pending", "Running"):
+        elif node.startswith(NODE_NAME) and text_at(pod, "status", "phase") in ("Pending", "Running"):
             broken = any("broken" in container["image"] for container in pod["spec"]["containers"])
             ready = str(not broken and "stand-in/unready" not in annotations_of(pod))
             if condition_of(pod, "Ready").get("status") != ready:
@@ -96,7 +104,7 @@ class StandIn:
                 return
         binding = {
             "metadata": {"name": name_of(pod), "uid": uid_of(pod)},
-            "target": {"kind": "Node", "name": NODE_NAME},
+            "target": {"kind": "Node", "name": _node_for(pod)},
         }
         with unless(404, 409):
             await self._kube.request("POST", POD.path(namespace_of(pod), name_of(pod), "binding"), binding)
@@ -122,7 +130,7 @@ class StandIn:
     async def _provision(self, claim: Json) -> None:
         name, spec = f"pvc-{uid_of(claim)}", claim["spec"]
         volume = {
-            **{key: spec[key] for key in ("accessModes", "storageClassName", "volumeMode")},
+            **{key: spec[key] for key in _AS_CLAIMED if key in spec},
             "capacity": {"storage": requested_size(claim)},
             "persistentVolumeReclaimPolicy": "Delete",
             "csi": {"driver": DRIVER, "volumeHandle": name},
@@ -145,6 +153,13 @@ class StandIn:
             and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
         ):
             await self._kube.delete(Ref.to(VOLUME, volume))
+
+
+def _node_for(pod: Json) -> str:
+    """The DaemonSet controller names the node in an affinity."""
+    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    fields = (field for term in maps_at(required, "nodeSelectorTerms") for field in maps_at(term, "matchFields"))
+    return next((str(field["values"][0]) for field in fields), NODE_NAME)
 
 
 def _claims_of(pod: Json) -> list[str]:
