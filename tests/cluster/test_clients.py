@@ -142,7 +142,7 @@ def test_a_slow_recreate_under_helm_3s_wait_for_a_selector_change(space, plant, 
     if policy == "Parallel":
         assert upgrade.result().returncode == 0, upgrade.result().stderr
     else:
-        assert Helm.SAW_THE_GAP in upgrade.result().stderr
+        assert Helm.SAW_THE_GAP.search(upgrade.result().stderr)
         space.finished()
         helm.deploy(after)
     assert_as_asked(space, helm, after)

@@ -1,6 +1,7 @@
 """The tools that people deploy with, behind one interface."""
 
 import json
+import re
 
 from unstuck.cluster.processes import wait_for
 from unstuck_core.errors import UnstuckError
@@ -44,11 +45,11 @@ class Replace(Kubectl):
 
 
 class Helm:
-    SAW_THE_GAP = 'statefulsets.apps "db" not found'
+    SAW_THE_GAP = re.compile(r'(statefulsets|deployments|daemonsets)\.apps "\w+" not found')
 
     def __init__(self, space, program):
         self.space, self.program, self.chart = space, program, space.folder / "chart"
-        self.repeats = 0  # how often a command that looked while the set was away may be run again
+        self.repeats = 0  # how often a command that looked while the workload was away may be run again
         (self.chart / "templates").mkdir(parents=True)
         (self.chart / "Chart.yaml").write_text("{apiVersion: v2, name: db, version: 1.0.0}")
 
@@ -56,10 +57,10 @@ class Helm:
         try:
             return self.space.cluster.run(self.program, "-n", self.space.name, *arguments, **more)
         except UnstuckError as error:
-            if not self.repeats or self.SAW_THE_GAP not in str(error):
+            if not self.repeats or not self.SAW_THE_GAP.search(str(error)):
                 raise
         self.repeats -= 1
-        self.space.finished()
+        self.space.unstuck("status", "-n", self.space.name, "--wait", "--timeout=60s")
         return self.run(*arguments, **more)
 
     def write(self, manifest):

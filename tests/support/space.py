@@ -9,6 +9,7 @@ from tests.support.objects import obj
 from unstuck.cluster.api import resource_of
 from unstuck.cluster.processes import wait_for
 from unstuck_changes.journal_secret import JournalSecret
+from unstuck_changes.kinds import KINDS
 from unstuck_core import annotations
 from unstuck_core.kube import resources
 from unstuck_core.kube.client import Query, unless
@@ -22,8 +23,9 @@ from unstuck_core.sets.statefulset import deletes_claims, is_rolled_out
 # without it. The clients of clients.py keep kubectl's defaults.
 _WITHOUT_OPENAPI = ("--validate=false", "--openapi-patch=false")
 _LEFT_BY_TESTS = (STATEFUL_SET, resources.JOB, POD, CLAIM, resources.SECRET, resources.CONFIG_MAP, resources.LEASE)
-# Only `Space.create` makes these, so a test that has made none need not delete them.
+# Only `Space.create` and `Workload` make these, so a test that has made none need not delete them.
 _MADE_BY_HAND = (
+    resources.DEPLOYMENT,
     resources.DAEMON_SET,
     resources.APPLICATION,
     resources.OPENSHIFT_MACHINE,
@@ -34,11 +36,11 @@ _MADE_BY_HAND = (
 class Space:
     def __init__(self, cluster, name, folder):
         self.cluster, self.api, self.name, self.folder = cluster, cluster.api, name, folder
-        self._made = set()
+        self.made = set()
 
     def clear(self):
         """Much cheaper for the control plane than deleting the namespace."""
-        for kind in (*(kind for kind in _MADE_BY_HAND if kind.kind in self._made), *_LEFT_BY_TESTS):
+        for kind in (*(kind for kind in _MADE_BY_HAND if kind.kind in self.made), *_LEFT_BY_TESTS):
             with unless(404):
                 self.api.call(self.api.kube.request("DELETE", kind.path(self.name), {"gracePeriodSeconds": 0}))
         for volume in self.api.select(VOLUME):
@@ -47,7 +49,7 @@ class Space:
                     self.api.delete(VOLUME, "", name_of(volume))
 
     def create(self, *objects):
-        self._made.update(one["kind"] for one in objects)
+        self.made.update(one["kind"] for one in objects)
         return [self.api.create(one, self.name) for one in objects][-1]
 
     def get(self, like):
@@ -104,7 +106,9 @@ class Space:
         text = json.dumps(applied, sort_keys=True, separators=(",", ":")) + "\n"
         body = with_value(applied, ("metadata", "annotations"), notes | {LAST_APPLIED: text})
         params = {"fieldManager": "kubectl-client-side-apply", "fieldValidation": "Strict"}
-        return self.api.call(self.api.kube.request("POST", STATEFUL_SET.path(self.name), body, params))
+        return self.api.call(
+            self.api.kube.request("POST", KINDS[manifest["kind"]].resource.path(self.name), body, params)
+        )
 
     def accept(self, words):
         """The request that `kubectl annotate --overwrite` sends, without the cost of starting kubectl."""
@@ -178,27 +182,35 @@ class Space:
         )
 
     @contextmanager
-    def counting_down_pods(self):
-        """Replays every pod event of the block. Gives a list that then holds how many pods were down after each."""
-        kube, query, counts = self.api.kube, Query(POD, self.name), []
+    def replaying_pods(self):
+        """Gives a list. After the block it holds the pods by name, as they were before it and after each pod event."""
+        kube, query, moments = self.api.kube, Query(POD, self.name), []
 
         async def first_page():
             return await anext(kube.pages(query))
 
-        def is_up(pod):
-            return not is_deleting(pod) and condition_of(pod, "Ready").get("status") == "True"
-
         page = self.api.call(first_page())
-        up = {name_of(pod): is_up(pod) for pod in page.objects()}
-        yield counts
+        yield moments
+        moments.append({name_of(pod): pod for pod in page.objects()})
 
         async def replay():
             async for kind, pod in kube.watch(query, page.metadata["resourceVersion"], 1):
-                if name_of(pod) in up:
-                    up[name_of(pod)] = kind != "DELETED" and is_up(pod)
-                    counts.append(list(up.values()).count(False))
+                if kind not in ("OPEN", "BOOKMARK"):
+                    moments.append(with_value(moments[-1], (name_of(pod),), None if kind == "DELETED" else pod))
 
         self.api.call(replay())
+
+    @contextmanager
+    def counting_down_pods(self):
+        """Gives a list that then holds how many of the first pods' names were down after each pod event."""
+        counts = []
+        with self.replaying_pods() as moments:
+            yield counts
+        counts += [sum(not is_up(pods.get(name)) for name in moments[0]) for pods in moments[1:]]
+
+
+def is_up(pod):
+    return bool(pod) and not is_deleting(pod) and condition_of(pod, "Ready").get("status") == "True"
 
 
 def assert_whole(space, manifest, claims):

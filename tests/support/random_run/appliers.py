@@ -1,8 +1,8 @@
-"""Client-side and server-side apply. Each gives the stored set, or raises `Rejected` with the client's words."""
+"""Client-side and server-side apply. Each gives the stored object, or raises `Rejected` with the client's words."""
 
 import json
 
-from unstuck_core.kube.resources import STATEFUL_SET
+from unstuck_changes.kinds import KINDS
 from unstuck_core.objects import name_of
 
 
@@ -23,7 +23,7 @@ def server_side(space, manifest):
     kube = space.api.kube
 
     async def send():
-        url = kube.credentials.server + STATEFUL_SET.path(space.name, name_of(manifest))
+        url = kube.credentials.server + KINDS[manifest["kind"]].resource.path(space.name, name_of(manifest))
         headers = {
             "Authorization": await kube.credentials.authorization(),
             "Content-Type": "application/apply-patch+yaml",
