@@ -1,9 +1,10 @@
-"""Many sets are changed at random, while the auditor is killed and the controllers are paused.
+"""Many workloads are changed at random, while the auditor is killed and the controllers are paused.
 
-UNSTUCK_RANDOM_CHANGES is the number of changes to immutable fields to have admitted, and UNSTUCK_RANDOM_SEED the seed.
+UNSTUCK_RANDOM_CHANGES is the number of changes to StatefulSets to have admitted, and UNSTUCK_RANDOM_SEED the seed.
 A seed fixes the dice, but not how the processes interleave, so a failure prints the history of each set that broke.
 """
 
+import itertools
 import os
 import random
 import time
@@ -14,38 +15,44 @@ import pytest
 from tests.support.random_run import appliers, report
 from tests.support.random_run.disruptions import Disruptions
 from tests.support.random_run.manifests import Manifest
-from tests.support.random_run.owner import PATIENCE_SECONDS, Owner
-from tests.support.random_run.tally import CHANGES, KILLS, REFUSALS, Tally, claims_added_mid_roll, pauses_of
+from tests.support.random_run.owner import Owner
+from tests.support.random_run.player import PATIENCE_SECONDS
+from tests.support.random_run.tally import CHANGES, KILLS, REFUSALS, SELECTORS, Tally, claims_added_mid_roll, pauses_of
 from tests.support.random_run.witness import Witness
+from tests.support.random_run.workload_owner import WorkloadOwner
+from tests.support.workloads import SORTS
 from unstuck_core.objects import format_time
 from unstuck_core.sets.statefulset import split_ordinal
 
 TARGET = int(os.environ.get("UNSTUCK_RANDOM_CHANGES", "200"))
 SEED = os.environ.get("UNSTUCK_RANDOM_SEED", "1")
 SECONDS = 120 + 1.5 * TARGET  # after which a run that is short of its target stops, and fails
+APPLIERS = (appliers.client_side, appliers.server_side)
 POLICIES = ("OrderedReady", "Parallel")
 # Each role is played once for each way to apply under each policy.
 ROLES = ("never-accepts", "opens-mid-roll", "accepts", "accepts")
 
 
 def cast(space, witness, tally):
-    """Gives each set's owner, and whether it opens with a new image and then a new claim."""
-    parts = [(r, a, p) for r in ROLES for a in (appliers.client_side, appliers.server_side) for p in POLICIES]
+    parts = [(r, a, p) for r in ROLES for a in APPLIERS for p in POLICIES]
     for number, (role, applier, policy) in enumerate(parts):
         name = f"set{number:02}"
         dice = random.Random(f"{SEED}/{name}")
         manifest = Manifest(name, policy, dice.choice(("Delete", "Retain")), dice.choice((3, None)))
-        owner = Owner(space, witness, tally, dice, applier, manifest, accepts=role != "never-accepts")
-        yield owner, role == "opens-mid-roll"
+        traits = {"accepts": role != "never-accepts", "opens_mid_roll": role == "opens-mid-roll"}
+        yield Owner(space, witness, tally, dice, applier, manifest, **traits)
+    for number, (sort, applier) in enumerate(itertools.product(SORTS, APPLIERS)):
+        name = f"{sort}{number}"
+        yield WorkloadOwner(space, tally, random.Random(f"{SEED}/{name}"), applier, sort, name)
 
 
 def play(owners, disruptions, tally, stand_in):
     with ThreadPoolExecutor(len(owners)) as pool:
-        list(pool.map(Owner.create, owners))
+        list(pool.map(lambda owner: owner.create(), owners))
         working = []
 
         def open_while_no_pod_can_start():
-            working.extend(pool.submit(owner.work, opens_mid_roll) for owner, opens_mid_roll in owners.items())
+            working.extend(pool.submit(owner.work) for owner in owners)
             for owner in owners:
                 owner.opened.wait(PATIENCE_SECONDS)
 
@@ -65,18 +72,21 @@ def test_random_changes_lose_nothing_and_every_set_ends_as_its_manifest(space, r
     began, tally, cluster = format_time(time.time()), Tally(TARGET), space.cluster
     disruptions = Disruptions(running, random.Random(SEED), tally)
     with Witness().watching(space) as witness:
-        owners = dict(cast(space, witness, tally))
+        owners = list(cast(space, witness, tally))
         play(owners, disruptions, tally, cluster.stand_in)
 
-    by_name = {owner.name: owner for owner in owners}
+    by_name = {owner.name: owner for owner in owners if isinstance(owner, Owner)}
+    for owner in owners:
+        if isinstance(owner, WorkloadOwner):
+            owner.check_strategy(witness.pod_events)
     seen = dict(witness.claims)
     for claim in witness.lost_claims | {name for name, _ in seen.items() - space.claims().items()}:
         by_name[split_ordinal(claim)[0].rpartition("-")[2]].faults.append(f"the PVC {claim} was lost")
     bad = [owner for owner in owners if owner.faults]
     summary = (
         f"Random run with UNSTUCK_RANDOM_SEED={SEED} UNSTUCK_RANDOM_CHANGES={TARGET}, begun at {began}: "
-        f"{len(bad)} of {len(owners)} sets broke a promise, with {len(seen)} PVCs and "
-        f"{sum(len(witness.recreates(name)) for name in by_name)} recreates {tally}"
+        f"{len(bad)} of {len(owners)} workloads broke a promise, with {len(seen)} PVCs and "
+        f"{sum(len(witness.recreates(name)) for name in by_name)} recreates of sets {tally}"
     )
     with capsys.disabled():
         print(f"\n{summary}")
@@ -84,6 +94,6 @@ def test_random_changes_lose_nothing_and_every_set_ends_as_its_manifest(space, r
         pytest.fail("\n\n".join([summary, *(report.describe(owner, disruptions) for owner in bad)]), pytrace=False)
 
     pauses = (pauses_of(process.name) for process in (cluster.controllers, cluster.stand_in))
-    required = (REFUSALS, KILLS, *pauses, *map(claims_added_mid_roll, POLICIES))
+    required = (REFUSALS, KILLS, *pauses, *map(claims_added_mid_roll, POLICIES), *map(SELECTORS.format, SORTS))
     assert [what for what in required if not tally.counts[what]] == [], summary
-    assert tally.counts[CHANGES] >= TARGET and len(seen) >= 3 * len(owners), summary
+    assert tally.counts[CHANGES] >= TARGET and len(seen) >= 3 * len(by_name), summary

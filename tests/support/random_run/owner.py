@@ -1,52 +1,31 @@
 """The owner of one StatefulSet, who changes it in bursts and holds kube-unstuck to its promises in between."""
 
-import re
-import threading
 import time
-import traceback
 from dataclasses import replace
 
 from tests.support.random_run import convergence, manifests
 from tests.support.random_run.appliers import Rejected
 from tests.support.random_run.manifests import not_covered
+from tests.support.random_run.player import MOMENTS, PATIENCE_SECONDS, Player, Stuck
 from tests.support.random_run.tally import CHANGES, REFUSALS, claims_added_mid_roll
 from tests.support.random_run.witness import SetVersion
 from unstuck.cluster.processes import TimedOut, wait_for
 from unstuck_changes.statefulsets.pods import lacks_claims
-from unstuck_core import annotations
 from unstuck_core.annotations import Accept
 from unstuck_core.kube.client import KubeError, unless
 from unstuck_core.kube.resources import POD, STATEFUL_SET
 from unstuck_core.objects import name_of, uid_of
 
-PATIENCE_SECONDS = 150  # only to end a run that hangs. On a starved machine, one change has taken 77 s.
-_MOMENTS = (0, 0, 0.05, 0.2, 0.5, 1, 2)  # between two actions of a burst, in seconds
-_RETRY_SECONDS = 0.3
-_RETRIED = {
-    "the set was away": re.compile(r'statefulsets.apps "\S+" (not found|already exists)|Operation cannot be fulfilled'),
-    "the set was terminating": re.compile("being deleted or recreated"),
-    "no auditor led": re.compile("holds the Lease"),
-}
 
-
-class Stuck(Exception):
-    """The set is left as it is from here on, so that the report shows the state in which it went wrong."""
-
-
-class Owner:
-    def __init__(self, space, witness, tally, dice, applier, manifest, *, accepts):
+class Owner(Player):
+    def __init__(self, space, witness, tally, dice, applier, manifest, *, accepts, opens_mid_roll):
         """One who never `accepts` never changes the pod template either, so the set's pods must never restart."""
-        self.space, self.witness, self.tally, self.dice, self.applier = space, witness, tally, dice, applier
-        self.name, self.accepts, self.admitted = manifest.name, accepts, [manifest]
-        self.history, self.faults, self.opened = [], [], threading.Event()
+        super().__init__(space, tally, dice, applier, manifest.name, manifest)
+        self.witness, self.accepts, self.opens_mid_roll = witness, accepts, opens_mid_roll
         self._replicas = manifest.replicas or 1
         self._created = set()  # the UIDs of the sets that this owner's applies created
         self._protected = {}  # by ordinal, the UIDs of the pods that have had no reason to restart
         self._services = set()  # the serviceNames that pods may keep, because nothing was to replace them
-
-    @property
-    def manifest(self):
-        return self.admitted[-1]
 
     def create(self):
         self._created.add(uid_of(self.applier(self.space, self.manifest.build())))
@@ -55,39 +34,15 @@ class Owner:
             self._scale(3)
         self._rest()
 
-    def work(self, opens_mid_roll):
-        try:
-            if opens_mid_roll:
-                self._add_claim_mid_roll(accept=True)
-            self.opened.set()
-            if opens_mid_roll:
-                self._rest()  # or a later change could get the set moving again, and hide that it was stuck
-            while not self.tally.enough.is_set():
-                self._burst()
-                if self.dice.random() < 0.5:
-                    self._rest()
-            self._rest()
-        except Stuck as stuck:
-            self._fail(*stuck.args)
-        except Exception:
-            self._fail(traceback.format_exc())
-        finally:
-            self.opened.set()
+    def _open(self):
+        if self.opens_mid_roll:
+            self._add_claim_mid_roll(accept=True)
+        self.opened.set()
+        if self.opens_mid_roll:
+            self._rest()  # or a later change could get the set moving again, and hide that it was stuck
 
-    def check_again(self):
-        """After the whole run: a set that came to rest early must have stayed so."""
-        if not self.faults:
-            try:
-                self._rest()
-            except Stuck as stuck:
-                self._fail(*stuck.args)
-
-    def _note(self, text, at=None):
-        self.history.append((self.tally.seconds if at is None else at, text))
-
-    def _fail(self, *faults):
-        self.faults += faults
-        self._note(f"FAULT: {faults[0].splitlines()[0][:200]}")
+    def journal(self):
+        return self.space.journal(self.name)
 
     def _burst(self):
         if self.accepts and self.dice.random() < 0.15:
@@ -95,11 +50,11 @@ class Owner:
             return
         for _ in range(self.dice.randint(1, 4)):
             self._act()
-            time.sleep(self.dice.choice(_MOMENTS))
+            time.sleep(self.dice.choice(MOMENTS))
 
     def _add_claim_mid_roll(self, accept):
         self._apply(manifests.bump_image(self.dice, self.manifest), False)
-        time.sleep(self.dice.choice(_MOMENTS))
+        time.sleep(self.dice.choice(MOMENTS))
         self._apply(manifests.add_claim(self.dice, self.manifest), accept)
 
     def _act(self):
@@ -139,30 +94,6 @@ class Owner:
         self._replicas = replicas
         self._protected = {ordinal: uid for ordinal, uid in self._protected.items() if ordinal < replicas}
 
-    def _send(self, request):
-        """Repeats a request as a user would. None if it is refused for want of an acceptance."""
-        deadline, last = time.monotonic() + PATIENCE_SECONDS, None
-        while time.monotonic() < deadline:
-            try:
-                return request()
-            except Rejected as error:
-                said = " ".join(str(error).split())
-            if f"{annotations.ACCEPT}=" in said:
-                self._note(f"  refused: {said[:300]}")
-                return None
-            reason = next((reason for reason, pattern in _RETRIED.items() if pattern.search(said)), None)
-            if not reason and "Apply failed with" not in said:
-                raise Stuck(f"a request failed: {said}")
-            if said != last and reason:
-                self.tally.add(f"retries because {reason}")
-                self._note(f"  retried, because {reason}")
-            elif said != last:
-                self.tally.add("conflicts between field managers")
-                self._fail(f"a server-side apply would need --force-conflicts: {said}")
-            last = said
-            time.sleep(_RETRY_SECONDS)
-        raise Stuck(f"a request still fails after {PATIENCE_SECONDS} s: {last}")
-
     def _apply(self, wanted, accept):
         last = self.manifest
         words = last.immutable.needs(wanted.immutable) if accept else set()
@@ -193,6 +124,9 @@ class Owner:
             self.tally.add(f"changes by {self.applier.__name__.replace('_', '-')} apply")
             if met.rolling and wanted.sizes.keys() - stored.immutable.sizes:
                 self.tally.add(claims_added_mid_roll(stored.immutable.policy))
+        shrunk = [(name, size) for name, size in wanted.sizes.items() if size < stored.immutable.sizes.get(name, 0)]
+        if shrunk and all(self.witness.could_be_lowered(name, self.name, size) for name, size in shrunk):
+            words = words | {Accept.NEW_CLAIMS_ONLY}  # which such a shrink does not need
         if missing := not_covered(stored.immutable.needs(wanted), words | met.annotated | met.used):
             previous = next((one.immutable for one in reversed(earlier) if one.immutable != stored.immutable), None)
             if wanted == previous:

@@ -13,7 +13,7 @@ def describe(owner, disruptions):
     first = next((n for n, (_, text) in enumerate(owner.history) if text.startswith("FAULT")), len(owner.history))
     actions = owner.history[max(0, first - _ACTIONS) :]
     meanwhile = [one for one in disruptions.history if actions[0][0] - 5 <= one[0] <= actions[-1][0]]
-    journal = space.journal(name)
+    journal = owner.journal()
     query = Query(EVENT, space.name, fields=f"involvedObject.name={name}")
     events = [
         f"{event['lastTimestamp']} {event['reason']} x{event.get('count', 1)}: {_one_line(event['message'])}"

@@ -6,6 +6,7 @@ from collections import Counter
 
 CHANGES = "admitted changes to immutable fields"
 REFUSALS = "refusals for want of an acceptance"
+SELECTORS = "admitted changes to the selector of a workload of the sort {}"
 KILLS = "kills of the auditor"
 
 

@@ -1,7 +1,7 @@
-"""Watches of a namespace's StatefulSets and PVCs.
+"""Watches of a namespace's StatefulSets, PVCs and pods.
 
 A client cannot tell which version of a set its update met, since the auditor writes to the set too, and a PVC that is
-deleted comes back under the same name. The watches see every version of both.
+deleted comes back under the same name. The watches see every version.
 """
 
 import asyncio
@@ -14,9 +14,9 @@ from tests.support.random_run.manifests import ImmutableFields
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations, stored
 from unstuck_core.kube.client import Query
-from unstuck_core.kube.resources import CLAIM, STATEFUL_SET
-from unstuck_core.objects import annotations_of, is_deleting, name_of, uid_of, version_of
-from unstuck_core.sets.statefulset import is_rolled_out
+from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET
+from unstuck_core.objects import annotations_of, dig, is_deleting, name_of, quantity, uid_of, version_of
+from unstuck_core.sets.statefulset import is_rolled_out, ordinal_in, requested_size
 
 _WATCH_SECONDS = 60
 
@@ -50,6 +50,8 @@ class Witness:
         self.versions = defaultdict(list)  # by the set's name
         self.claims = {}  # the first UID that was seen under each name
         self.lost_claims = set()
+        self.pod_events = []
+        self._growing = set()  # each PVC's name, with what it had and the larger size that it asked for at some time
 
     def before(self, live):
         """Every version of the set that is older than this one."""
@@ -62,11 +64,21 @@ class Witness:
         versions = list(self.versions[name])
         return [(old, new) for old, new in pairwise(versions) if old.uid != new.uid]
 
+    def could_be_lowered(self, template, name, size):
+        """Whether one of these PVCs has at some time asked for more than this size while it had less."""
+        seen = list(self._growing)
+        return any(
+            ordinal_in(f"{template}-{name}", claim) is not None and has < size < asks for claim, has, asks in seen
+        )
+
     def _see_set(self, _kind, live):
         self.versions[name_of(live)].append(SetVersion.of(live))
 
     def _see_claim(self, kind, claim):
         self.claims.setdefault(name_of(claim), uid_of(claim))
+        has, asks = quantity(dig(claim, "status", "capacity", "storage")), quantity(requested_size(claim))
+        if 0 < has < asks:
+            self._growing.add((name_of(claim), has, asks))
         if kind == "DELETED" or is_deleting(claim):
             self.lost_claims.add(name_of(claim))
 
@@ -93,7 +105,8 @@ class Witness:
 
         tasks = [
             space.api.call(start(Query(STATEFUL_SET, space.name), self._see_set)),
-            space.api.call(start(Query(CLAIM, space.name, metadata_only=True), self._see_claim)),
+            space.api.call(start(Query(POD, space.name), lambda *event: self.pod_events.append(event))),
+            space.api.call(start(Query(CLAIM, space.name), self._see_claim)),
         ]
         try:
             yield self

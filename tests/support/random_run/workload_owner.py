@@ -1,0 +1,89 @@
+"""The owner of one Deployment or DaemonSet, who changes its selector and its image in bursts."""
+
+import time
+
+from tests.support.random_run.player import MOMENTS, PATIENCE_SECONDS, Player, Stuck
+from tests.support.random_run.tally import REFUSALS, SELECTORS
+from tests.support.workloads import ACCEPTED, Workload, breach
+from unstuck.cluster.processes import TimedOut
+from unstuck_core import annotations
+from unstuck_core.kube.resources import POD
+from unstuck_core.objects import annotations_of, canonical, dig, name_of, uid_of, version_of, with_value
+
+_SELECTOR, _NOTE = ("spec", "selector"), ("spec", "template", "metadata", "annotations", "selector")
+
+
+class WorkloadOwner(Player):
+    def __init__(self, space, tally, dice, applier, sort, name):
+        self.workload = Workload(space, sort, name)
+        super().__init__(space, tally, dice, applier, name, self._build({"app": name}, 1))
+        self._images, self._known = 1, set()
+        self._held = []  # from which version to which the strategy must have held
+
+    def _build(self, selector, image):
+        """The pods say which selector they were made under, since their labels may be changed."""
+        return with_value(self.workload.manifest(selector, image=f"web:{image}"), _NOTE, canonical(selector))
+
+    def journal(self):
+        return self.workload.journal()
+
+    def create(self):
+        self._known.add(uid_of(self.applier(self.space, self.manifest)))
+        self._rest()
+
+    def _burst(self):
+        dice, name = self.dice, self.name
+        for _ in range(dice.randint(1, 3)):
+            selector = self.manifest["spec"]["selector"]["matchLabels"]
+            if dice.random() < 0.8:
+                selector = dice.choice(({"app": name}, {"app": f"{name}-2"}, {"name": name}, {"app": name, "v": "1"}))
+            self._images += dice.random() < 0.5
+            wanted = self._build(selector, self._images)
+            self._apply(self.admitted[-2:][0] if dice.random() < 0.2 else wanted, dice.random() < 0.8)
+            time.sleep(dice.choice(MOMENTS))
+
+    def _apply(self, wanted, accept):
+        self._note(f"apply {dig(wanted, *_NOTE)}, {wanted['spec']['template']['spec']}" + ", accepting" * accept)
+        sent = with_value(wanted, ("metadata", "annotations"), ACCEPTED if accept else None)
+        before = self.workload.live()
+        if not (live := self._send(lambda: self.applier(self.space, sent))):
+            self.tally.add(REFUSALS)
+            return
+        self._note(f"  stored: uid {uid_of(live)[:8]}, version {version_of(live)}")
+        if uid_of(live) not in self._known and annotations.PREVIOUS not in annotations_of(live):
+            # Its controller starts pods before it has been given the old ones. The docs name this limit.
+            self.tally.add("workloads created by an apply while they were away")
+            self._known.add(uid_of(live))
+            self._held[-1] = (self._held[-1][0], self._held[-1][1] or int(version_of(live)))
+        elif dig(wanted, *_SELECTOR) not in (dig(live, *_SELECTOR), dig(self.manifest, *_SELECTOR)):
+            self.tally.add(SELECTORS.format(self.workload.sort))
+            known = {annotations.ACCEPT, annotations.PENDING, annotations.PREVIOUS} & annotations_of(before).keys()
+            if before and not accept and not known:
+                self._fail("a selector was admitted without an acceptance")
+        self.admitted.append(wanted)
+
+    def _rest(self):
+        try:
+            self.workload.settle(self.manifest, PATIENCE_SECONDS)
+        except TimedOut as error:
+            raise Stuck(str(error), *self.workload.faults(self.manifest)) from None
+        if not self._held or self._held[-1][1]:
+            self._held.append((max(int(version_of(pod)) for pod in self.workload.parts(POD)), None))
+        self._note("at rest, and equal to its manifest")
+
+    def check_strategy(self, events):
+        """Under `Recreate` only pods of different selectors count, since quick edits make plain Kubernetes overlap."""
+        standing = {}
+        for kind, pod in (one for one in events if name_of(one[1]).startswith(f"{self.name}-")):
+            standing, version = (
+                with_value(standing, (name_of(pod),), None if kind == "DELETED" else pod),
+                int(version_of(pod)),
+            )
+            if any(start <= version < (end or version + 1) for start, end in self._held):
+                pods = list(standing.values())
+                one_selector = len({annotations_of(pod)["selector"] for pod in pods}) < 2
+                if (fault := breach(self.workload.sort, pods)) and not (
+                    self.workload.sort == "recreate" and one_selector
+                ):
+                    self._fail(f"at version {version}, {fault}")
+                    return
