@@ -40,6 +40,18 @@ def statefulset(name: str, size: str, replicas: int) -> Json:
     return {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name, "labels": labels}, "spec": spec}
 
 
+def workload(kind: str, name: str, replicas: int) -> Json:
+    """A StatefulSet, or a Deployment or a DaemonSet with the same pod template."""
+    made = statefulset(name, "1Gi", replicas)
+    if kind == "StatefulSet":
+        return made
+    spec = {
+        key: made["spec"][key] for key in ("selector", "template", *(("replicas",) if kind == "Deployment" else ()))
+    }
+    spec["template"]["spec"]["volumes"] = [{"name": "data", "emptyDir": {}}]
+    return made | {"kind": kind, "spec": spec}
+
+
 def pod(name: str, claim_name: str | None) -> Json:
     volume = {"persistentVolumeClaim": {"claimName": claim_name}} if claim_name else {"emptyDir": {}}
     spec = {**pod_spec(4), "nodeName": "node-a", "volumes": [{"name": "data", **volume}]}

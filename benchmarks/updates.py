@@ -1,9 +1,18 @@
-"""Ordinary StatefulSet updates, with kube-unstuck and without."""
+"""Ordinary updates of workloads, with kube-unstuck and without.
+
+A machine's speed drifts within seconds, by more than kube-unstuck costs, and installing a chart takes as long. So
+several clusters run at once, one of them without kube-unstuck, and they take turns every few updates. Their roles
+rotate from round to round, in case one of them is faster than the others.
+"""
 
 import itertools
+import signal
 import time
-from contextlib import ExitStack
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from statistics import median
+from typing import NamedTuple
 
 from benchmarks import load
 from benchmarks.comparison import Comparison
@@ -12,56 +21,92 @@ from benchmarks.products import daemons, installed
 from unstuck.cluster import control_plane
 from unstuck.cluster.control_plane import Cluster
 from unstuck.cluster.release import Release
-from unstuck_core.kube.resources import STATEFUL_SET, Ref
+from unstuck_core.kube.resources import DAEMON_SET, DEPLOYMENT, STATEFUL_SET, Ref, Resource
+from unstuck_core.objects import TEMPLATE, Json, with_value
 
-_ROUNDS, _UPDATES, _WARM_UP = 8, 250, 50
+_ROUNDS, _UPDATES, _WARM_UP = 4, 250, 50
 _COMPARED_ROUNDS, _BURST = 3, 5
 _CALLS = "unstuck_admission_duration_seconds_count"
+_KINDS = (STATEFUL_SET, DEPLOYMENT, DAEMON_SET)
 _numbers = itertools.count()
 
 
-def _latencies(cluster: Cluster, count: int) -> list[float]:
+class OrdinaryWrite(NamedTuple):
+    what: str
+    resource: Resource
+    patch: Callable[[int], Json]
+    subresource: str = ""
+
+
+def _annotating(*path: str) -> Callable[[int], Json]:
+    return lambda number: with_value({}, (*path, "metadata", "annotations", "n"), str(number))
+
+
+_WRITES = (
+    *(OrdinaryWrite("update", kind, _annotating()) for kind in _KINDS),
+    *(OrdinaryWrite("rollout", kind, _annotating(*TEMPLATE)) for kind in _KINDS),
+    *(
+        OrdinaryWrite("scale", kind, lambda number: {"spec": {"replicas": 1 + number % 2}}, "scale")
+        for kind in _KINDS[:2]
+    ),
+)
+
+
+def _name(resource: Resource) -> str:
+    return "db" if resource is STATEFUL_SET else resource.kind.lower()
+
+
+def _latencies(cluster: Cluster, write: OrdinaryWrite, count: int) -> list[float]:
     async def update() -> list[float]:
-        taken = []
+        taken, ref = [], Ref(write.resource, "default", _name(write.resource))
         for _ in range(count):
             began = time.perf_counter()
-            await cluster.api.kube.patch(
-                Ref(STATEFUL_SET, "default", "db"), {"metadata": {"annotations": {"n": str(next(_numbers))}}}
-            )
+            await cluster.api.kube.patch(ref, write.patch(next(_numbers)), write.subresource)
             taken.append(time.perf_counter() - began)
         return taken
 
     return cluster.api.call(update())
 
 
+@contextmanager
+def _controllers_paused(clusters: list[Cluster]) -> Iterator[None]:
+    """Their work on each update would slow both sides down, and so hide what kube-unstuck costs."""
+    for cluster in clusters:
+        cluster.controllers.child.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for cluster in clusters:
+            cluster.controllers.child.send_signal(signal.SIGCONT)
+
+
 def run() -> None:
-    with control_plane.running() as cluster:
-        cluster.api.create(load.statefulset("db", "1Gi", 0), "default")
-        release, plain, conditions, running, calls = Release(cluster), [], [], [], 0.0
+    taken: defaultdict[OrdinaryWrite, list[list[float]]] = defaultdict(list)
+    with ExitStack() as stack:
+        clusters, calls = [stack.enter_context(control_plane.running()) for _ in range(2)], 0.0
+        for cluster, kind in itertools.product(clusters, _KINDS):
+            cluster.api.create(load.workload(kind.kind, _name(kind), 2), "default")
         for _ in range(_ROUNDS):
-            plain += _latencies(cluster, _WARM_UP + _UPDATES)[_WARM_UP:]
-            with installed(release, {}):
-                conditions += _latencies(cluster, _WARM_UP + _UPDATES)[_WARM_UP:]
-                with daemons(release) as webhook:
-                    running += _latencies(cluster, _WARM_UP + _UPDATES)[_WARM_UP:]
-                    calls += webhook.metric(_CALLS)
-    show("the match conditions alone", f"{median(conditions) / median(plain):.2f}x")
-    ratio = median(running) / median(plain)
-    show("webhook calls", f"{calls:.0f} in {len(running)} updates", "none", calls == 0)
-    show(
-        "median latency",
-        f"{median(running) * 1e3:.2f} ms against {median(plain) * 1e3:.2f} ms: {ratio:.2f}x",
-        "1.25x",
-        ratio <= 1.25,
-    )
+            clusters.reverse()
+            with installed(release := Release(clusters[1]), {}), daemons(release) as webhook:
+                with _controllers_paused(clusters):
+                    for write in _WRITES:
+                        taken[write].append(_medians_in_turns(clusters, write))
+                # The controllers now replace and scale the pods, and their writes must not call the webhook either.
+                for cluster, kind in itertools.product(clusters, _KINDS):
+                    cluster.run("kubectl", "rollout", "status", f"{kind.plural}/{_name(kind)}", "--timeout=2m")
+                calls += webhook.metric(_CALLS)
+    sent = _ROUNDS * len(_WRITES) * (_WARM_UP + _UPDATES)
+    show("webhook calls", f"{calls:.0f} in {sent} writes and {_ROUNDS * len(_KINDS)} rollouts", "none", calls == 0)
+    for write, rounds in taken.items():
+        plain, ours = map(median, zip(*rounds, strict=True))
+        ratio = median(with_it / without for without, with_it in rounds)
+        figure = f"{ours * 1e3:.2f} ms against {plain * 1e3:.2f} ms: {ratio:.2f}x"
+        show(f"median latency, {write.what} of a {write.resource.kind}", figure, "1.25x", ratio <= 1.25)
 
 
 def compare(comparison: Comparison) -> None:
-    """A machine's speed drifts within seconds, by more than kube-unstuck costs, and installing a chart takes as long.
-
-    So three clusters run at once, one for each product and one with none, and they take turns every few updates.
-    Their roles rotate from round to round, in case one of them is faster than the others.
-    """
+    """For updates of a StatefulSet, on three clusters: one for each product, and one with none."""
     products = comparison.earlier, comparison.today
     with ExitStack() as stack:
         clusters = [stack.enter_context(control_plane.running(stand_in=False)) for _ in range(3)]
@@ -82,10 +127,10 @@ def compare(comparison: Comparison) -> None:
                         comparison.add(product, "median latency, times that without", latency / plain, 2)
 
 
-def _medians_in_turns(clusters: list[Cluster]) -> list[float]:
+def _medians_in_turns(clusters: list[Cluster], write: OrdinaryWrite = _WRITES[0]) -> list[float]:
     taken: dict[Cluster, list[float]] = {cluster: [] for cluster in clusters}
     orders = itertools.cycle(itertools.permutations(clusters))
     for order in itertools.islice(orders, (_WARM_UP + _UPDATES) // _BURST):
         for cluster in order:
-            taken[cluster] += _latencies(cluster, _BURST)
+            taken[cluster] += _latencies(cluster, write, _BURST)
     return [median(latencies[_WARM_UP:]) for latencies in taken.values()]
