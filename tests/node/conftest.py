@@ -64,7 +64,7 @@ def space(cluster, installed, namespace, tmp_path):
     finally:
         # A namespace is slow to empty itself, so only the end of the session waits for it to go.
         cluster.run("kubectl", "delete", "namespace", namespace, "--wait=false")
-        space.kubectl("delete", "statefulsets,pods,pvc", "--all", "--wait=false")
+        space.kubectl("delete", "statefulsets,deployments,daemonsets,pods,pvc", "--all", "--wait=false")
         eventually(lambda: not _give_up_volumes(cluster.api, namespace), f"the volumes of {namespace} to be deleted")
 
 
