@@ -10,11 +10,12 @@ from tests.support.sets import claim, db, sized
 from tests.support.staging import is_journal_write, once
 from unstuck_core import annotations
 from unstuck_core.kube.resources import APPLICATION, SECRET
-from unstuck_core.objects import annotations_of, name_of, uid_of
+from unstuck_core.objects import annotations_of, name_of, uid_of, with_value
 from unstuck_core.sets import differences
 
 RENAMED = db(claim("new"), mounts={"new": "/data"})
 HELMS = {"annotations": {"meta.helm.sh/release-name": "shop"}}
+FLUX_NAMESPACE = "helm.toolkit.fluxcd.io/namespace"
 # Only where the test writes the deployer's records itself. Real Helm needs the default waits to finish its work.
 STAGED = {"timings": {"deployerWithoutRollout": "1s", "deployerAftermath": "500ms"}}
 
@@ -123,6 +124,28 @@ def test_a_rollback_whose_manifest_is_too_large_to_read_drops_the_change(space, 
     info = {"status": "deployed", "description": "Rollback to 1"}
     space.create(objects.helm_record(3, "deployed", info=info, manifest="#" * (9 << 20)))
     assert uid_of(space.settle()) == uid
+
+
+def test_the_records_of_a_flux_release_with_a_target_namespace_are_found_beside_the_helm_release(space, plant):
+    """Flux's helm-controller puts the target namespace into Helm's annotation, and its own into a label."""
+    plant.run(STAGED)
+    home = space.api.namespace(f"{space.name}-flux")
+    record = space.api.create(objects.helm_record(2, "failed"), home)
+
+    def by_flux(**spec):
+        notes = HELMS["annotations"] | {"meta.helm.sh/release-namespace": space.name}
+        manifest = with_value(db(annotations=notes, **spec), ("metadata", "labels"), {FLUX_NAMESPACE: home})
+        space.apply(manifest, "--server-side", "--field-manager=helm-controller")
+        return manifest
+
+    by_flux()
+    uid = uid_of(space.settle())
+    space.accept("restart-pods")
+    after = by_flux(serviceName="x")
+    space.event("ChangeBlocked", "release shop failed")
+    assert uid_of(space.live()) == uid
+    space.api.patch(SECRET, home, name_of(record), {"metadata": {"labels": {"status": "deployed"}}})
+    assert not differences.between(space.settle(), after)
 
 
 def test_a_growth_is_made_though_its_release_failed(space, plant):
