@@ -1,0 +1,53 @@
+"""What an apply makes of an object.
+
+Client-side apply, server-side apply and Helm agree on the rule: a field that the manifest states is set, one that only
+the previous manifest stated is removed, and one that neither states stays, whoever put it there.
+"""
+
+from collections import Counter
+from typing import Any
+
+from unstuck_core.objects import Json, dig
+
+# The lists of a pod that are merged item by item, and the field that identifies an item. Other lists are replaced.
+LIST_KEYS = {
+    **dict.fromkeys(("containers", "initContainers", "env", "volumes", "imagePullSecrets"), "name"),
+    **dict.fromkeys(("schedulingGates", "resourceClaims"), "name"),
+    "volumeMounts": "mountPath",
+    "volumeDevices": "devicePath",
+    "ports": "containerPort",
+    "hostAliases": "ip",
+    "topologySpreadConstraints": "topologyKey",
+}
+_REPLACED_WHOLE = ("selector", "roleRef", "dataSource", "dataSourceRef")
+
+
+def by_key(items: Any, under: str) -> dict[str, Any]:
+    """The items of a merged list. A key may come twice, as a port does for TCP and UDP, and is then numbered."""
+    found: dict[str, Any] = {}
+    seen: Counter[str] = Counter()
+    for item in items if isinstance(items, list) else ():
+        seen[key := str(dig(item, LIST_KEYS[under]))] += 1
+        found[key if seen[key] == 1 else f"{key}#{seen[key]}"] = item
+    return found
+
+
+def merged(live: Any, previous: Any, manifest: Any, under: str = "") -> Any:
+    """None stands for a value that is absent, on the way in and on the way out."""
+    if manifest is None and previous is None:
+        return live
+    if isinstance(live, dict) and isinstance(manifest, dict | None) and not (manifest and under in _REPLACED_WHOLE):
+        left = _merged_maps(live, previous, manifest or {})
+        return left if manifest is not None else left or None
+    if isinstance(live, list) and isinstance(manifest, list | None) and under in LIST_KEYS:
+        before, dropped, after = (by_key(items, under) for items in (live, previous, manifest))
+        # The manifest's items take their places in its order. Those that others have added keep theirs.
+        wanted = iter(after)
+        order = [next(wanted) if key in after else key for key in before if key in after or key not in dropped]
+        return [merged(before.get(key), dropped.get(key), after.get(key)) for key in (*order, *wanted)]
+    return manifest
+
+
+def _merged_maps(live: Json, previous: Any, manifest: Json) -> Json:
+    values = {key: merged(live.get(key), dig(previous, key), manifest.get(key), key) for key in live | manifest}
+    return {key: value for key, value in values.items() if value is not None}
