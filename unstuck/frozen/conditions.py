@@ -1,0 +1,117 @@
+"""When a field of the table is frozen, for the fields that are not always so, and which part of it is."""
+
+from typing import Any
+
+from unstuck.frozen.update import CHOSEN, CLASS_ANNOTATION, SIZE, Update
+from unstuck_core.objects import Json, annotations_of, dig, quantity, with_value
+
+_SCHEDULING = (
+    *(("metadata", field) for field in ("labels", "annotations")),
+    *(("spec", field) for field in ("nodeSelector", "tolerations", "schedulingGates")),
+    ("spec", "affinity", "nodeAffinity"),
+)
+_NOT_A_VOLUME_SOURCE = (
+    *("accessModes", "capacity", "claimRef", "mountOptions", "nodeAffinity", "persistentVolumeReclaimPolicy"),
+    *("storageClassName", "volumeAttributesClassName", "volumeMode"),
+)
+
+
+def marked_immutable(update: Update) -> bool:
+    return update.old.get("immutable") is True
+
+
+def frozen_part_of_template(update: Update, template: Json) -> Json:
+    """A Job that is suspended and has never started may still be told where to run."""
+    template = with_value(template, ("spec", "serviceAccount"), None)  # it repeats serviceAccountName
+    if not dig(update.old, "spec", "suspend") or dig(update.old, "status", "startTime"):
+        return template
+    for path in _SCHEDULING:
+        template = with_value(template, path, None)
+    for path in (("metadata",), ("spec", "affinity")):
+        template = with_value(template, path, dig(template, *path) or None)
+    return template
+
+
+def not_scaled_with_parallelism(update: Update) -> bool:
+    spec = update.new["spec"]
+    return bool(spec["completionMode"] != "Indexed" or spec.get("completions") != spec.get("parallelism"))
+
+
+def has_a_class(update: Update) -> bool:
+    """A claim without a class may be given one, once."""
+    old, new = update.both("spec", "storageClassName")
+    return old is not None or annotations_of(update.old).get(CLASS_ANNOTATION, new) != new
+
+
+def class_not_moved_to_the_spec(update: Update) -> bool:
+    old, new = update.both("spec", "storageClassName")
+    before, after = update.both("metadata", "annotations", CLASS_ANNOTATION)
+    return not (old is None and after is None and new == before)
+
+
+def shrinks(update: Update) -> bool:
+    """From 1.32 on, a request that the volume has not grown to yet may be lowered, but not to its capacity."""
+    capacity = dig(update.old, "status", "capacity", "storage")
+    recovers = update.minor >= 32 and capacity and quantity(dig(update.new, *SIZE)) > quantity(capacity)
+    return update.growth() < 0 and not recovers
+
+
+def grows_while_unbound(update: Update) -> bool:
+    return update.growth() > 0 and not update.is_bound()
+
+
+def grows_in_a_fixed_class(update: Update) -> bool:
+    return update.growth() > 0 and update.is_bound() and not update.class_expands
+
+
+def attributes_class_is_held(update: Update) -> bool:
+    """It changes only on a bound claim. From 1.34 on it may be cleared, as long as the volume has not taken one on."""
+    if not update.is_bound():
+        return True
+    in_effect = not update.from_a_cluster or dig(update.old, "status", "currentVolumeAttributesClassName")
+    return not dig(update.new, "spec", "volumeAttributesClassName") and bool(in_effect or update.minor < 34)
+
+
+def keeps_its_address(update: Update) -> bool:
+    return "ExternalName" not in update.both("spec", "type")
+
+
+def asks_for_another_address(update: Update) -> bool:
+    """If the manifest leaves the address out, the server keeps the old one, even if that is None."""
+    return keeps_its_address(update) and bool(dig(update.new, "spec", "clusterIP"))
+
+
+def _differ_where_both_have_one(update: Update, field: str) -> bool:
+    """A Service may gain or lose a second IP family."""
+    old, new = update.both("spec", field)
+    return keeps_its_address(update) and any(one != other for one, other in zip(old or (), new or (), strict=False))
+
+
+def replaces_an_address(update: Update) -> bool:
+    """A change that clusterIP shows too is named there."""
+    old, new = update.both("spec", "clusterIP")
+    return old == new and _differ_where_both_have_one(update, "clusterIPs")
+
+
+def replaces_a_family(update: Update) -> bool:
+    addresses = update.both("spec", "clusterIP")
+    if not (frozen := "None" not in addresses and _differ_where_both_have_one(update, "ipFamilies")):
+        return False
+    if addresses[0] == CHOSEN and dig(update.old, "spec", "ipFamilies") == ["IPv4"]:
+        update.assumed.append("the Service has an IPv4 address")
+    return frozen
+
+
+def stays_a_load_balancer(update: Update) -> bool:
+    return update.both("spec", "type") == ("LoadBalancer",) * 2
+
+
+def asks_for_another_health_port(update: Update) -> bool:
+    local = update.both("spec", "externalTrafficPolicy") == ("Local",) * 2
+    return stays_a_load_balancer(update) and local and bool(dig(update.new, "spec", "healthCheckNodePort"))
+
+
+def volume_source(update: Update, spec: Json) -> Any:
+    if not dig(update.old, "spec", "csi", "controllerExpandSecretRef"):
+        spec = with_value(spec, ("csi", "controllerExpandSecretRef"), None)  # it may be added
+    return {key: value for key, value in spec.items() if key not in _NOT_A_VOLUME_SOURCE}
