@@ -1,14 +1,20 @@
-"""Finding the StatefulSets in manifests, which may come from files, folders or standard input."""
+"""Finding the objects of known kinds in manifests, which may come from files, folders or standard input."""
 
+import json
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unstuck import render
-from unstuck_core import documents, shapes
+from unstuck.frozen import validity
+from unstuck.frozen.merging import merged
+from unstuck.frozen.table import KINDS
+from unstuck_core import documents
 from unstuck_core.documents import Document
 from unstuck_core.errors import UnstuckError
+from unstuck_core.kube.resources import STATEFUL_SET, Ref, Resource
 from unstuck_core.objects import Json, dig, is_name, name_of, namespace_of, with_value
 from unstuck_core.sets import shape
 from unstuck_core.text import excerpt, quoted
@@ -17,26 +23,54 @@ _STDIN = "standard input"
 _SUFFIXES = (".yaml", ".yml", ".json")
 _OTHER_KINDS_OF_APPS = ("Deployment", "ReplicaSet", "DaemonSet", "ControllerRevision")
 _REQUIRED = (("metadata", "name"), ("spec", "selector"), ("spec", "template"))
-Key = tuple[str, str]
+_RESOURCES = {STATEFUL_SET.kind: STATEFUL_SET} | {name: kind.resource for name, kind in KINDS.items()}
+Key = tuple[str, str, str]  # the kind, the namespace and the name
+Warn = Callable[[str], None]
 
 
-def stateful_sets(sources: tuple[str, ...], namespace: str) -> dict[Key, Json]:
-    """Return the StatefulSets by namespace and name. One whose manifest has no namespace gets the given one."""
+class SeveralTwins(UnstuckError):
+    pass
+
+
+def read(sources: tuple[str, ...], namespace: str, warn: Warn) -> dict[Key, Json]:
+    """Return the StatefulSets and the objects of the kinds in `frozen.table`, each with its `kind`.
+
+    One whose manifest has no namespace gets the given one. A folder of kustomize files holds patches as well as whole
+    objects, so for kinds other than StatefulSet a fragment or a second manifest is only worth a warning.
+    """
     found: dict[Key, Json] = {}
-    for document in (document for source in sources for document in _read(source)):
+    places: dict[Key, tuple[Document, shape.Path]] = {}
+    for document in (document for source in sources for document in _read(source, warn)):
         for path, raw in _objects(document, document.data, (), ""):
-            statefulset = placed(_checked(document, path, raw), namespace)
-            key = namespace_of(statefulset), name_of(statefulset)
-            if found.setdefault(key, statefulset) != statefulset:
-                raise document.error(path, f"StatefulSet {excerpt('/'.join(key))} is given twice, and the two differ")
+            if "sops" in raw and raw["kind"] in KINDS:
+                warn(str(document.error(path, f"{_title(raw)} is not checked: it is encrypted with SOPS")))
+                continue
+            obj = placed(_checked(document, path, raw), namespace)
+            if not name_of(obj) and dig(obj, "metadata", "generateName"):
+                continue  # it is always a new object
+            key = obj["kind"], namespace_of(obj), name_of(obj)
+            places.setdefault(key, (document, path))
+            if found.setdefault(key, obj) != obj:
+                twice = f"{key[0]} {excerpt('/'.join(key[1:]))} is given twice, and the two differ"
+                if key[0] not in KINDS:
+                    raise document.error(path, twice)
+                warn(str(document.error(path, f"{twice.replace(' /', ' ')}; the later one is read as a patch")))
+                found[key] = merged(found[key], None, obj)
+    for key, (document, path) in places.items():
+        if key[0] in KINDS and (why := validity.why_unusable(KINDS[key[0]], found[key])):
+            warn(str(document.error(path, f"{_title(found.pop(key))} is not checked: {why}")))
     return found
 
 
-def _read(source: str) -> list[Document]:
+def _title(obj: Json) -> str:
+    return f"{obj['kind']} {excerpt(name_of(obj))}".rstrip()
+
+
+def _read(source: str, warn: Warn) -> list[Document]:
     if not (found := list(_documents(source))):
         # A chart may render nothing, so this is no error. It gets a warning because a failed `helm template` at the
         # other end of a pipe looks the same.
-        render.line(f"unstuck: warning: {_STDIN if source == '-' else source} holds no manifest at all", err=True)
+        warn(f"{_STDIN if source == '-' else source} holds no manifest at all")
     return found
 
 
@@ -63,11 +97,23 @@ def _objects(document: Document, data: Any, path: shapes.Path, kind: str) -> Ite
         elif kind == "StatefulSet":
             # Other API groups, such as OpenKruise, have a kind of this name too.
             if str(data.get("apiVersion") or "apps/v1").startswith("apps/"):
-                yield path, data
+                yield path, data | {"kind": kind}
+        elif kind in KINDS:
+            if _is_built_in(data, KINDS[kind].resource):
+                yield path, data | {"kind": kind}
         elif _is_meant_as_a_set(data, kind):
-            raise document.error((*path, "kind"), f"kind must be StatefulSet, not {quoted(kind)}")
+            meant = next((one for one in _OTHER_KINDS_OF_APPS if one.lower() in kind.lower()), "StatefulSet")
+            raise document.error((*path, "kind"), f"kind must be {meant}, not {quoted(kind)}")
     elif data is not None:
         raise document.error(path, "holds plain text where a Kubernetes object should be")
+
+
+def _is_built_in(data: Json, resource: Resource) -> bool:
+    """Knative has a Service and Volcano a Job, and a chart's values may say `kind: DaemonSet`."""
+    if not data.get("apiVersion"):
+        return bool(name_of(data))
+    group, _, version = str(data["apiVersion"]).rpartition("/")
+    return group == resource.group and re.fullmatch(r"v\d+((alpha|beta)\d+)?", version) is not None
 
 
 def _is_meant_as_a_set(data: Json, kind: str) -> bool:
@@ -79,22 +125,36 @@ def _is_meant_as_a_set(data: Json, kind: str) -> bool:
 
 def _checked(document: Document, path: shapes.Path, raw: Json) -> Json:
     try:
-        shape.check(raw)
-        for field in _REQUIRED:
-            if not dig(raw, *field):
-                raise shapes.Malformed(field, "is missing")
-        for key in ("name", "namespace"):
-            if (name := raw["metadata"].get(key)) and not is_name(name):
-                raise shapes.Malformed(("metadata", key), f"{quoted(name)} is not a Kubernetes name")
-        _check_json(raw, ())
-    except shapes.Malformed as error:
-        raise document.error(
-            (*path, *error.path), f"StatefulSet {excerpt(name_of(raw))}: {error}".replace(" :", ":")
-        ) from None
+        if raw["kind"] in KINDS:
+            raw = _with_text_keys(raw)
+            _check_json(raw, ())
+            validity.check(KINDS[raw["kind"]], raw)
+        else:
+            _check_set(raw)
+    except shape.Malformed as error:
+        raise document.error((*path, *error.path), f"{_title(raw)}: {error}") from None
     return raw
 
 
-def _check_json(value: Any, path: shapes.Path) -> None:
+def _check_set(raw: Json) -> None:
+    shape.check(raw)
+    for field in _REQUIRED:
+        if not dig(raw, *field):
+            raise shape.Malformed(field, "is missing")
+    for key in ("name", "namespace"):
+        if (name := raw["metadata"].get(key)) and not is_name(name):
+            raise shape.Malformed(("metadata", key), f"{quoted(name)} is not a Kubernetes name")
+    _check_json(raw, ())
+
+
+def _with_text_keys(value: Any) -> Any:
+    """kubectl reads a key such as 9000 as text, and ConfigMaps that map ports rely on that."""
+    if isinstance(value, dict):
+        return {json.dumps(key) if isinstance(key, int | float) else key: _with_text_keys(value[key]) for key in value}
+    return list(map(_with_text_keys, value)) if isinstance(value, list) else value
+
+
+def _check_json(value: Any, path: shape.Path) -> None:
     """Reject what YAML can express and JSON cannot, such as a key that is a number. The API server takes only JSON."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -107,19 +167,30 @@ def _check_json(value: Any, path: shapes.Path) -> None:
         raise shapes.Malformed(path, "has a YAML type that Kubernetes does not take")
 
 
-def placed(statefulset: Json, namespace: str) -> Json:
-    return with_value(statefulset, ("metadata", "namespace"), namespace_of(statefulset) or namespace)
+def placed(obj: Json, namespace: str) -> Json:
+    """Charts often give a cluster-scoped object a namespace, which the API server ignores."""
+    where = (namespace_of(obj) or namespace) if _RESOURCES[obj["kind"]].namespaced else None
+    return with_value(obj, ("metadata", "namespace"), where)
 
 
-def twin(sets: dict[Key, Json], key: Key) -> Json | None:
-    """Find the StatefulSet of this namespace and name among the sets of `--from`.
+def ref_to(obj: Json) -> Ref:
+    """An older cluster may serve a kind only in the beta version that the manifest names."""
+    resource = _RESOURCES[obj["kind"]]
+    if obj["kind"] in KINDS and obj.get("apiVersion"):
+        resource = replace(resource, api_version=obj["apiVersion"])
+    return Ref(resource, namespace_of(obj), name_of(obj))
+
+
+def twin(objects: dict[Key, Json], key: Key) -> Json | None:
+    """Find the object of this kind, namespace and name among those of `--from`.
 
     The output of `kubectl get` has a namespace and that of `helm template` often has none, so a missing namespace on
     either side matches any.
     """
-    namespace, name = key
-    alike = [one for (where, what), one in sets.items() if what == name and not (where and namespace)]
-    if key not in sets and len(alike) > 1:
-        raise UnstuckError(f"several StatefulSets in --from are called {excerpt(name)}; choose the namespace with -n")
-    found = sets.get(key) or next(iter(alike), None)
+    kind, namespace, name = key
+    if not (found := objects.get(key)):
+        alike = [objects[one] for one in objects if (one[0], one[2]) == (kind, name) and not (one[1] and namespace)]
+        if len(alike) > 1:
+            raise SeveralTwins(f"several {kind}s in --from are called {excerpt(name)}; choose the namespace with -n")
+        found = next(iter(alike), None)
     return found and placed(found, namespace or "default")

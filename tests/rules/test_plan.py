@@ -167,3 +167,17 @@ def test_defaults_that_an_export_spells_out_are_no_change(plan):
         json.loads(plan(yaml.safe_dump(db()), "-o", "json", old=exported).stdout)["statefulsets"][0]["verdict"]
         == "allow"
     )
+
+
+def test_json_has_the_warnings_and_text_sends_them_to_stderr(plan):
+    done = plan("# nothing\n", "-o", "json")
+    found = json.loads(done.stdout)
+    assert found["statefulsets"] == found["others"] == [] and "holds no manifest at all" in found["warnings"][0]
+    assert not done.stderr and "unstuck: warning: " in plan("# nothing\n").stderr
+
+
+def test_a_refusal_of_another_kind_fails_a_plan_whose_set_goes_through(plan):
+    old = {"kind": "List", "items": [db(), yaml.safe_load(SERVICE)]}
+    done = plan(f"{NEW}---\n{SERVICE}spec: {{clusterIP: None}}\n", "-o", "json", old=old)
+    assert done.exit_code == 1 and changes(done) == [("rewrite", "1Gi", "5Gi")]
+    assert [one["kind"] for one in json.loads(done.stdout)["others"]] == ["Service"]

@@ -1,0 +1,125 @@
+"""Planning a whole upgrade: each manifest is paired with its old object, live or from `--from`, and judged."""
+
+import asyncio
+import re
+from dataclasses import dataclass, field
+
+from unstuck import manifests, planning
+from unstuck.frozen import refusals
+from unstuck.frozen.table import KINDS
+from unstuck.frozen.update import NEWEST_MINOR
+from unstuck.manifests import Key
+from unstuck_core.config import Config
+from unstuck_core.decisions.decision import Verdict
+from unstuck_core.decisions.inquiry import Inquiry
+from unstuck_core.installation import Installation
+from unstuck_core.kube.client import Kube, KubeError, unless
+from unstuck_core.kube.resources import STATEFUL_SET, STORAGE_CLASS, Ref
+from unstuck_core.objects import Json, name_of, namespace_of, text_at
+from unstuck_core.text import excerpt, quoted
+
+_READS_AT_ONCE = 16
+Pair = tuple[Json | None, Json]  # the old object, if there is one, and the manifest
+
+
+@dataclass
+class Outlook:
+    warnings: list[str]
+    statefulsets: list[planning.Plan] = field(default_factory=list)
+    others: list[refusals.RefusedApply] = field(default_factory=list)
+    passed: int = 0  # objects of other kinds in which no frozen field changes
+
+    @property
+    def is_refused(self) -> bool:
+        return bool(self.others) or any(plan.decision.verdict is Verdict.REFUSE for plan in self.statefulsets)
+
+
+async def offline(before: dict[Key, Json], wanted: dict[Key, Json], config: Config, warnings: list[str]) -> Outlook:
+    pairs: list[Pair] = []
+    for key, new in wanted.items():
+        try:
+            old = manifests.twin(before, key)
+        except manifests.SeveralTwins as error:
+            if key[0] == STATEFUL_SET.kind:
+                raise
+            warnings.append(f"{key[0]} {excerpt(key[2])} is not checked: {error}")
+        else:
+            pairs.append((old, manifests.placed(new, namespace_of(old or {}) or "default")))
+
+    async def expands(name: str) -> bool | None:
+        found = before.get((STORAGE_CLASS.kind, "", name))
+        return None if found is None else bool(found.get("allowVolumeExpansion"))
+
+    return await _judge(pairs, config, None, expands, NEWEST_MINOR, warnings)
+
+
+async def live(
+    kube: Kube, installation: Installation, wanted: dict[Key, Json], config: Config, warnings: list[str]
+) -> Outlook:
+    turn = asyncio.Semaphore(_READS_AT_ONCE)
+    forbidden: dict[tuple[str, str], list[str]] = {}
+
+    async def pair(new: Json) -> Pair | None:
+        ref = manifests.ref_to(new)
+        try:
+            async with turn:
+                return await kube.get(ref), new
+        except KubeError as error:
+            # The list of StatefulSets in the output is always complete.
+            if error.status != 403 or ref.resource == STATEFUL_SET:
+                raise
+            forbidden.setdefault((ref.resource.kind, ref.resource.full_name), []).append(ref.name)
+            return None
+
+    async def expands(name: str) -> bool | None:
+        with unless(403):
+            return bool((await kube.get(Ref(STORAGE_CLASS, "", name)) or {}).get("allowVolumeExpansion"))
+        warnings.append(f"you may not get StorageClass {quoted(name)}, so it is assumed to allow volume expansion")
+        return None
+
+    placed = [manifests.placed(one, kube.credentials.namespace) for one in wanted.values()]
+    pairs = [found for found in await asyncio.gather(*map(pair, placed)) if found]
+    for (kind, resource), names in sorted(forbidden.items()):
+        warnings.append(f"you may not get {resource}, so {kind} {excerpt(', '.join(sorted(names)))} is not checked")
+    minor = await _minor(kube) if any(old and new["kind"] in KINDS for old, new in pairs) else NEWEST_MINOR
+    read = planning.reading_from(Inquiry(kube, installation, config))
+    return await _judge(pairs, config, read, expands, minor, warnings)
+
+
+async def _minor(kube: Kube) -> int:
+    with unless(403, 404):
+        # Managed clusters write "30+".
+        if number := re.match(r"\d+", text_at(await kube.request("GET", "/version"), "minor")):
+            return int(number[0])
+    return NEWEST_MINOR
+
+
+async def _judge(
+    pairs: list[Pair],
+    config: Config,
+    read: planning.ReadFact | None,
+    expands: refusals.Expands,
+    minor: int,
+    warnings: list[str],
+) -> Outlook:
+    # Helm and Argo CD apply a StorageClass before the claims, so the upgrade itself may allow them to grow.
+    classes: dict[str, bool | None] = {
+        name_of(new): new["allowVolumeExpansion"]
+        for _, new in pairs
+        if new["kind"] == STORAGE_CLASS.kind and new.get("allowVolumeExpansion") is not None
+    }
+
+    async def will_expand(name: str) -> bool | None:
+        if name not in classes:
+            classes[name] = await expands(name)
+        return classes[name]
+
+    outlook = Outlook(warnings)
+    for old, new in pairs:
+        if new["kind"] == STATEFUL_SET.kind:
+            outlook.statefulsets.append(await planning.plan(old, new, config, read))
+        elif refused := await refusals.refusal(old, new, will_expand, minor):
+            outlook.others.append(refused)
+        else:
+            outlook.passed += 1
+    return outlook
