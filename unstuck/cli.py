@@ -10,7 +10,7 @@ from unstuck_core.errors import UnstuckError
 
 COMMANDS = {
     "audit": "Find stale locks, orphaned claims and stuck Machines.",
-    "plan": "Show what would happen to the StatefulSets in a manifest.",
+    "plan": "Show what an apply would do, and whether any of it would be refused.",
     "status": "Show the changes under way and the volumes set aside.",
     "restore": "Bring back a claim that was set aside.",
     "resume": "Finish open journals when no auditor can.",

@@ -11,7 +11,7 @@ from typing import Any
 from unstuck.frozen import validity
 from unstuck.frozen.merging import merged
 from unstuck.frozen.table import KINDS
-from unstuck_core import documents
+from unstuck_core import documents, shapes
 from unstuck_core.documents import Document
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.resources import STATEFUL_SET, Ref, Resource
@@ -39,7 +39,7 @@ def read(sources: tuple[str, ...], namespace: str, warn: Warn) -> dict[Key, Json
     objects, so for kinds other than StatefulSet a fragment or a second manifest is only worth a warning.
     """
     found: dict[Key, Json] = {}
-    places: dict[Key, tuple[Document, shape.Path]] = {}
+    places: dict[Key, tuple[Document, shapes.Path]] = {}
     for document in (document for source in sources for document in _read(source, warn)):
         for path, raw in _objects(document, document.data, (), ""):
             if "sops" in raw and raw["kind"] in KINDS:
@@ -131,7 +131,7 @@ def _checked(document: Document, path: shapes.Path, raw: Json) -> Json:
             validity.check(KINDS[raw["kind"]], raw)
         else:
             _check_set(raw)
-    except shape.Malformed as error:
+    except shapes.Malformed as error:
         raise document.error((*path, *error.path), f"{_title(raw)}: {error}") from None
     return raw
 
@@ -140,10 +140,10 @@ def _check_set(raw: Json) -> None:
     shape.check(raw)
     for field in _REQUIRED:
         if not dig(raw, *field):
-            raise shape.Malformed(field, "is missing")
+            raise shapes.Malformed(field, "is missing")
     for key in ("name", "namespace"):
         if (name := raw["metadata"].get(key)) and not is_name(name):
-            raise shape.Malformed(("metadata", key), f"{quoted(name)} is not a Kubernetes name")
+            raise shapes.Malformed(("metadata", key), f"{quoted(name)} is not a Kubernetes name")
     _check_json(raw, ())
 
 
@@ -154,7 +154,7 @@ def _with_text_keys(value: Any) -> Any:
     return list(map(_with_text_keys, value)) if isinstance(value, list) else value
 
 
-def _check_json(value: Any, path: shape.Path) -> None:
+def _check_json(value: Any, path: shapes.Path) -> None:
     """Reject what YAML can express and JSON cannot, such as a key that is a number. The API server takes only JSON."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):

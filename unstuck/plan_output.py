@@ -7,9 +7,9 @@ from unstuck import render
 from unstuck.frozen.refusals import RefusedApply
 from unstuck.planning import Plan
 from unstuck.upgrade import Outlook
-from unstuck_core.decisions.decision import RESTARTING, Verdict
+from unstuck_core.decisions import messages
+from unstuck_core.decisions.decision import Verdict
 from unstuck_core.objects import name_of, namespace_of
-from unstuck_core.sets import messages
 from unstuck_core.text import count
 
 _COLOURS = {Verdict.ALLOW: "green", Verdict.REWRITE: "cyan", Verdict.REFUSE: "red"}
@@ -19,20 +19,21 @@ def as_json(outlook: Outlook) -> None:
     render.as_json(
         {
             "statefulsets": list(map(_as_json, outlook.statefulsets)),
-            "others": list(map(_other_as_json, outlook.others)),
+            "others": [
+                *({"kind": plan.workload["kind"]} | _as_json(plan) for plan in outlook.workloads),
+                *map(_other_as_json, outlook.others),
+            ],
             "warnings": outlook.warnings,
         }
     )
 
 
 def as_text(outlook: Outlook) -> None:
-    for warning in outlook.warnings:
-        render.line(f"unstuck: warning: {warning}", err=True)
-    for plan in outlook.statefulsets:
+    for plan in (*outlook.statefulsets, *outlook.workloads):
         _print(plan)
     for refused in outlook.others:
         _print_other(refused)
-    if not outlook.statefulsets and not outlook.others:
+    if not (outlook.statefulsets or outlook.workloads or outlook.others):
         render.line("The manifests hold no StatefulSet.")
     if outlook.passed:
         render.line(f"No immutable field changes in {count(outlook.passed, 'other object')}.")
@@ -59,10 +60,6 @@ def _print_other(refused: RefusedApply) -> None:
     render.line()
 
 
-def _restarts(plan: Plan) -> bool:
-    return any(ruling.effect in RESTARTING for ruling in plan.decision.rulings)
-
-
 def _summary(plan: Plan) -> str:
     if plan.decision.verdict is Verdict.ALLOW:
         return "It does not exist yet, and is created." if plan.is_new else "No immutable field changes."
@@ -73,14 +70,14 @@ def _as_json(plan: Plan) -> dict[str, Any]:
     decision = plan.decision
     assumed = f"\nAssumed: {'; '.join(plan.assumed)}." if plan.assumed else ""
     return {
-        "namespace": namespace_of(plan.statefulset),
-        "name": name_of(plan.statefulset),
+        "namespace": namespace_of(plan.workload),
+        "name": name_of(plan.workload),
         "verdict": decision.verdict,
         "changes": [
             {"change": one.change, "field": one.field, "old": one.old, "new": one.new} for one in decision.differences
         ],
         "message": _summary(plan) + assumed,
-        "restartsPods": _restarts(plan) or plan.template_changes,
+        "restartsPods": plan.replaces_pods or plan.template_changes,
         "needs": sorted({ruling.needs for ruling in decision.rulings if ruling.needs}),
         "assumed": plan.assumed,
     }
@@ -88,17 +85,17 @@ def _as_json(plan: Plan) -> dict[str, Any]:
 
 def _print(plan: Plan) -> None:
     decision = plan.decision
-    render.line(f"{messages.title(plan.statefulset)}: {decision.verdict}", _COLOURS[decision.verdict], bold=True)
+    render.line(f"{plan.title}: {decision.verdict}", _COLOURS[decision.verdict], bold=True)
     rows = [(one.change, one.field, " -> ".join(messages.values_of(one))) for one in decision.differences]
     for index, row in enumerate(render.table(rows, "  ")):
         render.line(row)
         if decision.rulings:
             ruling = decision.rulings[index]
-            render.line(f"    {ruling.effect}" + (f" (needs {ruling.needs})" if ruling.needs else ""))
+            render.line(f"    {ruling.consequence}" + (f" (needs {ruling.needs})" if ruling.needs else ""))
     if decision.verdict is not Verdict.REWRITE:
         render.block(_summary(plan), "  ")
-    if _restarts(plan) or plan.template_changes:
-        render.line(f"  Pods restart{'' if _restarts(plan) else ', because the pod template changes'}.")
+    if plan.replaces_pods or plan.template_changes:
+        render.line(f"  Pods restart{'' if plan.replaces_pods else ', because the pod template changes'}.")
     elif decision.verdict is Verdict.REWRITE:
         render.line("  No pod restarts.")
     for assumption in plan.assumed:

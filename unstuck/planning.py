@@ -1,71 +1,110 @@
 """Asking `decide` about manifests, with an assumption for each fact that cannot be read."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from unstuck.frozen import previous
+from unstuck.frozen.merging import merged
+from unstuck_changes.kind import Kind
+from unstuck_changes.kinds import KINDS
 from unstuck_core import annotations
 from unstuck_core.annotations import Mode
 from unstuck_core.config import Config
-from unstuck_core.decisions.decision import Decision, Verdict
+from unstuck_core.decisions.decision import RESTARTING, Decision, Request, Verdict
 from unstuck_core.decisions.facts import Claim, FactNeeded, Facts, StorageClasses, decide_on_facts
 from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.kube.client import unless
-from unstuck_core.objects import Json, annotations_of, dig, name_of, quantity, with_annotation, with_value
-from unstuck_core.sets.decide import decide
-from unstuck_core.sets.inquiry import read_fact
-from unstuck_core.sets.statefulset import class_of, requested_size, templates_by_name
+from unstuck_core.objects import (
+    TEMPLATE,
+    Json,
+    annotations_of,
+    dig,
+    name_of,
+    namespace_of,
+    quantity,
+    with_annotation,
+    with_value,
+)
+from unstuck_core.sets.statefulset import class_of, is_on_delete, requested_size, templates_by_name
+from unstuck_core.workloads.inquiry import is_rival
 
 _DEFAULT_CLASS = "(the default)"
-ReadFact = Callable[[FactNeeded, Json], Awaitable[Any]]
+_SET_BY_OTHERS = (
+    ("spec", "paused"),
+    ("spec", "updateStrategy", "type"),
+    ("spec", "updateStrategy", "rollingUpdate", "partition"),
+)
+ReadFact = Callable[[Kind[Any], FactNeeded, Json], Awaitable[Any]]
 
 
 @dataclass(frozen=True)
 class Plan:
-    statefulset: Json
+    workload: Json
     decision: Decision
     is_new: bool = False
     template_changes: bool = False
     assumed: list[str] = field(default_factory=list)
 
+    @property
+    def title(self) -> str:
+        return KINDS[self.workload["kind"]].rules.title(self.workload)
 
-async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | None) -> Plan:
+    @property
+    def replaces_pods(self) -> bool:
+        """For an immutable field's sake."""
+        return any(ruling.effect in RESTARTING for ruling in self.decision.rulings)
+
+
+async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | None, beside: Sequence[Json] = ()) -> Plan:
+    """`beside` holds the old and the new versions of all objects in the same upgrade."""
     if old is None:
         return Plan(new, Decision(Verdict.ALLOW), is_new=True)
-    # An apply merges: what others have put on the live object stays.
-    old = with_annotation(old, annotations.PENDING, None)
-    new = with_value(new, ("metadata", "annotations"), {**annotations_of(old), **annotations_of(new)})
-    new = with_value(
-        new, ("metadata", "finalizers"), dig(new, "metadata", "finalizers") or dig(old, "metadata", "finalizers")
-    )
-    assumed = []
+    kind, old = KINDS[new["kind"]], with_annotation(old, annotations.PENDING, None)
+    new, assumed = _as_applied(old, new), []
 
     async def learn(needed: FactNeeded, facts: Facts) -> Facts:
-        value = await read(needed, old) if read else None
+        value = await read(kind, needed, old) if read else None
         if value is None:
-            value, assumption = _assume(needed.name, old)
+            value, assumption = _assume(needed.name, old, kind.rules.noun)
             assumed.append(assumption)
+        if needed.name == "rivals":
+            alike = (one for one in beside if (one["kind"], namespace_of(one)) == (new["kind"], namespace_of(new)))
+            value += tuple(name_of(one) for one in alike if is_rival(one, old, new))
         return facts.including(needed, value)
 
-    decision = await decide_on_facts(lambda facts: decide(old, new, facts, config, time.time()), Facts(), learn)
-    changes = not _is_within(dig(new, "spec", "template"), dig(old, "spec", "template"), exactly=read is None)
-    return Plan(new, decision, template_changes=changes, assumed=assumed)
+    decision = await decide_on_facts(
+        lambda facts: kind.decide(old, new, facts, config, time.time(), Request()), Facts(thorough=True), learn
+    )
+    changes = not _is_within(dig(new, *TEMPLATE), dig(old, *TEMPLATE), exactly=read is None)
+    return Plan(new, decision, template_changes=changes and not is_on_delete(new), assumed=assumed)
+
+
+def _as_applied(old: Json, new: Json) -> Json:
+    """An apply merges: what others have put on the live object stays, and can stand in the way."""
+    stated = previous.recorded(old, new)
+    for path in _SET_BY_OTHERS:
+        before = dig(old if stated is None else stated, *path)
+        new = with_value(new, path, merged(dig(old, *path), before, dig(new, *path)))
+    new = with_value(new, ("metadata", "annotations"), {**annotations_of(old), **annotations_of(new)})
+    finalizers = dig(new, "metadata", "finalizers") or dig(old, "metadata", "finalizers")
+    return with_value(new, ("metadata", "finalizers"), finalizers)
 
 
 def reading_from(inquiry: Inquiry) -> ReadFact:
     """A fact that this user may not read is assumed: CI often has no more than read access to its own namespace."""
 
-    async def read(needed: FactNeeded, old: Json) -> Any:
+    async def read(kind: Kind[Any], needed: FactNeeded, old: Json) -> Any:
         with unless(403):
-            value = await read_fact(inquiry, needed, old)
+            value = await kind.read_fact(inquiry, needed, old)
             return None if needed.name == "create_error" and "cannot create resource" in value else value
         return None
 
     return read
 
 
-def _assume(fact: str, old: Json) -> tuple[Any, str]:
+def _assume(fact: str, old: Json, noun: str) -> tuple[Any, str]:
     templates = templates_by_name(old)
     match fact:
         case "namespace_mode":
@@ -89,8 +128,12 @@ def _assume(fact: str, old: Json) -> tuple[Any, str]:
             return classes, "every storage class allows volume expansion, and none that is named is the default"
         case "auditor_leads":
             return True, "an auditor is running"
+        case "lowering_error":
+            return "", "Kubernetes is 1.32 or newer, where a claim may ask for less than it did"
+        case "rivals":
+            return (), f"no {noun} outside these manifests has a selector that matches its pods"
         case _:
-            return "", "the new set is valid in every other way"
+            return "", f"the new {noun} is valid in every other way"
 
 
 class _Everything(frozenset[str]):

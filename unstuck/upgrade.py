@@ -4,34 +4,49 @@ import asyncio
 import re
 from dataclasses import dataclass, field
 
-from unstuck import manifests, planning
-from unstuck.frozen import refusals
+from unstuck import after_upgrade, manifests, planning
+from unstuck.after_upgrade import Pair, ReadSurroundings
+from unstuck.frozen import hooks, refusals
 from unstuck.frozen.table import KINDS
 from unstuck.frozen.update import NEWEST_MINOR
 from unstuck.manifests import Key
+from unstuck_changes import kinds
 from unstuck_core.config import Config
 from unstuck_core.decisions.decision import Verdict
 from unstuck_core.decisions.inquiry import Inquiry
+from unstuck_core.decisions.side_effects import Surroundings
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube, KubeError, unless
-from unstuck_core.kube.resources import STATEFUL_SET, STORAGE_CLASS, Ref
+from unstuck_core.kube.resources import DISRUPTION_BUDGET, SERVICE, STATEFUL_SET, STORAGE_CLASS, Ref, Resource
 from unstuck_core.objects import Json, name_of, namespace_of, text_at
 from unstuck_core.text import excerpt, quoted
 
 _READS_AT_ONCE = 16
-Pair = tuple[Json | None, Json]  # the old object, if there is one, and the manifest
 
 
 @dataclass
 class Outlook:
     warnings: list[str]
     statefulsets: list[planning.Plan] = field(default_factory=list)
+    workloads: list[planning.Plan] = field(default_factory=list)  # Deployments and DaemonSets whose selector changes
     others: list[refusals.RefusedApply] = field(default_factory=list)
     passed: int = 0  # objects of other kinds in which no frozen field changes
 
     @property
     def is_refused(self) -> bool:
-        return bool(self.others) or any(plan.decision.verdict is Verdict.REFUSE for plan in self.statefulsets)
+        return bool(self.others) or any(
+            plan.decision.verdict is Verdict.REFUSE for plan in (*self.statefulsets, *self.workloads)
+        )
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Where the answers come from that the two objects do not give: a cluster, or the files of `--from`."""
+
+    fact: planning.ReadFact | None
+    surroundings: ReadSurroundings
+    expands: refusals.Expands
+    minor: int
 
 
 async def offline(before: dict[Key, Json], wanted: dict[Key, Json], config: Config, warnings: list[str]) -> Outlook:
@@ -50,7 +65,15 @@ async def offline(before: dict[Key, Json], wanted: dict[Key, Json], config: Conf
         found = before.get((STORAGE_CLASS.kind, "", name))
         return None if found is None else bool(found.get("allowVolumeExpansion"))
 
-    return await _judge(pairs, config, None, expands, NEWEST_MINOR, warnings)
+    async def surroundings(namespace: str) -> Surroundings:
+        def of(resource: Resource) -> list[Json]:
+            return [
+                one for (kind, where, _), one in before.items() if kind == resource.kind and where in ("", namespace)
+            ]
+
+        return Surroundings(of(SERVICE), of(DISRUPTION_BUDGET))
+
+    return await _judge(pairs, config, _Source(None, surroundings, expands, NEWEST_MINOR), warnings)
 
 
 async def live(
@@ -82,8 +105,9 @@ async def live(
     for (kind, resource), names in sorted(forbidden.items()):
         warnings.append(f"you may not get {resource}, so {kind} {excerpt(', '.join(sorted(names)))} is not checked")
     minor = await _minor(kube) if any(old and new["kind"] in KINDS for old, new in pairs) else NEWEST_MINOR
-    read = planning.reading_from(Inquiry(kube, installation, config))
-    return await _judge(pairs, config, read, expands, minor, warnings)
+    inquiry = Inquiry(kube, installation, config)
+    source = _Source(planning.reading_from(inquiry), inquiry.surroundings, expands, minor)
+    return await _judge(pairs, config, source, warnings)
 
 
 async def _minor(kube: Kube) -> int:
@@ -94,14 +118,7 @@ async def _minor(kube: Kube) -> int:
     return NEWEST_MINOR
 
 
-async def _judge(
-    pairs: list[Pair],
-    config: Config,
-    read: planning.ReadFact | None,
-    expands: refusals.Expands,
-    minor: int,
-    warnings: list[str],
-) -> Outlook:
+async def _judge(pairs: list[Pair], config: Config, source: _Source, warnings: list[str]) -> Outlook:
     # Helm and Argo CD apply a StorageClass before the claims, so the upgrade itself may allow them to grow.
     classes: dict[str, bool | None] = {
         name_of(new): new["allowVolumeExpansion"]
@@ -111,15 +128,21 @@ async def _judge(
 
     async def will_expand(name: str) -> bool | None:
         if name not in classes:
-            classes[name] = await expands(name)
+            classes[name] = await source.expands(name)
         return classes[name]
 
-    outlook = Outlook(warnings)
+    outlook, updates, beside = Outlook(warnings), [], [one for pair in pairs for one in pair if one]
     for old, new in pairs:
-        if new["kind"] == STATEFUL_SET.kind:
-            outlook.statefulsets.append(await planning.plan(old, new, config, read))
-        elif refused := await refusals.refusal(old, new, will_expand, minor):
+        is_a_set = new["kind"] == STATEFUL_SET.kind
+        if is_a_set or (old and new["kind"] in kinds.KINDS and not hooks.is_never_updated(old, new)):
+            plan = await planning.plan(old, new, config, source.fact, beside)
+            updates += [(old, plan)] if old else []
+            if is_a_set or plan.decision.differences:
+                (outlook.statefulsets if is_a_set else outlook.workloads).append(plan)
+                continue
+        elif refused := await refusals.refusal(old, new, will_expand, source.minor):
             outlook.others.append(refused)
-        else:
-            outlook.passed += 1
+            continue
+        outlook.passed += 1
+    warnings += await after_upgrade.warnings(updates, pairs, source.surroundings)
     return outlook

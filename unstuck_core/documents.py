@@ -33,11 +33,19 @@ _HINTS = (
 
 
 class _Loader(yaml.CSafeLoader):
-    """Reads dates and a lone `=` as strings, as kubectl does. PyYAML would give them types that JSON lacks."""
+    """Reads dates, times such as 22:30 and a lone `=` as strings, as kubectl does. PyYAML would give them types."""
 
 
 for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: str(node.value))
+
+
+def _number_or_time(loader: _Loader, node: yaml.ScalarNode) -> Any:
+    return node.value if ":" in node.value else yaml.CSafeLoader.yaml_constructors[node.tag](loader, node)
+
+
+for _tag in ("int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _number_or_time)
 
 
 class BadFile(UnstuckError):

@@ -7,7 +7,11 @@ import pytest
 import yaml
 
 from tests.support.cli import unstuck
+from tests.support.objects import obj
 from tests.support.sets import claim, db, sized
+from tests.support.workloads import ACCEPTED, web
+from unstuck_core.managed_fields import LAST_APPLIED
+from unstuck_core.objects import union
 
 NEW = yaml.safe_dump(sized("5Gi"))
 JSON = json.dumps(sized("5Gi"), indent="\t")
@@ -49,6 +53,7 @@ FORMS = {
     "dates-and-equals-signs": NEW.replace(
         "  name: db\nspec", "  name: db\n  annotations: {day: 2024-02-31, op: =}\nspec"
     ),
+    "a-time-of-day": f"{NEW}---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata:\n  at: 22:30\n",
     "the-same-set-twice": f"{NEW}---\n{NEW}",
 }
 
@@ -169,11 +174,11 @@ def test_defaults_that_an_export_spells_out_are_no_change(plan):
     )
 
 
-def test_json_has_the_warnings_and_text_sends_them_to_stderr(plan):
+def test_warnings_go_to_stderr_and_into_the_json(plan):
     done = plan("# nothing\n", "-o", "json")
     found = json.loads(done.stdout)
     assert found["statefulsets"] == found["others"] == [] and "holds no manifest at all" in found["warnings"][0]
-    assert not done.stderr and "unstuck: warning: " in plan("# nothing\n").stderr
+    assert "unstuck: warning: " in done.stderr and "unstuck: warning: " in plan("# nothing\n").stderr
 
 
 def test_a_refusal_of_another_kind_fails_a_plan_whose_set_goes_through(plan):
@@ -181,3 +186,55 @@ def test_a_refusal_of_another_kind_fails_a_plan_whose_set_goes_through(plan):
     done = plan(f"{NEW}---\n{SERVICE}spec: {{clusterIP: None}}\n", "-o", "json", old=old)
     assert done.exit_code == 1 and changes(done) == [("rewrite", "1Gi", "5Gi")]
     assert [one["kind"] for one in json.loads(done.stdout)["others"]] == ["Service"]
+
+
+def listed(*objects):
+    return {"kind": "List", "items": list(objects)}
+
+
+def service(selector):
+    return obj("v1", "Service", "web", spec={"selector": selector, "ports": [{"port": 80}]})
+
+
+@pytest.mark.parametrize(("notes", "exit_code", "verdict"), [(None, 1, "refuse"), (ACCEPTED, 0, "rewrite")])
+def test_a_selector_gets_the_webhooks_verdict_and_its_surroundings_are_warned_of(plan, notes, exit_code, verdict):
+    budget = obj("policy/v1", "PodDisruptionBudget", "web", spec={"selector": {}, "minAvailable": 2})
+    new = listed(web(selector={"name": "web"}, annotations=notes), service({"name": "web"}))
+    done = plan(json.dumps(new), "-o", "json", old=listed(web(), service({"app": "web"}), budget))
+    (other,), warnings = (json.loads(done.stdout)[key] for key in ("others", "warnings"))
+    assert (done.exit_code, other["kind"], other["verdict"]) == (exit_code, "Deployment", verdict)
+    assert other["changes"] == [{"change": "selector", "field": "spec.selector", "old": "app=web", "new": "name=web"}]
+    assert len(warnings) == 2 and "has no endpoints" in warnings[0] and "allows no disruption" in warnings[1]
+
+
+def test_a_service_that_stops_selecting_an_unchanged_workload_is_warned_of(plan):
+    done = plan(json.dumps(listed(web(), service({"app": "typo"}))), old=listed(web(), service({"app": "web"})))
+    assert done.exit_code == 0 and "selects on app=typo" in done.stderr
+
+
+def test_a_workload_that_the_same_upgrade_adds_can_be_in_the_way(plan):
+    new = listed(web(selector={"name": "web"}, annotations=ACCEPTED), web(name="all", selector={"app": "web"}))
+    done = plan(json.dumps(new), old=web())
+    assert done.exit_code == 1 and 'Deployment "all" matches these pods too' in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("manifest", "after", "others_set", "says"),
+    [
+        (
+            db(),
+            db(serviceName="x", annotations=ACCEPTED),
+            {"updateStrategy": {"rollingUpdate": {"partition": 1}}},
+            "partitioned",
+        ),
+        (web(), web(selector={"name": "web"}, annotations=ACCEPTED), {"paused": True}, "paused"),
+    ],
+)
+def test_what_others_have_set_on_the_live_object_stays_in_the_way(plan, manifest, after, others_set, says):
+    def export(applied):
+        metadata = {"uid": "uid-1", "annotations": {LAST_APPLIED: json.dumps(applied)}}
+        return union(manifest, {"metadata": metadata, "spec": others_set})
+
+    done = plan(json.dumps(after), old=export(manifest))
+    assert done.exit_code == 1 and says in done.stdout
+    assert plan(json.dumps(after), old=export(union(manifest, {"spec": others_set}))).exit_code == 0

@@ -3,7 +3,7 @@ import sys
 
 import click
 
-from unstuck import manifests, options, plan_output, upgrade
+from unstuck import manifests, options, plan_output, render, upgrade
 from unstuck_core.installation import DEFAULT_NAME, Installation
 
 
@@ -51,4 +51,6 @@ def command(
         installation = Installation(install_namespace, name)
         outlook = target.run(lambda kube: upgrade.live(kube, installation, wanted, target.config, warnings))
     (plan_output.as_json if output == "json" else plan_output.as_text)(outlook)
+    for warning in outlook.warnings:
+        render.line(f"unstuck: warning: {warning}", err=True)
     sys.exit(outlook.is_refused)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from unstuck.frozen.update import CHOSEN, CLASS_ANNOTATION, SIZE, Update
+from unstuck.frozen.update import CHOSEN, SIZE, Update
 from unstuck_core.objects import Json, annotations_of, dig, quantity, with_value
+from unstuck_core.sets.statefulset import CLASS_ANNOTATION
 
 _SCHEDULING = (
     *(("metadata", field) for field in ("labels", "annotations")),

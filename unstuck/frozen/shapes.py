@@ -7,7 +7,7 @@ any shape. No error but that of a quantity repeats the value, which may be a Sec
 from typing import Any
 
 from unstuck_core.objects import quantity
-from unstuck_core.sets.shape import Malformed, Path
+from unstuck_core.shapes import Malformed, Path
 from unstuck_core.text import quoted
 
 QUANTITY = "quantity"

@@ -10,13 +10,12 @@ from typing import Any
 
 from unstuck.frozen import conditions as when
 from unstuck.frozen.shapes import POD_TEMPLATE, RESOURCES, SELECTOR, TEXTS
-from unstuck.frozen.update import CLASS_ANNOTATION, Update
+from unstuck.frozen.update import Update
 from unstuck_core import selectors
 from unstuck_core.kube import resources
 from unstuck_core.kube.resources import Resource
+from unstuck_core.sets.statefulset import CLASS_ANNOTATION
 
-SERVICE = Resource("v1", "Service", "services")
-DISRUPTION_BUDGET = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 RBAC = "rbac.authorization.k8s.io"
 
 
@@ -150,7 +149,7 @@ _KINDS = (
         {"spec": {"resources": RESOURCES}, "status": {"capacity": RESOURCES["requests"]}},
     ),
     FrozenKind(
-        SERVICE,
+        resources.SERVICE,
         (
             FrozenField("cluster-ip", "spec.clusterIP", str, when.asks_for_another_address),
             FrozenField("cluster-ip", "spec.clusterIPs", [str], when.replaces_an_address),
@@ -238,6 +237,6 @@ _KINDS = (
         ("spec.scope", "spec.names.kind"),
     ),
     # Nothing in a budget is frozen. It is here so that its manifests are read.
-    FrozenKind(DISRUPTION_BUDGET, (), also_reads={"spec": {"selector": SELECTOR}}),
+    FrozenKind(resources.DISRUPTION_BUDGET, (), also_reads={"spec": {"selector": SELECTOR}}),
 )
 KINDS = {kind.resource.kind: kind for kind in _KINDS}

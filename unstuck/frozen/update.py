@@ -7,10 +7,10 @@ from unstuck.frozen import previous
 from unstuck.frozen.merging import merged
 from unstuck.frozen.stored import stored
 from unstuck_core.objects import Json, annotations_of, dig, map_at, quantity, text_at, with_value
+from unstuck_core.sets.statefulset import CLASS_ANNOTATION
 
 NEWEST_MINOR = 34
 CHOSEN = "(chosen by the cluster)"
-CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 SIZE = ("spec", "resources", "requests", "storage")
 # What a cluster has put where the old manifest said nothing.
 _ALLOCATED: dict[str, Json] = {

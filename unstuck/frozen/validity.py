@@ -6,7 +6,7 @@ from typing import Any
 from unstuck.frozen import shapes
 from unstuck.frozen.table import RBAC, FrozenKind
 from unstuck_core.objects import Json, dig, is_name, map_at, name_of, namespace_of
-from unstuck_core.sets.shape import Malformed
+from unstuck_core.shapes import Malformed
 from unstuck_core.text import quoted
 
 

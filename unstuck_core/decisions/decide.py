@@ -14,7 +14,7 @@ from unstuck_core.config import Config
 from unstuck_core.decisions import acceptance, messages, refusals, repeats, rewrite, stale_patches
 from unstuck_core.decisions.decision import Change, Decision, Request, Ruling, Verdict
 from unstuck_core.decisions.facts import Facts, known
-from unstuck_core.decisions.refusals import Update
+from unstuck_core.decisions.refusals import ImmutableUpdate
 from unstuck_core.decisions.rules import Rules
 from unstuck_core.managed_fields import Writer
 from unstuck_core.objects import (
@@ -58,7 +58,7 @@ def decide(
     if not found:
         return _legal_update(rules, old, wanted if stated else new, earlier, by_its_author, config, now, request)
 
-    update = Update(rules, old, wanted, found, facts)
+    update = ImmutableUpdate(rules, old, wanted, found, facts)
     mode = lowest(rules.mode(config), mode_of(old), mode_of(new))
     if mode is Mode.OFF or config.excludes(namespace_of(old)):
         return refusals.left_to_kubernetes(update, f"kube-unstuck is off for this {rules.noun}")
@@ -78,7 +78,7 @@ def decide(
 
 
 def _admit_or_refuse(
-    update: Update,
+    update: ImmutableUpdate,
     new: Json,
     earlier: Pending | None,
     mode: Mode,
@@ -121,7 +121,7 @@ def refusal_without_facts(rules: Rules, old: Json, new: Json, config: Config, ca
     """Kubernetes' own 422 would invite a forcing client to delete the workload, and perhaps its PVCs with it."""
     found = [d for d in rules.between(old, new) if d.change is not Change.HISTORY_LIMIT]
     if found and rules.deletes_claims(old) and not rules.left_to_operator(old, config):
-        update = Update(rules, old, new, found, Facts())
+        update = ImmutableUpdate(rules, old, new, found, Facts())
         return refusals.refuse(update, (), [f"kube-unstuck could not check this: {cause}"])
     return None
 
@@ -170,7 +170,7 @@ def _legal_update(
     )
 
 
-def _repeat(update: Update, earlier: Pending, writer: Writer) -> Decision | None:
+def _repeat(update: ImmutableUpdate, earlier: Pending, writer: Writer) -> Decision | None:
     """The decision if the update asks for just what is pending already."""
     rules, old, wanted, found = update.rules, update.old, update.wanted, update.found
     legal, pending = rules.split(old, wanted, found, writer.manager)
@@ -188,7 +188,7 @@ def _is_recent(previous: stored.Previous | None, config: Config, now: float) -> 
     return previous is not None and now - (parse_time(previous.at) or 0) < config.statefulsets.rollback_window
 
 
-def _is_rollback(update: Update, config: Config, now: float) -> bool:
+def _is_rollback(update: ImmutableUpdate, config: Config, now: float) -> bool:
     if annotations.PREVIOUS not in annotations_of(update.old):
         return False
     with suppress(NewerFormat):
@@ -207,7 +207,9 @@ def _keep_previous(old: Json, new: Json, config: Config, now: float) -> Json:
     return with_annotation(new, annotations.PREVIOUS, annotations_of(old)[annotations.PREVIOUS])
 
 
-def _accepted(update: Update, earlier: Pending | None, config: Config, now: float, request: Request) -> set[str]:
+def _accepted(
+    update: ImmutableUpdate, earlier: Pending | None, config: Config, now: float, request: Request
+) -> set[str]:
     if request.granted is not None:
         words = set(request.granted)
     elif _is_rollback(update, config, now):

@@ -60,9 +60,12 @@ class Inquiry:
         async def listed(resource: Resource) -> list[Json]:
             with unless(403):
                 return await self.kube.select(Query(resource, namespace))
+            forbidden.append(resource.full_name)
             return []
 
-        return Surroundings(*await asyncio.gather(listed(SERVICE), listed(DISRUPTION_BUDGET)))
+        forbidden: list[str] = []
+        services, budgets = await asyncio.gather(listed(SERVICE), listed(DISRUPTION_BUDGET))
+        return Surroundings(services, budgets, forbidden=sorted(forbidden))
 
     async def create_error(self, resource: Resource, wanted: Json) -> str:
         """Why the API server would refuse to create the object, by a dry run. Empty if it would not."""

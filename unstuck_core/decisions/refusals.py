@@ -22,7 +22,7 @@ _FLUX_TRIGGER = re.compile("immutable", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
-class Update:
+class ImmutableUpdate:
     """An update that touches immutable fields, and what is known about it."""
 
     rules: Rules
@@ -32,7 +32,7 @@ class Update:
     facts: Facts
 
 
-def evident_obstacles(update: Update, rulings: Sequence[Ruling]) -> list[str]:
+def evident_obstacles(update: ImmutableUpdate, rulings: Sequence[Ruling]) -> list[str]:
     """Why the change could not be carried out even if it were accepted, as far as the objects show."""
     rules, found = update.rules, []
     try:
@@ -49,7 +49,7 @@ def evident_obstacles(update: Update, rulings: Sequence[Ruling]) -> list[str]:
     return [*found, *rules.obstacles(update.old, update.wanted, rulings, update.facts)]
 
 
-def obstacles_in_the_cluster(update: Update, admitted: Json) -> list[str]:
+def obstacles_in_the_cluster(update: ImmutableUpdate, admitted: Json) -> list[str]:
     """Those that take the whole request, or a look at the cluster. `admitted` is the object that would be stored."""
     noun, facts, found = update.rules.noun, update.facts, []
     if not annotations.fit(annotations_of(admitted)):
@@ -67,7 +67,12 @@ def obstacles_in_the_cluster(update: Update, admitted: Json) -> list[str]:
 
 
 def refuse(
-    update: Update, rulings: Sequence[Ruling], advice: Sequence[str], *, objecting: bool = False, operator: bool = False
+    update: ImmutableUpdate,
+    rulings: Sequence[Ruling],
+    advice: Sequence[str],
+    *,
+    objecting: bool = False,
+    operator: bool = False,
 ) -> Decision:
     """Helm prints the message and kubectl the causes, so each says it all."""
     rules, old, said = update.rules, update.old, "\n".join(advice)
@@ -95,13 +100,13 @@ def _defused(text: str) -> str:
     return _FLUX_TRIGGER.sub("unchangeable", text)
 
 
-def try_again(update: Update, status: int) -> Decision:
+def try_again(update: ImmutableUpdate, status: int) -> Decision:
     """For a workload that is terminating. Nothing in it may invite a client to force the update."""
     advice = f"The {update.rules.noun} is being deleted or recreated. Try again in a moment."
     unforced = replace(update, rules=replace(update.rules, may_be_forced=False))
     return replace(refuse(unforced, (), [advice]), status=status)
 
 
-def left_to_kubernetes(update: Update, why: str) -> Decision:
+def left_to_kubernetes(update: ImmutableUpdate, why: str) -> Decision:
     message = f"{update.rules.title(update.old)}: Kubernetes will refuse this itself, because {why}."
     return Decision(Verdict.REFUSE, update.found, message=message, silent=True)

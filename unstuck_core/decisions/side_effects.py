@@ -16,6 +16,7 @@ class Surroundings:
     services: Sequence[Json] = ()
     budgets: Sequence[Json] = ()
     earlier_services: dict[str, Json] = field(default_factory=dict)  # by name, if the same upgrade changes them
+    forbidden: Sequence[str] = ()  # the resources that could not be listed
 
 
 def warnings(title: str, old: Json, wanted: Json, around: Surroundings, *, replaces_pods: bool) -> list[str]:
