@@ -14,7 +14,7 @@ from unstuck_changes.recreating import managers
 from unstuck_changes.recreating.journal import R
 from unstuck_changes.steps import Gone, Run, Waiting
 from unstuck_core import annotations, managed_fields, selectors, stored
-from unstuck_core.decisions import rewrite
+from unstuck_core.decisions import acceptance, rewrite
 from unstuck_core.decisions.inquiry import is_over_count
 from unstuck_core.kube.client import KubeError, unless
 from unstuck_core.kube.resources import NAMESPACE, Ref
@@ -53,7 +53,9 @@ class Creation(Generic[R]):
         """
         run, journal = self.run, self.run.journal
         old = with_annotation(journal.workload, annotations.PENDING, None)
-        wanted = with_annotation(rewrite.join(old, journal.pending), annotations.ACCEPT, None)
+        wanted = rewrite.join(old, journal.pending)
+        if not acceptance.is_in_git(old, journal.pending.manager):
+            wanted = with_annotation(wanted, annotations.ACCEPT, None)
         live = await run.kube.get(run.ref)
         if not live and journal.ending is Ending.APPLIED:
             live = await self._create_wanted(old, wanted)
@@ -68,6 +70,8 @@ class Creation(Generic[R]):
         if journal.cause or not ours:
             for labelled_for in (old, wanted):
                 await self.hand_over(run, labelled_for, live)
+        if not ours and journal.ending is Ending.APPLIED and not run.rules.between(live, wanted):
+            live = await self._with_way_back(old, live)
         journal.uid, journal.created_by_another = uid_of(live), not ours
         if ours:
             # Another webhook may alter the workload as it is created, so a difference alone proves no refusal.
@@ -77,6 +81,16 @@ class Creation(Generic[R]):
             with unless(409):  # the controller was quicker with its status; the next step tries again
                 await managers.restore_after_create(run, self.entries, live)
         return old, wanted, live
+
+    async def _with_way_back(self, old: Json, theirs: Json) -> Json:
+        """A GitOps tool that heals itself may be the first to create what was asked for. A revert must still work."""
+        run, entries = self.run, managers.without_ours(managed_fields.entries_of(theirs))
+        if annotations.PREVIOUS not in annotations_of(theirs):
+            previous = stored.Previous(fields=run.rules.fingerprint(old), at=format_time(time.time()))
+            patch = with_annotation({}, annotations.PREVIOUS, stored.encode(previous))
+            patch = managed_fields.packed(patch, entries, annotations_of(theirs))
+            theirs = await run.kube.patch(Ref.to(run.ref.resource, theirs), patch)
+        return await managers.replace_ours(run, theirs, entries)
 
     async def _create_wanted(self, old: Json, wanted: Json) -> Json | None:
         """None if it is refused. The pods then keep the old labels until a workload exists: Services select on them."""

@@ -118,7 +118,10 @@ def wait_for_success(run: Run[J], release: HelmRelease | None, *, to_the_end: bo
         runs.append((f"the Helm release {release.name}", release.status in helm_records.PENDING, release.status))
     if is_argo_cd(pending.manager):
         applications = applications_of(run.snapshot, run.ref.resource, run.live)
-        runs += [(f"the sync of the Application {one.name}", one.syncing, one.phase.lower()) for one in applications]
+        for one in applications:
+            # With server-side diff a pending change counts as synced, so a commit that mends the rest starts no sync.
+            phase = "" if one.moved_on else one.phase.lower()
+            runs.append((f"the sync of the Application {one.name}", one.syncing or one.sync_requested, phase))
     for what, under_way, status in runs:
         if status in ("failed", "error"):
             raise Waiting(

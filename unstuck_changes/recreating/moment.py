@@ -33,7 +33,9 @@ def wait_for_deployer(run: Run[J], release: deployers.HelmRelease | None, *, rol
     if release and release.status in helm_records.PENDING:
         busy = f"the Helm release {release.name} is {release.status}"
     elif syncing := [
-        one.name for one in deployers.applications_of(run.snapshot, run.ref.resource, live) if one.syncing
+        one.name
+        for one in deployers.applications_of(run.snapshot, run.ref.resource, live)
+        if one.syncing or one.sync_requested
     ]:
         busy = f"the Argo CD Application {syncing[0]} is syncing"
     elif unseen and not rolled_out:

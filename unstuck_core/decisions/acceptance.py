@@ -1,16 +1,48 @@
-"""An acceptance is used once. It goes with the change that it was given for, even if that change is cancelled."""
+"""An acceptance is used once. It goes with the change that it was given for, even if that change is cancelled.
+
+One that is in git lasts as long as it is there. A GitOps tool would put it back, and would then no longer know that it
+is its own to remove.
+"""
 
 from unstuck_core import annotations, managed_fields
-from unstuck_core.objects import Json, annotations_of, with_value
+from unstuck_core.decisions.facts import Facts, known
+from unstuck_core.objects import Json, annotations_of, labels_of, with_value
 from unstuck_core.stored import Pending
 
 _PATH = ("metadata", "annotations", annotations.ACCEPT)
+_KUSTOMIZE, _KUSTOMIZATION = "kustomize-controller", "kustomize.toolkit.fluxcd.io/name"
+
+
+def _is_written_by(manager: str, workload: Json) -> bool:
+    return manager in {owner.manager for owner in managed_fields.owners(managed_fields.entries_of(workload), _PATH)}
+
+
+def _is_git_ops(manager: str) -> bool:
+    return managed_fields.is_argo_cd(manager) or manager in ("helm-controller", _KUSTOMIZE)
+
+
+def is_in_git(workload: Json, manager: str) -> bool:
+    return _is_git_ops(manager) and _is_written_by(manager, workload)
+
+
+def on_live(old: Json, new: Json, facts: Facts, manager: str) -> set[str]:
+    """The acceptances of the live workload, unless this very update shows that they have been taken out of git."""
+    words = annotations.accept_words(old)
+    # Flux's kustomize-controller makes whatever kubectl wrote its own, and then removes it.
+    if words and not annotations.accept_words(new) and _is_git_ops(manager) and manager != _KUSTOMIZE:
+        known(facts.whole_request, "whole_request")
+        return set() if is_in_git(old, manager) else words
+    return words
+
+
+def flags_to_last(workload: Json) -> list[str]:
+    """For `kubectl annotate`. A Kustomization leaves alone only what this field manager wrote."""
+    return ["--field-manager=flux-client-side-apply"] if _KUSTOMIZATION in labels_of(workload) else []
 
 
 def goes_with(workload: Json, pending: Pending) -> bool:
     """Whether the annotation is removed when this change is cancelled. One that is in the manifest stays."""
-    owners = managed_fields.owners(managed_fields.entries_of(workload), _PATH)
-    in_manifest = pending.manager in {owner.manager for owner in owners}
+    in_manifest = _is_written_by(pending.manager, workload)
     return bool(pending.accepted and annotations.accept_words(workload)) and not in_manifest
 
 

@@ -128,7 +128,7 @@ def refusal_without_facts(rules: Rules, old: Json, new: Json, config: Config, ca
 
 def _meant(old: Json, new: Json, earlier: Pending, writer: Writer, stated: Json | None, config: Config) -> Json:
     """What the author of the pending change is asking for now."""
-    if not writer.applies and annotations.PENDING not in annotations_of(new):
+    if not (writer.applies or annotations.PENDING in annotations_of(new) or stale_patches.lists_pending(old)):
         return new  # it was sent whole, as by `kubectl replace`, so nothing was merged into it
     # Helm's repeat can look the same as its rollback. The auditor tells them apart later, by the release's manifest.
     checked_later = managed_fields.is_helm(writer.manager) and config.check_mode("helm-pending") is not Mode.OFF
@@ -216,7 +216,7 @@ def _accepted(
         words = set(Accept)
     else:
         words = {
-            *accept_words(update.old),
+            *acceptance.on_live(update.old, update.wanted, update.facts, request.field_manager),
             *accept_words(update.wanted),
             *update.rules.standing_acceptances(config),
             *(earlier.accepted if earlier else ()),

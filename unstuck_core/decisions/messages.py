@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from unstuck_core import annotations, selectors
 from unstuck_core.annotations import Accept
-from unstuck_core.decisions import contrast
+from unstuck_core.decisions import acceptance, contrast
 from unstuck_core.decisions.decision import RESTARTING, Cause, Change, Difference, Effect, Ruling
 from unstuck_core.decisions.rules import Rules
 from unstuck_core.objects import Json, name_of, namespace_of
@@ -93,7 +93,9 @@ def how_to_accept(rules: Rules, workload: Json, missing: Iterable[Accept], given
         name_of(workload),
         f"{annotations.ACCEPT}={','.join(sorted({*wanted, *valid}))}",
     ]
-    line = kubectl(namespace_of(workload), *words, *(["--overwrite"] if given else []))
+    line = kubectl(
+        namespace_of(workload), *words, *(["--overwrite"] if given else []), *acceptance.flags_to_last(workload)
+    )
     misspelt = sorted(given - valid)[:3]
     unknown = "".join([f"{quoted(word)} in {annotations.ACCEPT} is no acceptance. " for word in misspelt])
     return f"{unknown}To {' and '.join(_PURPOSES[word] for word in wanted)}, run this and apply again:\n  {line}"

@@ -49,7 +49,7 @@ def split(
 
 def record(legal: Json, pending: Pending, writer: Writer) -> Json:
     """The legal part, with the pending change in its annotation."""
-    admitted = with_annotation(stale_patches.marked(legal, writer.manager), annotations.PENDING, stored.encode(pending))
+    admitted = with_annotation(stale_patches.marked(legal, writer), annotations.PENDING, stored.encode(pending))
     if writer.applies:
         # Argo CD's server-side diff ignores what the applier does not own, and would call the set synced.
         # Owning it also makes an apply of the old manifest remove it.

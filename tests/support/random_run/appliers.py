@@ -18,7 +18,7 @@ def client_side(space, manifest):
     return json.loads(done.stdout)
 
 
-def server_side(space, manifest):
+def server_side(space, manifest, **more):
     """The request that `kubectl apply --server-side` sends, without the cost of starting kubectl."""
     kube = space.api.kube
 
@@ -28,7 +28,7 @@ def server_side(space, manifest):
             "Authorization": await kube.credentials.authorization(),
             "Content-Type": "application/apply-patch+yaml",
         }
-        params = {"fieldManager": "kubectl", "force": "false"}
+        params = {"fieldManager": "kubectl", "force": "false", **more}
         async with kube.session.patch(url, params=params, headers=headers, data=json.dumps(manifest)) as response:
             return response.ok, await response.json()
 

@@ -30,6 +30,8 @@ class Application(Record):
     destination: str
     phase: str
     syncing: bool
+    sync_requested: bool  # until the sync starts, Argo CD may show no phase at all
+    moved_on: bool  # it is in sync at another revision than that of its last sync
     started: float | None
     pre_sync_jobs: frozenset[tuple[str, str]]
     workloads: frozenset[tuple[str, str, str]]  # the kind, namespace and name of each that it syncs
@@ -39,9 +41,13 @@ class Application(Record):
         return tuple({self.destination, *(namespace for _, namespace, _ in self.workloads)})
 
 
+def _revisions(status: Json) -> object:
+    return status.get("revisions") or status.get("revision")
+
+
 def _application(raw: Json) -> Application:
     state, destination = map_at(raw, "status", "operationState"), text_at(raw, "spec", "destination", "namespace")
-    synced = maps_at(state, "syncResult", "resources")
+    synced, status = maps_at(state, "syncResult", "resources"), map_at(raw, "status", "sync")
     known = [*maps_at(raw, "status", "resources"), *synced]
 
     def names(resources: list[Json], kind: str) -> frozenset[tuple[str, str]]:
@@ -55,6 +61,8 @@ def _application(raw: Json) -> Application:
         phase=text_at(state, "phase"),
         # `finishedAt` does not show that a sync is over, because Argo CD also sets it while a retry waits.
         syncing=bool(state) and state.get("phase") not in _FINISHED_PHASES,
+        sync_requested=bool(raw.get("operation")),
+        moved_on=status.get("status") == "Synced" and _revisions(status) != _revisions(map_at(state, "syncResult")),
         started=parse_time(state.get("startedAt")),
         pre_sync_jobs=names([resource for resource in synced if resource.get("hookType") == "PreSync"], "Job"),
         workloads=frozenset((kind, *key) for kind in _WORKLOADS for key in names(known, kind)),
