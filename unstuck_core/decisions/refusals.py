@@ -41,9 +41,9 @@ def evident_obstacles(update: ImmutableUpdate, rulings: Sequence[Ruling]) -> lis
             stored.previous_of(update.old)
     except NewerFormat as error:
         found.append(f"It cannot be made, because {error}. Upgrade kube-unstuck, or remove the annotation.")
-    if finalizers := dig(update.wanted, "metadata", "finalizers"):
+    for finalizer in dig(update.wanted, "metadata", "finalizers") or ():
         found.append(
-            f"The {rules.noun} must be recreated for this, and its finalizer {quoted(finalizers[0])} would keep the "
+            f"The {rules.noun} must be recreated for this, and its finalizer {quoted(finalizer)} would keep the "
             "name taken. Have the finalizer removed first."
         )
     return [*found, *rules.obstacles(update.old, update.wanted, rulings, update.facts)]

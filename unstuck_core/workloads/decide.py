@@ -81,9 +81,9 @@ def _obstacles(resource: Resource, old: Json, wanted: Json, rulings: Sequence[Ru
         )
     if dig(wanted, "spec", "paused"):
         yield "Its rollout is paused, so no pod would get the new labels. Set spec.paused to false."
-    if facts.whole_request and (rivals := known(facts.rivals, "rivals", wanted)):
+    for rival in dict.fromkeys(known(facts.rivals, "rivals", wanted)) if facts.whole_request else ():
         yield (
-            f"The selector of the {resource.kind} {quoted(rivals[0])} matches these pods too, so it would take them "
+            f"The selector of the {resource.kind} {quoted(rival)} matches these pods too, so it would take them "
             "over during the recreate. Change that selector first, or give this one a new name."
         )
 
