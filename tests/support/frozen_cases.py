@@ -121,6 +121,7 @@ IDLE = spec(parallelism=0, completions=2)
 INDEXED = patched(IDLE, spec(completionMode="Indexed"))
 SUSPENDED = spec(suspend=True)
 A, B = {"name": "A", "value": "1"}, {"name": "B", "value": "2"}
+BARE_POD = patched(make("Pod", **main(env=[A])["spec"]["template"]), spec(nodeSelector={"no": "node"}))
 MAIN, SIZE = "spec.template.spec.containers[main]", "spec.resources.requests.storage"
 STAMP = "spec.template.metadata.annotations.rendered"
 TERSE = job(
@@ -180,6 +181,18 @@ CASES = [
     Case("deployment-image", workload("Deployment", replicas=0), main(image="main:2")),
     Case("daemon-set-selector", workload("DaemonSet"), UNVERSIONED, "spec.selector"),
     Case("replica-set-selector", workload("ReplicaSet", replicas=0), UNVERSIONED, "spec.selector"),
+    Case("pod-unchanged", BARE_POD, {}, kubectl=True),
+    Case("pod-image", BARE_POD, main(image="main:2", env=[A])["spec"]["template"], kubectl=True),
+    Case("pod-variable", BARE_POD, main(env=[A, B])["spec"]["template"], "spec.containers[main].env[B]", kubectl=True),
+    Case("pod-spells-out-defaults", BARE_POD, spec(restartPolicy="Always", dnsPolicy="ClusterFirst")),
+    Case("slice-family", make("EndpointSlice", addressType="IPv4"), {"addressType": "IPv6"}, "addressType"),
+    Case(
+        "quota-scopes",
+        make("ResourceQuota", **spec(scopes=["BestEffort"])),
+        spec(scopes=["NotBestEffort"]),
+        "spec.scopes",
+    ),
+    Case("quota-limits", make("ResourceQuota", **spec(scopes=["Terminating"])), spec(hard={"pods": "100"})),
     Case("job-unchanged", job(), {}, kubectl=True),
     Case("job-stamped-when-rendered", job(IDLE, notes(rendered="10:00")), notes(rendered="10:05"), STAMP),
     Case("job-drops-annotation", job(IDLE, notes(rendered="1", a="1")), notes(rendered=None), STAMP, kubectl=True),

@@ -11,6 +11,7 @@ _SCHEDULING = (
     *(("spec", field) for field in ("nodeSelector", "tolerations", "schedulingGates")),
     ("spec", "affinity", "nodeAffinity"),
 )
+_MAY_CHANGE_ON_A_POD = ("activeDeadlineSeconds", "tolerations", "schedulingGates", "serviceAccount")
 _NOT_A_VOLUME_SOURCE = (
     *("accessModes", "capacity", "claimRef", "mountOptions", "nodeAffinity", "persistentVolumeReclaimPolicy"),
     *("storageClassName", "volumeAttributesClassName", "volumeMode"),
@@ -31,6 +32,14 @@ def frozen_part_of_template(update: Update, template: Json) -> Json:
     for path in (("metadata",), ("spec", "affinity")):
         template = with_value(template, path, dig(template, *path) or None)
     return template
+
+
+def frozen_part_of_pod(update: Update, spec: Json) -> Json:
+    """The images may change. So may a few other fields in one direction, and those are not looked into."""
+    kept = {key: value for key, value in spec.items() if key not in _MAY_CHANGE_ON_A_POD}
+    for key in kept.keys() & {"containers", "initContainers"}:
+        kept[key] = [with_value(container, ("image",), None) for container in kept[key]]
+    return kept
 
 
 def not_scaled_with_parallelism(update: Update) -> bool:

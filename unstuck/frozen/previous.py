@@ -10,7 +10,7 @@ from typing import Any
 
 from unstuck.frozen.stored import FREE_MAPS
 from unstuck_core.managed_fields import entries_of, is_helm, last_applied, writer_of
-from unstuck_core.objects import Json, dig, map_at, with_value
+from unstuck_core.objects import Json, dig, map_at, text_at, with_value
 
 # An entry with nothing below it owns the whole value, but for these it means that the manifest had an empty one.
 _OWNED_KEY_BY_KEY = (FREE_MAPS - {"nodeSelector"}) | {"metadata", "spec", "resources", "securityContext", "affinity"}
@@ -20,7 +20,9 @@ _DERIVED = (("spec", "template", "spec", "serviceAccount"),)
 _FILLED_IN = (
     *("storageClassName", "volumeName", "dataSource", "dataSourceRef"),
     *("clusterIP", "clusterIPs", "loadBalancerClass"),
+    *("nodeName", "priority", "preemptionPolicy", "serviceAccountName"),
 )
+_TOKEN_VOLUME = "kube-api-access-"
 
 
 def is_from_a_cluster(obj: Json) -> bool:
@@ -48,7 +50,14 @@ def guessed(old: Json, new: Json) -> Json:
     stated = _without_defaults(old, new) | {"metadata": None, "status": None}
     for field in _FILLED_IN:
         stated = with_value(stated, ("spec", field), None)
-    return stated
+    return stated | {"spec": _without_token(stated["spec"])} if old.get("kind") == "Pod" else stated
+
+
+def _without_token(value: Any) -> Any:
+    """Admission gives a Pod a volume with its service account's token, and each container a mount of it."""
+    if isinstance(value, list):
+        return [_without_token(item) for item in value if not text_at(item, "name").startswith(_TOKEN_VOLUME)]
+    return {key: _without_token(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def _without_defaults(stated: Json, new: Json) -> Json:

@@ -132,6 +132,9 @@ def _secret(secret: Json) -> Json:
 
 _DEFAULTS: dict[str, Json] = {
     "Job": {"spec.completionMode": "NonIndexed"},
+    "Pod": {
+        f"spec.{key}": value for key, value in (_POD | {"restartPolicy": "Always", "enableServiceLinks": True}).items()
+    },
     "PersistentVolumeClaim": {"spec.volumeMode": "Filesystem"},
     "PersistentVolume": {"spec.volumeMode": "Filesystem"},
     "Service": {"spec.type": "ClusterIP"},

@@ -99,6 +99,12 @@ _KINDS = (
         {"spec": {"parallelism": int, "suspend": bool, "manualSelector": bool}},
     ),
     FrozenKind(
+        resources.POD,
+        (FrozenField("pod-spec", "spec", POD_TEMPLATE["spec"], part=when.frozen_part_of_pod),),
+        "Give the Pod a new name, and delete the old one when nothing in it is needed any more: {delete}",
+        ("spec.containers",),
+    ),
+    FrozenKind(
         resources.CLAIM,
         (
             FrozenField("storage-class", "spec.storageClassName", str, when.has_a_class),
@@ -160,6 +166,17 @@ _KINDS = (
         "Keep the old value, or add a Service under a new name and move the clients to it. A Service that is deleted "
         "loses its addresses and its load balancer.",
         also_reads={"spec": {"type": str, "selector": TEXTS}},
+    ),
+    FrozenKind(
+        Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
+        (FrozenField("address-type", "addressType"),),
+        "Add an EndpointSlice under a new name, and then delete the old one: {delete}",
+        ("addressType",),
+    ),
+    FrozenKind(
+        resources.QUOTA,
+        (FrozenField("scopes", "spec.scopes", [str], part=lambda _, scopes: sorted(set(scopes))),),
+        "Add a ResourceQuota under a new name, and then delete the old one: {delete}",
     ),
     _binding(Resource(f"{RBAC}/v1", "RoleBinding", "rolebindings")),
     _binding(_cluster_wide(f"{RBAC}/v1", "ClusterRoleBinding")),
