@@ -149,6 +149,9 @@ def _node(pod):
 
 def breach(sort, pods):
     """Which promise of its strategy these pods of one workload break by existing at one moment, if any."""
+    # The kubelet reports that a pod's containers have ended just before it removes the pod. Kubernetes' own
+    # controllers start the next one on that report, in any rollout.
+    pods = [pod for pod in pods if dig(pod, "status", "phase") not in ("Succeeded", "Failed")]
     if sort == "rolling":
         return sum(map(is_up, pods)) < 2 and "fewer than two pods are ready"
     if sort == "recreate":
