@@ -10,7 +10,7 @@ from tests.support.workloads import ACCEPTED, SORTS, Workload
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.kube.resources import POD, REPLICA_SET
-from unstuck_core.objects import annotations_of, is_deleting, name_of, uid_of
+from unstuck_core.objects import annotations_of, is_deleting, labels_of, name_of, uid_of
 
 OTHER = {"app": "other"}
 every_sort = pytest.mark.parametrize("sort", SORTS)
@@ -33,13 +33,41 @@ def test_if_the_new_workload_is_refused_the_old_one_is_put_back(space, plant, so
     web, refusals = Workload(space, sort), [403]
     web.start()
     web.accept()
-    plant.relay.before = lambda call: refusals.pop() if refusals and on(web, "POST")(call) else None
+
+    def refuse_the_new_one(call):
+        """It is sent first, and after that only as a dry run."""
+        if refusals:
+            return refusals.pop() if on(web, "POST")(call) else None
+        return 403 if "dryRun" in call.query else None
+
+    plant.relay.before = refuse_the_new_one
     with web.keeping_its_strategy():
         space.apply(web.manifest(OTHER))
         space.event("ChangeFailed", "put back")
         web.settle(web.manifest())
     done = space.unstuck("status", "-n", space.name, "--wait", "-o", "json")
     assert done.exit_code == 1 and json.loads(done.stdout)["notMade"][0]["kind"] == web.resource.kind
+
+
+def test_a_refusal_that_ends_while_the_old_pods_are_stopping_starts_no_pod_beside_them(space, plant):
+    plant.run(relayed=True)
+    web, refusals, adoptable = Workload(space, "recreate"), [403], []
+    web.start()
+    web.accept()
+
+    def refuse_once(call):
+        if on(web, "POST")(call):
+            adoptable.append({labels_of(one)["app"] for one in (*web.parts(REPLICA_SET), *web.parts(POD))})
+            return refusals.pop() if refusals else None
+        return None
+
+    plant.relay.before = refuse_once
+    with web.keeping_its_strategy():
+        with web.ending_slowly():
+            space.apply(web.manifest(OTHER))
+            wait_for(lambda: not refusals and web.live(), "the second try")
+        web.settle(web.manifest(OTHER))
+    assert adoptable == [{"other"}] * 2
 
 
 @both_kinds

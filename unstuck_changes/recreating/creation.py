@@ -93,14 +93,18 @@ class Creation(Generic[R]):
         return await managers.replace_ours(run, theirs, entries)
 
     async def _create_wanted(self, old: Json, wanted: Json) -> Json | None:
-        """None if it is refused. The pods then keep the old labels until a workload exists: Services select on them."""
-        run, journal = self.run, self.run.journal
-        fields = run.rules.fingerprint(old)
+        """None if it is refused. The pods then keep the old labels until a dry run passes: Services select on them."""
+        fields = self.run.rules.fingerprint(old)
         previous = stored.Previous(fields=fields, at=format_time(time.time()), replaced=uid_of(old))
-        if not journal.cause:
-            await self.hand_over(run, old, wanted)
+        if self.run.journal.cause and not await self._unless_refused(wanted, previous, dry_run=True):
+            return None
+        await self.hand_over(self.run, old, wanted)
+        return await self._unless_refused(wanted, previous)
+
+    async def _unless_refused(self, wanted: Json, previous: stored.Previous, *, dry_run: bool = False) -> Json | None:
+        run, journal = self.run, self.run.journal
         try:
-            return await self._send(wanted, previous)
+            return await self._send(wanted, previous, dry_run=dry_run)
         except KubeError as error:
             if not _is_refusal(error):
                 raise
@@ -120,12 +124,12 @@ class Creation(Generic[R]):
             both = f"the new {self.run.rules.noun} was refused ({journal.cause}), and so is the old one: {error}"
             raise KubeError(error.status, both) from None
 
-    async def _send(self, workload: Json, previous: stored.Previous) -> Json:
+    async def _send(self, workload: Json, previous: stored.Previous, *, dry_run: bool = False) -> Json:
         resource = self.run.ref.resource
         new = rewrite.for_create(with_annotation(workload, annotations.PREVIOUS, stored.encode(previous)))
         new = managed_fields.packed(new, managers.for_new(self.entries, new), annotations_of(new))
         try:
-            return await self.run.kube.create(resource, self.finish(new))
+            return await self.run.kube.create(resource, self.finish(new), dry_run=dry_run)
         except KubeError as error:
             if is_over_count(resource, error):  # as a rule its controller has only not yet counted the old one out
                 raise Waiting(f"a quota has no room for the {self.run.rules.noun} yet: {error}") from None
