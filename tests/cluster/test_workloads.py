@@ -137,6 +137,18 @@ def test_a_daemon_set_is_not_recreated_beside_a_pod_that_is_terminating(space, r
         web.settle(after)
 
 
+def test_a_pod_that_has_ended_and_is_kept_by_a_finalizer_does_not_hold_a_daemon_set_back(space, running):
+    web = Workload(space, "daemon")
+    uid, after = uid_of(web.start()), web.manifest(RECOMMENDED)
+    web.accept()
+    with web.ending_slowly() as old:
+        space.api.delete(POD, space.name, old[0])
+        space.api.patch(POD, space.name, old[0], {"status": {"phase": "Succeeded"}}, "status")
+        space.apply(after)
+        wait_for(lambda: (live := web.live()) and uid_of(live) != uid, "the recreate")
+    web.settle(after)
+
+
 @pytest.mark.parametrize(
     ("client", "sort"),
     [

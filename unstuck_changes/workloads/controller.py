@@ -29,7 +29,7 @@ class Controller:
 
 
 async def parts_of(
-    kube: Kube, kind: Resource, workload: Json, resource: Resource, *, whole: bool = False
+    kube: Kube, kind: Resource, workload: Json, resource: Resource, *, whole: bool = False, fields: str = ""
 ) -> list[Json]:
     """What matches the workload's selector, and is an orphan or is owned by a workload of this kind and name."""
 
@@ -38,7 +38,8 @@ async def parts_of(
         return not owner or (owner.get("kind"), owner.get("name")) == (kind.kind, name_of(workload))
 
     labels = selectors.as_text(map_at(workload, "spec", "selector"))
-    return await kube.select(Query(resource, namespace_of(workload), labels, metadata_only=not whole), belongs)
+    query = Query(resource, namespace_of(workload), labels, fields=fields, metadata_only=not whole)
+    return await kube.select(query, belongs)
 
 
 def is_owned_by(found: Json, owner: Json) -> bool:

@@ -13,6 +13,8 @@ from unstuck_core.workloads.decide import strategy_of
 
 # A pod counts as up to date if this label equals the DaemonSet's own count of its templates, whatever the template is.
 _GENERATION = "pod-template-generation"
+# A pod whose containers have ended is in nobody's way, however long a finalizer keeps it.
+_NOT_ENDED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 def _in_the_way(pod: Json) -> Waiting:
@@ -20,7 +22,7 @@ def _in_the_way(pod: Json) -> Waiting:
 
 
 async def _wait_until_at_rest(run: WorkloadRun) -> None:
-    for pod in await parts_of(run.kube, DAEMON_SET, run.live, POD):
+    for pod in await parts_of(run.kube, DAEMON_SET, run.live, POD, fields=_NOT_ENDED):
         if is_deleting(pod):
             raise _in_the_way(pod)
 
@@ -35,7 +37,7 @@ async def _hand_over(run: WorkloadRun, source: Json, target: Json) -> None:
     if await kube.get(run.ref):
         return  # it is too late to wait
     # The old controller may have deleted or created one more. The garbage collector deletes the latter.
-    for pod in await parts_of(kube, DAEMON_SET, target, POD):
+    for pod in await parts_of(kube, DAEMON_SET, target, POD, fields=_NOT_ENDED):
         if (is_deleting(pod) or is_owned_by(pod, old)) and not is_overdue(pod):
             raise _in_the_way(pod)
 
