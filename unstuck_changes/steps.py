@@ -49,6 +49,7 @@ class Attempt:
     checked_release: Ref | None = None
     quiet_since: float | None = None
     last_seen_rolling: float | None = None
+    saw_failure: bool = False  # of the release or the sync
 
 
 @dataclass

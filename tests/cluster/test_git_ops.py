@@ -134,3 +134,33 @@ def test_a_failed_sync_holds_a_change_only_until_the_application_is_in_sync_at_a
     assert uid_of(web.live()) == uid
     patch_application(space, {"status": {"sync": {"revision": "two"}}})
     web.settle(after)
+
+
+def results(**statuses):
+    return {"resources": [{"kind": kind, "name": "web", "status": status} for kind, status in statuses.items()]}
+
+
+@pytest.mark.parametrize(
+    ("failure", "then"),
+    [
+        ({"phase": "Failed"}, "revert"),
+        ({"phase": "Running", "finishedAt": objects.LONG_AGO}, "revert"),
+        ({"phase": "Running", "syncResult": results(DaemonSet="Synced", Service="SyncFailed")}, "mend"),
+    ],
+    ids=["retries-spent", "retry-waits", "attempt-fails"],
+)
+def test_a_failed_attempt_holds_a_change_until_the_next_gets_to_the_workload(space, plant, failure, then):
+    plant.run(relayed=True)
+    argo, web = ArgoCd(space, server_side_apply=True), Workload(space, "daemon")
+    space.create(objects.application(space.name, **failure))
+    argo.sync(before := web.manifest())
+    uid = uid_of(web.settle(before))
+    argo.sync(after := web.manifest({"name": "web"}, annotations=ACCEPTED))
+    space.event("ChangeBlocked", "Application clusters failed")
+    begun = {"phase": "Running", "finishedAt": None, "syncResult": None}
+    patch_application(space, {"status": {"operationState": begun}})
+    space.event("ChangeWaiting", "has not got to this DaemonSet")
+    assert uid_of(web.live()) == uid
+    argo.sync(wanted := before if then == "revert" else after)
+    patch_application(space, {"status": {"operationState": {"syncResult": results(DaemonSet="Synced")}}})
+    assert (uid_of(web.settle(wanted)) == uid) == (then == "revert")

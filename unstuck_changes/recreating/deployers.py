@@ -117,13 +117,17 @@ def wait_for_success(run: Run[J], release: HelmRelease | None, *, to_the_end: bo
     if release and is_helm(pending.manager):
         runs.append((f"the Helm release {release.name}", release.status in helm_records.PENDING, release.status))
     if is_argo_cd(pending.manager):
-        applications = applications_of(run.snapshot, run.ref.resource, run.live)
-        for one in applications:
+        key = run.ref.resource.kind, namespace_of(run.live), name_of(run.live)
+        for one in applications_of(run.snapshot, run.ref.resource, run.live):
+            what, under_way = f"the sync of the Application {one.name}", one.syncing or one.sync_requested
+            # A new sync wipes out the failure of the last one, and may be a revert that is about to cancel the change.
+            if run.attempt.saw_failure and under_way and not one.failing and key not in one.applied:
+                raise Waiting(f"{what} follows one that failed, and has not got to this {run.rules.noun} yet")
             # With server-side diff a pending change counts as synced, so a commit that mends the rest starts no sync.
-            phase = "" if one.moved_on else one.phase.lower()
-            runs.append((f"the sync of the Application {one.name}", one.syncing or one.sync_requested, phase))
+            runs.append((what, under_way, "failed" if one.failing else "" if one.moved_on else one.phase.lower()))
     for what, under_way, status in runs:
         if status in ("failed", "error"):
+            run.attempt.saw_failure = True
             raise Waiting(
                 f"{what} failed, so no pod is replaced for it. Mend it and deploy again, or roll it back", blocked=True
             )

@@ -31,10 +31,12 @@ class Application(Record):
     phase: str
     syncing: bool
     sync_requested: bool  # until the sync starts, Argo CD may show no phase at all
+    failing: bool  # an attempt has failed, but the phase stays `Running` until the retries are spent
     moved_on: bool  # it is in sync at another revision than that of its last sync
     started: float | None
     pre_sync_jobs: frozenset[tuple[str, str]]
     workloads: frozenset[tuple[str, str, str]]  # the kind, namespace and name of each that it syncs
+    applied: frozenset[tuple[str, str, str]]  # those that the newest attempt at a sync has got to
 
     @property
     def scopes(self) -> tuple[str, ...]:
@@ -55,17 +57,23 @@ def _application(raw: Json) -> Application:
             (text_at(r, "namespace") or destination, text_at(r, "name")) for r in resources if r.get("kind") == kind
         )
 
+    def workloads(resources: list[Json]) -> frozenset[tuple[str, str, str]]:
+        return frozenset((kind, *key) for kind in _WORKLOADS for key in names(resources, kind))
+
+    # `finishedAt` does not show that a sync is over, because Argo CD also sets it while a retry waits.
+    syncing = bool(state) and state.get("phase") not in _FINISHED_PHASES
     return Application(
         *identity(raw),
         destination=destination,
         phase=text_at(state, "phase"),
-        # `finishedAt` does not show that a sync is over, because Argo CD also sets it while a retry waits.
-        syncing=bool(state) and state.get("phase") not in _FINISHED_PHASES,
+        syncing=syncing,
         sync_requested=bool(raw.get("operation")),
+        failing=syncing and (bool(state.get("finishedAt")) or any(r.get("status") == "SyncFailed" for r in synced)),
         moved_on=status.get("status") == "Synced" and _revisions(status) != _revisions(map_at(state, "syncResult")),
         started=parse_time(state.get("startedAt")),
         pre_sync_jobs=names([resource for resource in synced if resource.get("hookType") == "PreSync"], "Job"),
-        workloads=frozenset((kind, *key) for kind in _WORKLOADS for key in names(known, kind)),
+        workloads=workloads(known),
+        applied=workloads(synced),
     )
 
 
