@@ -7,7 +7,6 @@ fact is read afresh.
 """
 
 import asyncio
-import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,12 +29,11 @@ from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json, namespace_of
 from webhook import metrics, requester, review
 from webhook.last_word import marked
+from webhook.recent_refusals import RecentRefusals
 from webhook.review import Review
 
 _FACT_SECONDS = 8  # the API server waits 10
 _EVENT_SECONDS = 4
-_REMEMBER_SECONDS = 2
-_REMEMBER_COUNT = 1024
 _WARNING_SECONDS = 1
 _OUTLINES_IN_MODE_FIX = Facts(whole_request=None, namespace_mode=Mode.FIX)
 _THOROUGH = Facts(thorough=True, missing_rights=None)
@@ -44,8 +42,7 @@ _THOROUGH = Facts(thorough=True, missing_rights=None)
 @dataclass
 class Mutator:
     inquiry: Inquiry
-    # By requester, size of the request and the refusal in outline: until when it is given again, and its full form.
-    _refused: dict[tuple[str, int, str], tuple[float, Decision]] = field(default_factory=dict)
+    _refused: RecentRefusals = field(default_factory=RecentRefusals)
 
     async def answer(self, asked: Review) -> Json:
         """Any failure leaves plain Kubernetes."""
@@ -78,7 +75,7 @@ class Mutator:
         return review.rewrite(asked.new, marked(decision.admitted or asked.new, None), warnings)
 
     async def _decide(self, kind: Kind[Any], asked: Review) -> Decision:
-        request, now = Request(asked.field_manager), time.monotonic()
+        request = Request(asked.field_manager)
         try:
             quick = kind.decide(asked.old, asked.new, _OUTLINES_IN_MODE_FIX, self.inquiry.config, time.time(), request)
         except FactNeeded:
@@ -86,20 +83,7 @@ class Mutator:
         if not quick.causes:  # it is legal, or is not ours to explain in any mode
             return quick
         key = asked.user.username, len(asked.body), quick.message
-        until, refusal = self._refused.get(key, (-math.inf, quick))
-        if now < until:
-            return refusal
-        if now < until + _REMEMBER_SECONDS:  # while this request looks again, those beside it need not
-            self._refused[key] = now + _REMEMBER_SECONDS, refusal
-        try:
-            decision = await self._decide_thoroughly(kind, asked, request)
-        finally:
-            self._refused.pop(key, None)
-        if decision.causes:
-            if len(self._refused) >= _REMEMBER_COUNT:
-                self._refused.clear()
-            self._refused[key] = time.monotonic() + _REMEMBER_SECONDS, decision
-        return decision
+        return await self._refused.or_else(key, lambda: self._decide_thoroughly(kind, asked, request))
 
     async def _decide_thoroughly(self, kind: Kind[Any], asked: Review, request: Request) -> Decision:
         asked.read_whole()
