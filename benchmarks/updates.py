@@ -11,7 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from statistics import median
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 from benchmarks import load
@@ -24,7 +24,7 @@ from unstuck.cluster.release import Release
 from unstuck_core.kube.resources import DAEMON_SET, DEPLOYMENT, STATEFUL_SET, Ref, Resource
 from unstuck_core.objects import TEMPLATE, Json, with_value
 
-_ROUNDS, _UPDATES, _WARM_UP = 4, 250, 50
+_ROUNDS, _UPDATES, _WARM_UP = 10, 250, 50
 _COMPARED_ROUNDS, _BURST = 3, 5
 _CALLS = "unstuck_admission_duration_seconds_count"
 _KINDS = (STATEFUL_SET, DEPLOYMENT, DAEMON_SET)
@@ -100,7 +100,9 @@ def run() -> None:
     show("webhook calls", f"{calls:.0f} in {sent} writes and {_ROUNDS * len(_KINDS)} rollouts", "none", calls == 0)
     for write, rounds in taken.items():
         plain, ours = map(median, zip(*rounds, strict=True))
-        ratio = median(with_it / without for without, with_it in rounds)
+        # The clusters change roles from one round to the next, so in each pair their own difference cancels out.
+        ratios = [with_it / without for without, with_it in rounds]
+        ratio = median(map(geometric_mean, zip(ratios[::2], ratios[1::2], strict=True)))
         figure = f"{ours * 1e3:.2f} ms against {plain * 1e3:.2f} ms: {ratio:.2f}x"
         show(f"median latency, {write.what} of a {write.resource.kind}", figure, "1.25x", ratio <= 1.25)
 
