@@ -45,6 +45,8 @@ class Creation(Generic[R]):
     hand_over: Callable[[Run[R], Json, Json], Awaitable[None]]
     entries: list[Json]  # the managedFields to keep
     finish: Callable[[Json], Json] = lambda new: new  # a last edit of whichever workload is created
+    # Whether the workload may exist before it gets the pods. It may if it cannot start others beside them.
+    can_precede_pods: bool = False
 
     async def create(self) -> tuple[Json, Json, Json]:
         """Creates the old workload instead if the change has been called off, or if the new one is refused.
@@ -93,11 +95,14 @@ class Creation(Generic[R]):
         return await managers.replace_ours(run, theirs, entries)
 
     async def _create_wanted(self, old: Json, wanted: Json) -> Json | None:
-        """None if it is refused. The pods then keep the old labels until a dry run passes: Services select on them."""
+        """None if it is refused. The pods then keep the old labels as long as they can: Services select on them."""
         fields = self.run.rules.fingerprint(old)
         previous = stored.Previous(fields=fields, at=format_time(time.time()), replaced=uid_of(old))
-        if self.run.journal.cause and not await self._unless_refused(wanted, previous, dry_run=True):
-            return None
+        if self.run.journal.cause:
+            if self.can_precede_pods:
+                return await self._unless_refused(wanted, previous)
+            if not await self._unless_refused(wanted, previous, dry_run=True):
+                return None
         await self.hand_over(self.run, old, wanted)
         return await self._unless_refused(wanted, previous)
 

@@ -27,7 +27,7 @@ from unstuck_core.sets.statefulset import WHEN_DELETED
 
 async def create(run: SetRun) -> None:
     journal, kept = run.journal, field_owners.to_keep(run.journal)
-    old, wanted, live = await Creation(run, _relabel, kept, _on_retain).create()
+    old, wanted, live = await Creation(run, _relabel, kept, _on_retain, can_precede_pods=True).create()
     if journal.created_by_another and (differences.between(live, wanted) or journal.ending is not Ending.APPLIED):
         their_set.give_way(journal, old, wanted, live, run.inquiry.config)
 
