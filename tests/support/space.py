@@ -181,15 +181,16 @@ class Space:
             f"an Event with {words}",
         )
 
+    def page_of_pods(self):
+        async def first_page():
+            return await anext(self.api.kube.pages(Query(POD, self.name)))
+
+        return self.api.call(first_page())
+
     @contextmanager
     def replaying_pods(self):
         """Gives a list. After the block it holds the pods by name, as they were before it and after each pod event."""
-        kube, query, moments = self.api.kube, Query(POD, self.name), []
-
-        async def first_page():
-            return await anext(kube.pages(query))
-
-        page = self.api.call(first_page())
+        kube, query, page, moments = self.api.kube, Query(POD, self.name), self.page_of_pods(), []
         yield moments
         moments.append({name_of(pod): pod for pod in page.objects()})
 

@@ -7,7 +7,6 @@ from tests.support.random_run.tally import REFUSALS, SELECTORS
 from tests.support.workloads import ACCEPTED, Workload, breach
 from unstuck.cluster.processes import TimedOut
 from unstuck_core import annotations
-from unstuck_core.kube.resources import POD
 from unstuck_core.objects import annotations_of, canonical, dig, name_of, uid_of, version_of, with_value
 
 _SELECTOR, _NOTE = ("spec", "selector"), ("spec", "template", "metadata", "annotations", "selector")
@@ -68,7 +67,7 @@ class WorkloadOwner(Player):
         except TimedOut as error:
             raise Stuck(str(error), *self.workload.faults(self.manifest)) from None
         if not self._held or self._held[-1][1]:
-            self._held.append((max(int(version_of(pod)) for pod in self.workload.parts(POD)), None))
+            self._held.append((int(self.space.page_of_pods().metadata["resourceVersion"]), None))
         self._note("at rest, and equal to its manifest")
 
     def check_strategy(self, events):
