@@ -114,6 +114,35 @@ def test_a_scale_that_lands_on_the_terminating_deployment_is_kept(space, plant):
     assert web.settle(web.manifest(OTHER))["spec"]["replicas"] == 3
 
 
+def test_a_revert_is_kept_if_the_deployment_goes_just_after_the_watch_on_it_has_ended(space, plant):
+    plant.run(relayed=True)
+    web, collector, watched = Workload(space), space.cluster.controllers.child, []
+    web.start()
+    web.accept()
+
+    def revert_and_let_it_go():
+        space.apply(web.manifest())
+        collector.send_signal(signal.SIGCONT)
+        wait_for(lambda: not web.live(), "the Deployment to go")
+
+    stop = once(on(web, "DELETE"), lambda: collector.send_signal(signal.SIGSTOP))
+    revert = once(lambda call: watched and call.path.endswith("/deployments/web"), revert_and_let_it_go)
+
+    def stage(call):
+        stop(call)
+        if "watch" in call.query and call.query.get("fieldSelector") == "metadata.name=web":
+            watched.append(call)
+        revert(call)
+
+    plant.relay.before = stage
+    try:
+        space.apply(web.manifest(OTHER))
+        space.event("ChangeDropped", "cancelled")
+    finally:
+        collector.send_signal(signal.SIGCONT)
+    web.settle(web.manifest())
+
+
 def test_a_pod_that_begins_to_terminate_in_the_gap_gets_no_second_one_beside_it(space, plant):
     plant.run(relayed=True)
     web = Workload(space, "daemon")

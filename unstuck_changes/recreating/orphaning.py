@@ -53,21 +53,25 @@ async def _was_orphaning(run: Run[R], history_of: History) -> bool:
 
 async def _when_gone(run: Run[R]) -> Json:
     """The workload as it was when it vanished."""
-    kube, ref, journal = run.kube, run.ref, run.journal
-    query = Query(ref.resource, ref.namespace, fields=f"metadata.name={ref.name}")
-    known = journal.workload
-    while True:
-        with unless(410):
-            async with aclosing(
-                kube.watch(query, version_of(known), math.ceil(run.inquiry.config.timings.poll))
-            ) as events:
-                async for kind, seen in events:
-                    if kind == "DELETED" and uid_of(seen) == journal.uid:
-                        return seen
-        live = await kube.get(ref)
+    journal, known = run.journal, run.journal.workload
+    while not (last := await _watch_it_go(run, known)):
+        live = await run.kube.get(run.ref)
         if not live or uid_of(live) != journal.uid:
-            return known  # the API server no longer remembers the deletion
+            # Either it went after the watch had ended, or the API server no longer remembers the deletion.
+            return await _watch_it_go(run, known) or known
         if version_of(live) == version_of(known) or known is not journal.workload:
             finalizers = dig(live, "metadata", "finalizers")
             raise Waiting(f"the old {run.rules.noun} is still terminating (finalizers: {finalizers})")
         known = live
+    return last
+
+
+async def _watch_it_go(run: Run[R], since: Json) -> Json | None:
+    query = Query(run.ref.resource, run.ref.namespace, fields=f"metadata.name={run.ref.name}")
+    seconds = math.ceil(run.inquiry.config.timings.poll)
+    with unless(410):
+        async with aclosing(run.kube.watch(query, version_of(since), seconds)) as events:
+            async for kind, seen in events:
+                if kind == "DELETED" and uid_of(seen) == run.journal.uid:
+                    return seen
+    return None
