@@ -136,23 +136,27 @@ def test_a_failed_sync_holds_a_change_only_until_the_application_is_in_sync_at_a
     web.settle(after)
 
 
-def results(**statuses):
-    return {"resources": [{"kind": kind, "name": "web", "status": status} for kind, status in statuses.items()]}
+def results(space, **statuses):
+    """A sync's result, with all that Argo CD's CRD requires of one."""
+    web = {"version": "v1", "namespace": space.name, "name": "web"}
+    groups = {"DaemonSet": "apps", "Service": ""}
+    resources = [web | {"group": groups[kind], "kind": kind, "status": status} for kind, status in statuses.items()]
+    return {"revision": "one", "resources": resources}
 
 
 @pytest.mark.parametrize(
-    ("failure", "then"),
+    ("failure", "synced", "then"),
     [
-        ({"phase": "Failed"}, "revert"),
-        ({"phase": "Running", "finishedAt": objects.LONG_AGO}, "revert"),
-        ({"phase": "Running", "syncResult": results(DaemonSet="Synced", Service="SyncFailed")}, "mend"),
+        ({"phase": "Failed"}, {}, "revert"),
+        ({"phase": "Running", "finishedAt": objects.LONG_AGO}, {}, "revert"),
+        ({"phase": "Running"}, {"DaemonSet": "Synced", "Service": "SyncFailed"}, "mend"),
     ],
     ids=["retries-spent", "retry-waits", "attempt-fails"],
 )
-def test_a_failed_attempt_holds_a_change_until_the_next_gets_to_the_workload(space, plant, failure, then):
+def test_a_failed_attempt_holds_a_change_until_the_next_gets_to_the_workload(space, plant, failure, synced, then):
     plant.run(relayed=True)
     argo, web = ArgoCd(space, server_side_apply=True), Workload(space, "daemon")
-    space.create(objects.application(space.name, **failure))
+    space.create(objects.application(space.name, syncResult=results(space, **synced), **failure))
     argo.sync(before := web.manifest())
     uid = uid_of(web.settle(before))
     argo.sync(after := web.manifest({"name": "web"}, annotations=ACCEPTED))
@@ -162,5 +166,5 @@ def test_a_failed_attempt_holds_a_change_until_the_next_gets_to_the_workload(spa
     space.event("ChangeWaiting", "has not got to this DaemonSet")
     assert uid_of(web.live()) == uid
     argo.sync(wanted := before if then == "revert" else after)
-    patch_application(space, {"status": {"operationState": {"syncResult": results(DaemonSet="Synced")}}})
+    patch_application(space, {"status": {"operationState": {"syncResult": results(space, DaemonSet="Synced")}}})
     assert (uid_of(web.settle(wanted)) == uid) == (then == "revert")
