@@ -33,7 +33,7 @@ _SLIM = (
     *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "locale")),
     '--customize-hook=rm -f "$1"/etc/apt/apt.conf.d/99mmdebstrap "$1"/etc/apt/sources.list',
 )
-_PYTHON = ("--include=python3-venv,python-is-python3",)
+_PYTHON = ("--include=apt,python3-venv,python-is-python3",)
 # As in the official image: the UID is 999, the programs are on the PATH, and no database exists yet.
 _POSTGRES = (
     "--include=postgresql,passwd",
@@ -86,11 +86,22 @@ def _pip_mounts():
     return [f"--volume={source}:{target}:ro" for target, source in mounts.items()]
 
 
-def _build_product(python):
+def _apt_mounts(sources):
+    """The same for apt."""
+    mounts = []
+    for name, lines in (("sources.list", sources), ("apt.conf", packages.download_settings())):
+        (isolation.SCRATCH / name).write_text("".join(f"{line}\n" for line in lines))
+        mounts.append(f"--volume={isolation.SCRATCH / name}:/etc/apt/{name}:ro")
+    if authorities := ssl.get_default_verify_paths().cafile:
+        mounts.append(f"--volume={authorities}:/etc/ssl/certs/ca-certificates.crt:ro")
+    return mounts
+
+
+def _build_product(python, sources):
     bases = set(re.findall(r"(?m)^FROM (\S+)", (_CHECKOUT / "Dockerfile").read_text()))
     _buildah("tag", python, SANDBOX, *(f"docker.io/library/{base}" for base in bases))
     print("Building the Dockerfile")
-    build = ("build", "--layers", "--isolation=chroot", "--pull-never", *_pip_mounts())
+    build = ("build", "--layers", "--isolation=chroot", "--pull-never", *_pip_mounts(), *_apt_mounts(sources))
     # The first stage gets a name too, or its layers would be pruned with those of older builds.
     _buildah(*build, "--target=build", f"--tag={PRODUCT}-build", _CHECKOUT)
     _buildah(*build, f"--tag={PRODUCT}", _CHECKOUT)
@@ -108,7 +119,7 @@ def build(sources):
         _buildah("rm", "--all")  # what an interrupted build left
         with ThreadPoolExecutor() as pool:
             postgres = pool.submit(_debian, _POSTGRES, sources)
-            _build_product(_debian(_PYTHON, sources))
+            _build_product(_debian(_PYTHON, sources), sources)
         _buildah("tag", postgres.result(), POSTGRES)
         _buildah("rmi", "--prune")
         for number, image in enumerate((PRODUCT, POSTGRES, SANDBOX)):
