@@ -1,0 +1,68 @@
+"""Walking a volume's files. Paths are bytes throughout, since a file's name need not be text."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+LOST_AND_FOUND = b"/lost+found"
+VANISHED = (FileNotFoundError, NotADirectoryError)
+_BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class VolumePair:
+    """A volume and its copy. A path within either begins with a slash, and that of the root is empty."""
+
+    name: str
+    source: bytes
+    copy: bytes
+    capacity: int  # the size of the new claim, which not every storage enforces
+
+    def describe(self, path: bytes) -> str:
+        return f"{(path or b'/')[-300:].decode(errors='backslashreplace')!r} in {self.name}"
+
+    @property
+    def skips_lost_and_found(self) -> bool:
+        """It belongs to the file system, unless fsck has left something there that the replica could read."""
+        with suppress(OSError):
+            return not os.listdir(self.source + LOST_AND_FOUND)
+        return not os.path.isfile(self.source + LOST_AND_FOUND)
+
+    @property
+    def owns_root(self) -> bool:
+        """The root of a new volume is root's. Any other user can write into it, but not change it."""
+        return os.geteuid() in (0, os.stat(self.copy).st_uid)
+
+    def walk(self) -> Iterator[tuple[bytes, os.stat_result]]:
+        """Each folder comes before what it holds. What vanishes on the way is left out."""
+        skipped, folders = LOST_AND_FOUND if self.skips_lost_and_found else None, [b""]
+        yield b"", os.stat(self.source)
+        while folders:
+            folder = folders.pop()
+            with suppress(*VANISHED), os.scandir(self.source + folder) as entries:
+                for entry in entries:
+                    path = folder + b"/" + entry.name
+                    if path != skipped and (found := look_at(entry.path)):
+                        yield path, found
+                        if stat.S_ISDIR(found.st_mode):
+                            folders.append(path)
+
+
+def look_at(path: bytes) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except VANISHED:
+        return None
+
+
+def bytes_in(found: os.stat_result) -> int:
+    """A file with several names counts once in all."""
+    return found.st_size // max(found.st_nlink, 1) if stat.S_ISREG(found.st_mode) else 0
+
+
+def room_for(found: os.stat_result) -> int:
+    """Holes take none, and nor do the blocks that a file system has reserved beyond a file's end."""
+    taken = min(found.st_blocks * 512, found.st_size + -found.st_size % _BLOCK)
+    return taken if stat.S_ISDIR(found.st_mode) else taken // max(found.st_nlink, 1)
