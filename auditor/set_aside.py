@@ -48,7 +48,9 @@ async def set_aside(
     # After an interrupted attempt the volume is on Retain already, and only the annotation knows what it was.
     interrupted = earlier and uid_of(earlier.claim) == claim_ref.uid
     policy = earlier.reclaim_policy if earlier and interrupted else volume["spec"][_POLICY]
-    text = stored.encode(stored.SetAside(claim=_saved_claim(claim), at=format_time(time.time()), reclaim_policy=policy))
+    text = stored.encode(
+        stored.SetAside(claim=stored.saved_claim(claim), at=format_time(time.time()), reclaim_policy=policy)
+    )
     await kube.patch(
         Ref.to(VOLUME, volume),
         {"metadata": {"annotations": {annotations.SET_ASIDE: text}}, "spec": {_POLICY: "Retain"}},
@@ -67,17 +69,6 @@ async def set_aside(
     if claim and uid_of(claim) == claim_ref.uid and not is_deleting(claim):
         await _unmark(kube, volume, policy)
     raise KubeError(409, f"{claim_ref} changed while it was being set aside")
-
-
-def _saved_claim(claim: Json) -> Json:
-    """What `restore` needs of a PVC. With the PV controller's annotations, a restored PVC would be Lost at once."""
-    notes = {
-        key: value
-        for key, value in annotations_of(claim).items()
-        if not key.startswith("pv.kubernetes.io/") and key != annotations.UNUSED_SINCE
-    }
-    names = {"namespace": namespace_of(claim), "name": name_of(claim), "uid": uid_of(claim)}
-    return {"metadata": {**names, "labels": labels_of(claim), "annotations": notes}, "spec": claim["spec"]}
 
 
 async def _unmark(kube: Kube, volume: Json, policy: str) -> None:

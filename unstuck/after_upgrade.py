@@ -27,7 +27,14 @@ async def warnings(updates: Sequence[tuple[Json, Plan]], pairs: Sequence[Pair], 
         found += [f"you may not list {one} in {excerpt(namespace)}, so they are not checked" for one in today.forbidden]
         around = _upgraded(today, [pair for pair in pairs if namespace_of(pair[1]) == namespace])
         for old, plan in here:
-            found += side_effects.warnings(plan.title, old, plan.workload, around, replaces_pods=plan.replaces_pods)
+            found += side_effects.warnings(
+                plan.title,
+                old,
+                plan.workload,
+                around,
+                replaces_pods=plan.replaces_pods,
+                evicts=plan.decision.moves_data,
+            )
     return found
 
 

@@ -7,8 +7,9 @@ from unstuck import render
 from unstuck.frozen.refusals import RefusedApply
 from unstuck.planning import Plan
 from unstuck.upgrade import Outlook
+from unstuck_core.annotations import Accept
 from unstuck_core.decisions import messages
-from unstuck_core.decisions.decision import Verdict
+from unstuck_core.decisions.decision import Change, Difference, Verdict
 from unstuck_core.objects import name_of, namespace_of
 from unstuck_core.text import count
 
@@ -80,7 +81,16 @@ def _as_json(plan: Plan) -> dict[str, Any]:
         "restartsPods": plan.replaces_pods or plan.template_changes,
         "needs": sorted({ruling.needs for ruling in decision.rulings if ruling.needs}),
         "assumed": plan.assumed,
+        "moves": [
+            {"change": one.difference.change, "claim": one.difference.template, "effect": one.consequence}
+            for one in (*decision.rulings, *decision.offered)
+            if one.needs is Accept.MOVE_DATA
+        ],
     }
+
+
+def _is_about(offered: Difference, difference: Difference) -> bool:
+    return offered == difference or (offered.change is Change.RENAME and offered.template == difference.template)
 
 
 def _print(plan: Plan) -> None:
@@ -91,7 +101,10 @@ def _print(plan: Plan) -> None:
         render.line(row)
         if decision.rulings:
             ruling = decision.rulings[index]
-            render.line(f"    {ruling.consequence}" + (f" (needs {ruling.needs})" if ruling.needs else ""))
+            offers = [one for one in decision.offered if _is_about(one.difference, ruling.difference)]
+            for number, one in enumerate((*offers, ruling)):
+                needs = f" (needs {one.needs})" if one.needs else ""
+                render.line(f"    {'or ' if number else ''}{one.consequence}{needs}")
     if decision.verdict is not Verdict.REWRITE:
         render.block(_summary(plan), "  ")
     if plan.replaces_pods or plan.template_changes:

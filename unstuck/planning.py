@@ -12,7 +12,7 @@ from unstuck_changes.kinds import KINDS
 from unstuck_core import annotations
 from unstuck_core.annotations import Mode
 from unstuck_core.config import Config
-from unstuck_core.decisions.decision import RESTARTING, Decision, Request, Verdict
+from unstuck_core.decisions.decision import STOPPING, Decision, Request, Verdict
 from unstuck_core.decisions.facts import Claim, FactNeeded, Facts, StorageClasses, decide_on_facts
 from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.kube.client import unless
@@ -54,7 +54,7 @@ class Plan:
     @property
     def replaces_pods(self) -> bool:
         """For an immutable field's sake."""
-        return any(ruling.effect in RESTARTING for ruling in self.decision.rulings)
+        return any(ruling.effect in STOPPING for ruling in self.decision.rulings)
 
 
 async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | None, beside: Sequence[Json] = ()) -> Plan:
@@ -130,6 +130,8 @@ def _assume(fact: str, old: Json, noun: str) -> tuple[Any, str]:
             return True, "an auditor is running"
         case "lowering_error":
             return "", "Kubernetes is 1.32 or newer, where a claim may ask for less than it did"
+        case "move_obstacles":
+            return (), "the claims to be moved exist, no other pod mounts them, and no claim has one of the new names"
         case "rivals":
             return (), f"no {noun} outside these manifests has a selector that matches its pods"
         case _:

@@ -10,6 +10,7 @@ _LEFT_OUT = ("$defs", "title", "default", "description")
 
 def config_schema() -> Any:
     schema = Config.model_json_schema()
+    del schema["properties"]["mover"]  # the chart writes that section, from values of its own
 
     def plain(node: Any) -> Any:
         if isinstance(node, list):

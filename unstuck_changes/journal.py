@@ -6,7 +6,7 @@ a copy of the workload, and names each step before that step writes anything.
 
 from enum import StrEnum
 
-from msgspec import Struct, field
+from msgspec import field
 
 from unstuck_core import stored
 from unstuck_core.objects import Json
@@ -21,12 +21,16 @@ class Ending(StrEnum):
     DROPPED = "overtaken"  # another writer got in its way. The value is the one that version 1 stores.
 
 
-class ReplicaState(Struct, rename="camel"):
+class ReplicaState(stored.ReplicaProgress, omit_defaults=False):
     """How far one replica has come, in a step that runs once for each replica."""
 
-    step: str = ""
     called_off: bool = False
-    notes: Json = {}  # whatever its steps must remember
+    held: str = ""  # the UID of the pod that keeps the replica from starting
+    notes: Json = field(default_factory=dict)  # whatever its steps must remember
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.step not in ("", FINISH)
 
 
 class Journal(stored.Stored, kw_only=True):
@@ -39,6 +43,7 @@ class Journal(stored.Stored, kw_only=True):
     uid: str  # of the workload that exists now
     summary: str = ""
     replicas: dict[str, ReplicaState] = field(default_factory=dict)
+    queue: list[str] = field(default_factory=list)  # the replicas whose turn is still to come
     ending: Ending = Ending.APPLIED
     cause: str = ""  # why the change is not being applied
     postponed: bool = False  # it is being undone for now, and stays pending
@@ -47,6 +52,13 @@ class Journal(stored.Stored, kw_only=True):
     def end(self, ending: Ending, cause: str) -> None:
         """Decide that the change is not applied. The steps that remain only undo it."""
         self.ending, self.cause = ending, cause
+
+    def progress_of_replicas(self) -> dict[str, stored.ReplicaProgress]:
+        begun = {
+            name: stored.ReplicaProgress(one.step, one.copied, one.total, one.down_since, one.down_before)
+            for name, one in self.replicas.items()
+        }
+        return begun | {name: stored.ReplicaProgress() for name in self.queue if name not in begun}
 
     def annotations(self) -> dict[str, str]:
         """For the journal's Secret. The checks read only its metadata."""

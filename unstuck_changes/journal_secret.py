@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 from unstuck_changes.journal import Journal
 from unstuck_changes.kinds import KINDS
-from unstuck_core import stored
+from unstuck_core import annotations, stored
 from unstuck_core.audit.inputs import journals
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import SECRET, Ref
 from unstuck_core.objects import Json, name_of, namespace_of, text_at, union
 from unstuck_core.text import quoted
+
+BY_HAND_LABEL = annotations.PREFIX + "move-journal"
 
 
 def read(secret: Json) -> Journal:
@@ -34,10 +36,17 @@ class JournalSecret:
     workload: Ref
     ref: Ref
     _stored: str = ""
+    label: str = journals.JOURNAL_LABEL
 
     @classmethod
     def of(cls, kube: Kube, install_namespace: str, workload: Ref) -> "JournalSecret":
         return cls(kube, workload, Ref(SECRET, install_namespace, journals.secret_name(workload)))
+
+    @classmethod
+    def by_hand(cls, kube: Kube, workload: Ref) -> "JournalSecret":
+        """That of `unstuck move`, beside its workload. Whoever works there can edit it, so no auditor reads it."""
+        name = journals.secret_name(workload).replace("-journal-", "-move-")
+        return cls(kube, workload, Ref(SECRET, workload.namespace, name), label=BY_HAND_LABEL)
 
     async def load(self) -> Journal | None:
         secret = await self.kube.get(self.ref)
@@ -51,7 +60,7 @@ class JournalSecret:
             return
         place = {"namespace": self.ref.namespace, "name": self.ref.name, "annotations": journal.annotations()}
         body = {
-            "metadata": union(place, journals.metadata_for(self.workload)),
+            "metadata": union(place, journals.metadata_for(self.workload, self.label)),
             "data": {"journal": base64.b64encode(text.encode()).decode()},
         }
         secret = await (self.kube.patch(self.ref, body) if self.ref.uid else self.kube.create(SECRET, body))

@@ -28,6 +28,7 @@ class Kind(Generic[J]):
     # The chart's rules: what is read in any mode, and what more in mode fix. The rights to write follow from `steps`.
     reads: Sequence[Right]
     reads_to_fix: Sequence[Right]
+    reads_to_move: Sequence[Right] = ()
 
     # Admission.
     # The fields of the spec that `decide` reads before it asks for the whole request, besides the template's metadata.
@@ -41,7 +42,7 @@ class Kind(Generic[J]):
     watched: Input[Any]
     journal: type[J]
     # The first step runs before the journal is stored, and fills it in. Until then the annotation `pending` is all
-    # that there is, and calling the change off only removes that. The second step must apply to every change.
+    # that there is, and calling the change off only removes that.
     steps: Sequence[Step[J]]
 
     async def decide_in_cluster(

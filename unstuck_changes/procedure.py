@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from msgspec import UNSET
+
 from unstuck_changes import progress
 from unstuck_changes.journal import FINISH, Ending, Journal
 from unstuck_changes.journal_secret import JournalSecret
 from unstuck_changes.kind import Kind
-from unstuck_changes.kinds import KINDS
-from unstuck_changes.steps import Attempt, CalledOff, Gone, Run, Step, Waiting
+from unstuck_changes.kinds import KINDS, MOVE_BY_HAND
+from unstuck_changes.steps import Attempt, CalledOff, Halt, Run, Step, Waiting
 from unstuck_changes.walk import Walk, take_first
 from unstuck_core import annotations, logs, stored
 from unstuck_core.audit.snapshot import Snapshot
@@ -54,10 +56,13 @@ class ActiveChange:
     told_at: float | None = None
     told_blocked: bool = False
     announced: stored.Pending | None = None  # whose journal is open, once an Event has said so
+    advanced_at: float = 0  # when a long piece of work was last seen to get on
+    by_hand: bool = False  # it is `unstuck move`'s
+    halt: Halt | None = None
 
     @property
     def kind(self) -> Kind[Any]:
-        return KINDS[self.ref.resource.kind]
+        return MOVE_BY_HAND if self.by_hand else KINDS[self.ref.resource.kind]
 
 
 class _TakenOver(Exception):
@@ -73,6 +78,7 @@ class Procedure:
     async def carry_out(self, change: ActiveChange) -> None:
         """Returns when the workload has neither a journal nor a pending change."""
         secret = JournalSecret.of(self._kube, self._installation.namespace, change.ref)
+        secret = JournalSecret.by_hand(self._kube, change.ref) if change.by_hand else secret
         while True:
             change.woken.clear()
             try:
@@ -113,21 +119,21 @@ class Procedure:
             await Walk(run, partial(self._offer, change, secret, run)).through(change.kind.steps[1:], journal)
         except _TakenOver:
             return True
-        except Gone as gone:
-            journal.end(Ending.DROPPED, str(gone))
-            journal.step, journal.postponed = FINISH, False
-            await secret.save(journal)
         finally:
             if journal.step != first:  # the same reason at a later step is a new wait
                 change.ref, change.waiting = replace(change.ref, uid=journal.uid), ""
+        if journal.ending is Ending.DROPPED:  # or a workload of this name that comes back could take it up again
+            journal.step = FINISH
+            await secret.save(journal)
         await self._finish(change, secret, journal)
         return True
 
     def _run(self, change: ActiveChange, secret: JournalSecret, journal: Journal, attempt: Attempt) -> Run[Journal]:
         inquiry, ref = Inquiry(self._kube, self._installation, self.config), replace(change.ref, uid="")
         rules, decide = change.kind.rules, partial(change.kind.decide_in_cluster, inquiry)
+        save, tell = partial(secret.save, journal), partial(self._tell, change, journal=journal)
         return Run(
-            self._kube, inquiry, rules, decide, self._snapshot, ref, journal, partial(secret.save, journal), attempt
+            self._kube, inquiry, rules, decide, self._snapshot, ref, journal, save, attempt, tell, lambda: change.halt
         )
 
     async def _begin(
@@ -141,14 +147,15 @@ class Procedure:
             return False
         if not change.attempt or change.attempt.pending != pending:
             change.attempt = Attempt(pending)
-        first, second, *_ = change.kind.steps
-        journal = change.kind.journal(step=second.name, workload=live, pending=pending, uid=uid_of(live))
+        first, *later = change.kind.steps
+        journal = change.kind.journal(step=first.name, workload=live, pending=pending, uid=uid_of(live))
         run = replace(self._run(change, secret, journal, change.attempt), live=live, interrupted=interrupted)
         try:
             await take_first(first, run)
         except CalledOff as off:
             await self._drop(change, live, pending, off)
         else:
+            journal.step = next(step.name for step in later if step.applies(journal))
             await secret.save(journal)
         change.attempt = None
         return True
@@ -188,6 +195,7 @@ class Procedure:
         about: stored.Progress | None
         if journal:
             about = progress.of(journal.pending, step=journal.step)
+            about.replicas = journal.progress_of_replicas() or UNSET
         else:
             about = progress.of(change.attempt.pending) if change.attempt else None
         await progress.record(self._kube, change.ref, reason, message, about)
@@ -197,7 +205,8 @@ class Procedure:
         if str(pause) != change.waiting:
             change.waiting, change.waiting_since, change.told_at = str(pause), now, None
         waited = now - change.waiting_since
-        blocked = pause.blocked or waited >= _BLOCKED_SECONDS
+        change.advanced_at = time.time() if pause.advancing else change.advanced_at
+        blocked = pause.blocked or min(waited, time.time() - change.advanced_at) >= _BLOCKED_SECONDS
         is_news = change.told_at is None or blocked != change.told_blocked or now - change.told_at >= _REMIND_SECONDS
         if waited >= timings.waiting_event and is_news:
             change.told_at, change.told_blocked = now, blocked

@@ -7,6 +7,7 @@ from unstuck_core.kube.resources import Ref
 from unstuck_core.objects import Json, digest
 
 STARTED, WAITING, BLOCKED, APPLIED = "ChangeStarted", "ChangeWaiting", "ChangeBlocked", "ChangeApplied"
+COPYING, HELD, MOVED, RELEASED = "ReplicaCopying", "ReplicaHeld", "ReplicaMoved", "ReplicaReleased"
 NOT_MADE = (events.CHANGE_DROPPED, events.CHANGE_FAILED)
 
 

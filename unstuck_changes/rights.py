@@ -1,6 +1,7 @@
 """The rights that a change needs, from the writes that its steps declare."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -18,11 +19,20 @@ def writes_of(kind: Kind[Any]) -> list[Write]:
 
 def to_fix(kind: Kind[Any]) -> list[Right]:
     """What the auditor needs in mode fix, beyond what it reads in any mode."""
+    return [*kind.reads_to_fix, *_as_rights(write for write in writes_of(kind) if not write.for_moves)]
+
+
+def to_move(kind: Kind[Any]) -> list[Right]:
+    """What it needs beyond that, unless moves are switched off."""
+    anyway = {write.access for write in writes_of(kind) if not write.for_moves}
+    return [*kind.reads_to_move, *_as_rights(write for write in writes_of(kind) if write.access not in anyway)]
+
+
+def _as_rights(writes: Iterable[Write]) -> list[Right]:
     verbs: defaultdict[tuple[Resource, str], set[str]] = defaultdict(set)
-    for write in writes_of(kind):
+    for write in writes:
         verbs[write.resource, write.subresource].add(write.verb)
-    written = (Right(resource, tuple(sorted(used)), subresource) for (resource, subresource), used in verbs.items())
-    return [*kind.reads_to_fix, *written]
+    return [Right(resource, tuple(sorted(used)), subresource) for (resource, subresource), used in verbs.items()]
 
 
 def of_requester(kind: Kind[Any], live: Json) -> list[Access]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Generic, NamedTuple, TypeVar
 
 from unstuck_changes.journal import Ending, Journal
@@ -20,11 +21,14 @@ J = TypeVar("J", bound=Journal)
 
 
 class Waiting(Exception):
-    """The step cannot go on yet, and is tried again later. `blocked` if it is unlikely to without a person."""
+    """The step cannot go on yet, and is tried again later.
 
-    def __init__(self, reason: str, *, blocked: bool = False) -> None:
+    It is `blocked` if it is unlikely to without a person, and `advancing` if what it waits for is seen to get on.
+    """
+
+    def __init__(self, reason: str, *, blocked: bool = False, advancing: bool = False) -> None:
         super().__init__(reason)
-        self.blocked = blocked
+        self.blocked, self.advancing = blocked, advancing
 
 
 class CalledOff(Exception):
@@ -37,6 +41,13 @@ class CalledOff(Exception):
 
 class Gone(Exception):
     """Somebody else has deleted the workload, so there is nothing left to change or to undo."""
+
+
+class Halt(Enum):
+    """What the person who runs a command wants of a move. A replica that is past the way back is finished first."""
+
+    PAUSE = auto()
+    CANCEL = auto()
 
 
 @dataclass
@@ -66,6 +77,8 @@ class Run(Generic[J]):
     journal: J
     save: Callable[[], Awaitable[None]]  # stores the journal, if it has changed
     attempt: Attempt
+    tell: Callable[[str, str], Awaitable[None]]  # records an Event with this reason and message
+    halt: Callable[[], Halt | None]
     live: Json = field(default_factory=dict)  # the workload, as the step's `needs` have just read it
     interrupted: J | None = None  # for the first step: the journal of an unfinished change that this one replaces
     resumed: bool = False  # an earlier try, perhaps by another process, may have done a part of this step
@@ -106,6 +119,7 @@ class Write:
     # The requester needs the right to every write but those that only keep records straight. Nobody who recreates a
     # workload by hand makes these, and even the role `admin` does not allow them all.
     bookkeeping: bool = False
+    for_moves: bool = False  # the auditor does not get this right if the config switches moves off
 
     @property
     def access(self) -> Access:
@@ -114,7 +128,7 @@ class Write:
 
 @dataclass(frozen=True)
 class ForEachReplica(Generic[J]):
-    """A table of its own. One replica goes through all of it before the next begins."""
+    """A table of its own. One replica goes through all of it before the next begins, and they are listed anew then."""
 
     replicas: Callable[[Run[J]], Awaitable[Iterable[str]]]
     steps: "Sequence[Step[J]]"
@@ -134,7 +148,9 @@ class Step(Generic[J]):
     # The later step that undoes this one and all before it. A change that is called off here goes on from there.
     # With none, it ends here, and only a new change takes the step back.
     undone_by: str | None = None
-    # Whether a newer pending change may take over at this step, and with it all that is left to do.
+    even_if_gone: bool = False  # it is still taken if somebody has deleted the workload
+    # Whether a newer pending change may take over at this step, and with it all that is left to do. In a step that
+    # runs for each replica, it may only between two replicas.
     interruptible: bool = False
     # While such a change has to wait, the step goes on, unless this says that its work would be wasted.
     pauses_for: Callable[[stored.Pending], bool] = lambda newer: False

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic
 
-from unstuck_changes.journal import FINISH, Journal, ReplicaState
-from unstuck_changes.steps import Access, CalledOff, ForEachReplica, J, Run, Step
+from unstuck_changes.journal import FINISH, Ending, Journal, ReplicaState
+from unstuck_changes.steps import Access, CalledOff, ForEachReplica, Gone, J, Run, Step
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import Resource
@@ -42,7 +42,7 @@ class Walk(Generic[J]):
     offer_to_newer_change: Callable[[Step[J]], Awaitable[None]]
 
     async def through(self, steps: Sequence[Step[J]], position: Position) -> None:
-        """Returns when the last step is done. Waiting and Gone are left to the caller."""
+        """Returns when the last step is done. Waiting is left to the caller."""
         journal = self.run.journal
         index = _index(steps, position.step) if position.step else self._next(steps, 0)
         while index < len(steps):
@@ -56,6 +56,12 @@ class Walk(Generic[J]):
                     position.called_off = True
                 undoing = steps[_index(steps, position.step)].undone_by if position.step else None
                 index = self._next(steps, _index(steps, undoing or FINISH))
+            except Gone as gone:
+                journal.end(Ending.DROPPED, str(gone))
+                journal.postponed = False
+                index = self._next(steps, index + 1)
+                while index < len(steps) and not steps[index].even_if_gone:
+                    index = self._next(steps, index + 1)
 
     def _next(self, steps: Sequence[Step[J]], start: int) -> int:
         return next((n for n in range(start, len(steps)) if steps[n].applies(self.run.journal)), len(steps))
@@ -68,23 +74,34 @@ class Walk(Generic[J]):
         if not run.resumed:
             position.step, journal.waiting = step.name, ""
             if position is journal:
-                journal.replicas = {}
+                journal.replicas, journal.queue = {}, []
         await run.save()
+        if isinstance(step.act, ForEachReplica):
+            return await self._each_replica(step, step.act)
         if step.interruptible:
             await self.offer_to_newer_change(step)
-        await (self._each_replica(step.act) if isinstance(step.act, ForEachReplica) else step.act(run))
+        return await step.act(run)
 
-    async def _each_replica(self, table: ForEachReplica[J]) -> None:
+    async def _each_replica(self, step: Step[J], table: ForEachReplica[J]) -> None:
         run, journal = self.run, self.run.journal
-        # Those in the journal come first: a replica that was scaled away half-way must still be seen to its end.
-        for name in [*journal.replicas, *await table.replicas(run)]:
-            state = journal.replicas.setdefault(name, ReplicaState())
-            if state.step != FINISH:
-                await replace(self, run=replace(run, replica=name)).through(table.steps, state)
-                state.step = FINISH
+        while True:
+            # One that was scaled away half-way must still be seen to its end.
+            name = next((name for name, state in journal.replicas.items() if state.is_under_way), None)
+            if name is None:
+                if any(state.called_off for state in journal.replicas.values()):
+                    raise CalledOff(journal.cause, journal.ending, postponed=journal.postponed)
+                done = {name for name, state in journal.replicas.items() if state.step == FINISH}
+                journal.queue = [name for name in await table.replicas(run) if name not in done]
+                if not journal.queue:
+                    return
                 await run.save()
-            if state.called_off:
-                raise CalledOff(journal.cause, journal.ending, postponed=journal.postponed)
+                if step.interruptible:
+                    await self.offer_to_newer_change(step)
+                name = journal.queue[0]
+            state = journal.replicas.setdefault(name, ReplicaState())
+            await replace(self, run=replace(run, replica=name)).through(table.steps, state)
+            state.step = FINISH
+            await run.save()
 
 
 def _index(steps: Sequence[Step[J]], name: str) -> int:

@@ -15,6 +15,10 @@ RESTORED_FROM = PREFIX + "restored-from"
 MANAGED_FIELDS = PREFIX + "managed-fields"
 DECIDING = PREFIX + "deciding"  # a label
 PROGRESS = PREFIX + "progress"
+MOVE = PREFIX + "move"  # a label on all that a move makes for the time being, and a finalizer on what must wait for it
+HELD = PREFIX + "held"  # a label on a pod that has that finalizer
+RENAMED_FROM = PREFIX + "renamed-from"
+RECLAIM_POLICY = PREFIX + "reclaim-policy"
 _MAX_BYTES = 256 << 10
 
 
@@ -28,6 +32,7 @@ class Accept(StrEnum):
     RESTART_PODS = "restart-pods"
     NEW_CLAIMS_ONLY = "new-claims-only"
     LEAVE_DATA = "leave-data"
+    MOVE_DATA = "move-data"
 
 
 def fit(notes: Json) -> bool:
@@ -48,7 +53,7 @@ def mode_of(obj: Json | None) -> Mode:
 
 
 def with_implied(words: set[str]) -> set[str]:
-    return words | {Accept.RESTART_PODS} if Accept.LEAVE_DATA in words else words
+    return words | {Accept.RESTART_PODS} if words & {Accept.LEAVE_DATA, Accept.MOVE_DATA} else words
 
 
 def accept_words(obj: Json) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
@@ -12,6 +12,7 @@ from unstuck_core import documents
 from unstuck_core.annotations import Mode, lowest
 from unstuck_core.audit.check import Check, CheckSettings
 from unstuck_core.checks import CHECKS
+from unstuck_core.installation import DEFAULT_NAME
 from unstuck_core.settings import DAY, MINUTE, AcceptWord, Duration, ModeWord, Section, Word, nearest
 from unstuck_core.text import excerpt
 from unstuck_core.timings import Timings
@@ -22,6 +23,18 @@ class StatefulSets(Section):
     accept: tuple[AcceptWord, ...] = ()
     owners: tuple[Word, ...] = ()
     rollback_window: Duration = DAY
+    move_data: Annotated[bool, Field(strict=True)] = True
+
+
+class MoverSettings(Section):
+    """The pod that copies a volume. The chart fills this in from its own values."""
+
+    image: Word = f"{DEFAULT_NAME}:0.1.0"
+    image_pull_policy: Literal["IfNotPresent", "Always", "Never"] = "IfNotPresent"
+    resources: dict[Literal["requests", "limits"], dict[str, str]] = {  # noqa: RUF012
+        "requests": {"cpu": "100m", "memory": "128Mi"},
+        "limits": {"memory": "256Mi"},
+    }
 
 
 class Workloads(Section):
@@ -68,6 +81,7 @@ class Config(Section):
     exclude_namespaces: tuple[Word, ...] = ()
     statefulsets: StatefulSets = StatefulSets()
     workloads: Workloads = Workloads()
+    mover: MoverSettings = MoverSettings()
     budget: Budget = Budget()
     checks: Checks = Checks()
     timings: Timings = Timings()

@@ -81,6 +81,10 @@ def is_deleting(obj: Json) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 
 
+def finalizers_of(obj: Json | None) -> list[str]:
+    return dig(obj, "metadata", "finalizers") or []
+
+
 def condition_of(obj: Json, kind: str) -> Json:
     return next((found for found in maps_at(obj, "status", "conditions") if found.get("type") == kind), {})
 

@@ -1,7 +1,7 @@
 """The formats that are stored in annotations. Every later release must be able to open them.
 
 Each format has a version of its own, which is the default of its field `version`. A field that an older release may
-safely ignore can be added without raising it.
+safely ignore can be added without raising it. One whose default is UNSET is not written unless it has a value.
 """
 
 from contextlib import suppress
@@ -9,10 +9,11 @@ from functools import cache
 from typing import TypeVar
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from unstuck_core import annotations
 from unstuck_core.errors import UnstuckError
-from unstuck_core.objects import Json, annotations_of, canonical, uid_of
+from unstuck_core.objects import Json, annotations_of, canonical, labels_of, name_of, namespace_of, uid_of
 
 
 class NewerFormat(UnstuckError):
@@ -35,6 +36,7 @@ class Pending(Stored, kw_only=True):
     template: Json | None = None  # the pod template, if it is held back until the recreate
     labels: Json | None = None  # or only its labels
     base: str = ""  # a digest of what the live object has in place of the part that is held back
+    moves: list[str] | UnsetType = UNSET  # the claim templates whose data may be moved
 
 
 class Previous(Stored, kw_only=True):
@@ -44,6 +46,7 @@ class Previous(Stored, kw_only=True):
     fields: str  # a digest of the immutable fields before the last change
     at: str
     replaced: str = ""  # the UID of the object that this one was made from
+    moved: list[str] | UnsetType = UNSET  # the claim templates whose data that change could move
 
 
 class SetAside(Stored, kw_only=True):
@@ -54,6 +57,20 @@ class SetAside(Stored, kw_only=True):
     at: str
     reclaim_policy: str
     name_reused: bool = False
+    moved_to: str | UnsetType = UNSET  # the volume that has taken its place, with a copy of its data
+
+
+class ReplicaProgress(msgspec.Struct, rename="camel", omit_defaults=True):
+    """How far the move of one replica has come."""
+
+    step: str = ""  # empty until its turn has come
+    copied: int = 0  # in bytes
+    total: int = 0
+    down_since: float | None = None
+    down_before: float = 0  # the seconds for which it was down, but for those since `down_since`
+
+    def seconds_down(self, now: float) -> float:
+        return self.down_before + (max(now - self.down_since, 0) if self.down_since else 0)
 
 
 class Progress(Stored, kw_only=True):
@@ -66,6 +83,7 @@ class Progress(Stored, kw_only=True):
     step: str = ""  # of the workload's journal, if one is open
     cancelled: bool = False  # it was not made because its author took it back
     last_write: str = ""  # a digest of its author's last write to the workload, if it was not made
+    replicas: dict[str, ReplicaProgress] | UnsetType = UNSET  # of a move
 
 
 S = TypeVar("S", bound=Stored)
@@ -120,3 +138,14 @@ def progress_of(event: Json) -> Progress:
 
 def set_aside_of(volume: Json) -> SetAside | None:
     return _annotation(SetAside, volume, annotations.SET_ASIDE)
+
+
+def saved_claim(claim: Json) -> Json:
+    """What `restore` needs of a PVC. With the PV controller's annotations, a restored PVC would be Lost at once."""
+    notes = {
+        key: value
+        for key, value in annotations_of(claim).items()
+        if not key.startswith("pv.kubernetes.io/") and key != annotations.UNUSED_SINCE
+    }
+    names = {"namespace": namespace_of(claim), "name": name_of(claim), "uid": uid_of(claim)}
+    return {"metadata": {**names, "labels": labels_of(claim), "annotations": notes}, "spec": claim["spec"]}

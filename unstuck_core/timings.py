@@ -38,4 +38,5 @@ class Timings(Section):
     waiting_event: _Span = 2
     first_poll: _Span = 0.02
     poll: _Span = 5
+    mover_start: _Span = 300
     certificate_check: _Span = 5

@@ -20,7 +20,7 @@ from unstuck_core.annotations import Mode
 from unstuck_core.config import Config
 from unstuck_core.decisions import side_effects
 from unstuck_core.decisions.decide import refusal_without_facts
-from unstuck_core.decisions.decision import RESTARTING, Change, Decision, Request, Verdict
+from unstuck_core.decisions.decision import STOPPING, Change, Decision, Request, Verdict
 from unstuck_core.decisions.facts import FactNeeded, Facts, decide_on_facts
 from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.kube import events
@@ -103,13 +103,15 @@ class Mutator:
 
     async def _warnings(self, kind: Kind[Any], asked: Review, decision: Decision) -> Sequence[str]:
         """An admitted change is not held up for want of these. The line that says how to follow it stays the last."""
-        restarts = any(ruling.effect in RESTARTING for ruling in decision.rulings)
+        restarts = any(ruling.effect in STOPPING for ruling in decision.rulings)
         if decision.rulings and (restarts or any(one.change is Change.SELECTOR for one in decision.differences)):
             with suppress(KubeError, TimeoutError):
                 async with asyncio.timeout(_WARNING_SECONDS):
                     around = await self.inquiry.surroundings(namespace_of(asked.old))
                 title = kind.rules.title(asked.old)
-                more = side_effects.warnings(title, asked.old, asked.new, around, replaces_pods=restarts)
+                more = side_effects.warnings(
+                    title, asked.old, asked.new, around, replaces_pods=restarts, evicts=decision.moves_data
+                )
                 return [*decision.warnings[:-1], *more, decision.warnings[-1]]
         return decision.warnings
 

@@ -26,6 +26,12 @@ auditor:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 384Mi}
+# The pod that copies a volume, in that volume's namespace. See docs/moves.md.
+mover:
+  image: ""  # the image above
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 256Mi}
 
 # Of the webhook's own CA. It is replaced at two thirds of this.
 certificateLifetime: 365d

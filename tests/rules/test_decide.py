@@ -16,7 +16,7 @@ from unstuck_core import annotations, stored
 from unstuck_core.annotations import Accept, Mode
 from unstuck_core.config import Config
 from unstuck_core.decisions import rewrite
-from unstuck_core.decisions.decision import RESTARTING, Effect, Verdict
+from unstuck_core.decisions.decision import MOVING, RENAMING, RESTARTING, STOPPING, Effect, Verdict
 from unstuck_core.decisions.facts import Claim, FactNeeded, Facts
 from unstuck_core.objects import TEMPLATE, TEMPLATE_LABELS, format_time, with_annotation, with_value
 from unstuck_core.sets import differences, statefulset
@@ -96,10 +96,12 @@ def test_no_data_goes_and_no_pod_restarts_unaccepted():
         if Effect.REMAKE in effects:
             reached["remake"] += 1
             assert not bound
-        if drops:
+        if effects & MOVING:
+            assert Accept.MOVE_DATA in accept
+        if drops and not effects & RENAMING:
             assert Accept.LEAVE_DATA in accept
-        if effects & RESTARTING:
-            assert accept & {Accept.RESTART_PODS, Accept.LEAVE_DATA}
+        if effects & STOPPING:
+            assert accept & {Accept.RESTART_PODS, Accept.LEAVE_DATA, Accept.MOVE_DATA}
         else:
             reached["no restart"] += 1
             assert decision.admitted["spec"]["template"] == new["spec"]["template"]

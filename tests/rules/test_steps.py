@@ -17,6 +17,14 @@ from unstuck_core.objects import with_annotation
 SETS = KINDS["StatefulSet"]
 RECREATE = ["delete statefulsets", "create statefulsets"]
 CLAIMS, PODS = ["patch persistentvolumeclaims"], ["patch pods", "delete pods"]
+MOVE = [
+    *CLAIMS,
+    *PODS,
+    "create persistentvolumeclaims",
+    "delete persistentvolumeclaims",
+    "create pods",
+    "create pods/eviction",
+]
 
 
 def asked(live, kind=SETS):
@@ -60,7 +68,11 @@ def test_claims_that_may_be_created_again_need_the_right_to_delete_them():
 @pytest.mark.parametrize("pending", ["nonsense", '{"version":2}', '{"uid":"uid-1","fields":{"selector":7}}'])
 def test_a_pending_change_that_cannot_be_read_needs_every_right(pending):
     live = with_annotation(ask(db(), sized("2Gi")).admitted, annotations.PENDING, pending)
-    assert set(asked(live)) == {*RECREATE, *CLAIMS, *PODS, "delete persistentvolumeclaims"}
+    assert set(asked(live)) == {*RECREATE, *MOVE}
+
+
+def test_a_move_needs_the_rights_to_create_pods_and_claims_but_none_to_volumes():
+    assert set(asked(ask(db(), sized("1Mi"), ["move-data"]).admitted)) == {*RECREATE, *MOVE}
 
 
 def test_a_new_steps_write_is_asked_of_the_requester_even_within_a_replicas_table():

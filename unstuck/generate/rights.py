@@ -18,7 +18,7 @@ _HEADER = """\
 # Each part gets its `read` rules unless its mode is off, and its `fix` rules only in mode fix. `default` is its mode if
 # the config gives none, but `workloads` then follows `statefulsets`. A rule with `onlyWith` is granted only while that
 # list in the part's config has entries, and those entries replace the rule's `resourceNames`. `lists` holds the
-# defaults of such lists.
+# defaults of such lists. A rule with `unlessFalse` is not granted if that key of the part's config is false.
 """
 
 
@@ -60,10 +60,11 @@ def _kinds_part(section: str) -> Json:
     kinds = [kind for kind in KINDS.values() if kind.section == section]
     read = dict.fromkeys(right for kind in kinds for right in kind.reads)
     fix = dict.fromkeys(right for kind in kinds for right in rights.to_fix(kind))
+    to_move = [right for kind in kinds for right in rights.to_move(kind)]
     return {
         "default": kinds[0].rules.mode(Config()).value,
         "read": list(map(_rule, read)),
-        "fix": list(map(_rule, fix)),
+        "fix": [*map(_rule, fix), *(_rule(right) | {"unlessFalse": "moveData"} for right in to_move)],
     }
 
 

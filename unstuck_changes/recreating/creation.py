@@ -9,6 +9,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic
 
+from msgspec.structs import replace
+
 from unstuck_changes.journal import Ending
 from unstuck_changes.recreating import managers
 from unstuck_changes.recreating.journal import R
@@ -84,20 +86,22 @@ class Creation(Generic[R]):
                 await managers.restore_after_create(run, self.entries, live)
         return old, wanted, live
 
+    def _way_back(self, old: Json) -> stored.Previous:
+        fields, moved = self.run.rules.fingerprint(old), self.run.journal.pending.moves
+        return stored.Previous(fields=fields, at=format_time(time.time()), moved=moved)
+
     async def _with_way_back(self, old: Json, theirs: Json) -> Json:
         """A GitOps tool that heals itself may be the first to create what was asked for. A revert must still work."""
         run, entries = self.run, managers.without_ours(managed_fields.entries_of(theirs))
         if annotations.PREVIOUS not in annotations_of(theirs):
-            previous = stored.Previous(fields=run.rules.fingerprint(old), at=format_time(time.time()))
-            patch = with_annotation({}, annotations.PREVIOUS, stored.encode(previous))
+            patch = with_annotation({}, annotations.PREVIOUS, stored.encode(self._way_back(old)))
             patch = managed_fields.packed(patch, entries, annotations_of(theirs))
             theirs = await run.kube.patch(Ref.to(run.ref.resource, theirs), patch)
         return await managers.replace_ours(run, theirs, entries)
 
     async def _create_wanted(self, old: Json, wanted: Json) -> Json | None:
         """None if it is refused. The pods then keep the old labels as long as they can: Services select on them."""
-        fields = self.run.rules.fingerprint(old)
-        previous = stored.Previous(fields=fields, at=format_time(time.time()), replaced=uid_of(old))
+        previous = replace(self._way_back(old), replaced=uid_of(old))
         if self.run.journal.cause:
             if self.can_precede_pods:
                 return await self._unless_refused(wanted, previous)
@@ -122,7 +126,7 @@ class Creation(Generic[R]):
         journal, earlier = self.run.journal, stored.previous_of(old) or stored.Previous(fields="", at=format_time(0))
         await self.hand_over(self.run, wanted, old)
         try:
-            return await self._send(old, stored.Previous(fields=earlier.fields, at=earlier.at, replaced=uid_of(old)))
+            return await self._send(old, replace(earlier, replaced=uid_of(old)))
         except KubeError as error:
             if not (_is_refusal(error) and journal.ending is Ending.APPLIED):
                 raise

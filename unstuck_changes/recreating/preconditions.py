@@ -82,7 +82,8 @@ async def decide_again(run: Run[J], facts: Facts) -> Sequence[Ruling]:
         raise Waiting(f"{annotations.PENDING} is malformed: {error}", blocked=True) from None
     facts = replace(facts, thorough=True, namespace_mode=Mode.FIX, auditor_leads=True)
     old = with_annotation(run.live, annotations.PENDING, None)
-    decision = await run.decide(old, wanted, facts, Request(granted=frozenset(pending.accepted)))
+    request = Request(granted=frozenset(pending.accepted), granted_moves=frozenset(pending.moves or ()))
+    decision = await run.decide(old, wanted, facts, request)
     if decision.verdict is Verdict.REFUSE:
         raise Waiting(_with_how_to_cancel(run.ref, " ".join(decision.message.split())), blocked=True)
     if not decision.rulings:

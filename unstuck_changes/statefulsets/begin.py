@@ -4,7 +4,7 @@ import time
 
 from unstuck_changes.recreating import moment, preconditions
 from unstuck_changes.statefulsets import claims, conditions, ownership, pods, work
-from unstuck_changes.statefulsets.journal import SetRun
+from unstuck_changes.statefulsets.journal import Moving, SetRun
 from unstuck_changes.steps import Waiting
 from unstuck_core.decisions import rewrite
 from unstuck_core.objects import TEMPLATE_LABELS
@@ -32,6 +32,8 @@ async def begin(run: SetRun) -> None:
     if run.interrupted:
         run.journal.inherited = run.interrupted.work
     await conditions.safe_now(run, rulings, release)
+    if run.journal.pending.moves or (run.interrupted and run.interrupted.moving):
+        run.journal.moving = Moving(run.inquiry.config.mover.model_dump(by_alias=True))
 
 
 async def _wait_for_first_roll(run: SetRun) -> None:

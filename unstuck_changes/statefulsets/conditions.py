@@ -6,11 +6,12 @@ from dataclasses import replace
 from unstuck_changes.recreating import deployers, preconditions
 from unstuck_changes.recreating.deployers import HelmRelease
 from unstuck_changes.statefulsets import ownership, pods, work
-from unstuck_changes.statefulsets.journal import SetRun
+from unstuck_changes.statefulsets.journal import SetRun, Work
 from unstuck_changes.steps import Waiting
+from unstuck_core import stored
 from unstuck_core.annotations import Accept
 from unstuck_core.decisions import messages, rewrite
-from unstuck_core.decisions.decision import RESTARTING, Change, Effect, Ruling
+from unstuck_core.decisions.decision import STOPPING, Change, Effect, Ruling
 from unstuck_core.decisions.facts import Claim, Facts
 from unstuck_core.objects import Json, text_at, uid_of
 from unstuck_core.sets import statefulset
@@ -20,7 +21,8 @@ from unstuck_core.sets.inquiry import claims_of
 async def claims_to_resize(run: SetRun) -> list[Json] | None:
     """The set's PVCs, if the change was admitted on the promise that they all get the new size."""
     pending = run.journal.pending
-    if {Change.GROW, Change.SHRINK} & set(pending.changes) and Accept.NEW_CLAIMS_ONLY not in pending.accepted:
+    otherwise = {Accept.NEW_CLAIMS_ONLY, Accept.MOVE_DATA} & set(pending.accepted)
+    if {Change.GROW, Change.SHRINK} & set(pending.changes) and not otherwise:
         return await claims_of(run.kube, run.live)
     return None
 
@@ -39,7 +41,7 @@ async def safe_now(run: SetRun, rulings: Sequence[Ruling], release: HelmRelease 
     kube, live, journal = run.kube, run.live, run.journal
     wanted, todo = rewrite.join(live, journal.pending), work.called_for(rulings)
     # Pods that never started have nothing to lose, and their deployer is bound to fail while it waits for them.
-    if effects := {ruling.effect for ruling in rulings} & RESTARTING - {Effect.REMAKE}:
+    if effects := {ruling.effect for ruling in rulings} & STOPPING - {Effect.REMAKE}:
         # So is a deployer that waits for a set which only this change can bring up.
         can_wait = not journal.inherited.restart and statefulset.has_ready_pods(live)
         to_the_end = Effect.LEAVE in effects and can_wait
@@ -53,6 +55,9 @@ async def safe_now(run: SetRun, rulings: Sequence[Ruling], release: HelmRelease 
     pods.wait_until_at_rest(live, wanted, existing)
     await pods.wait_for_turn(kube, live, wanted, existing)
     todo.old_pods, todo.end_ordinal = list(map(uid_of, existing.values())), pods.end_of(live, existing)
-    journal.work = work.joined(todo, journal.inherited, wanted, rulings)
+    previous = stored.previous_of(live)
+    is_rollback = previous is not None and previous.fields == statefulset.fingerprint(wanted)
+    todo = work.joined(todo, journal.inherited, wanted, rulings)
+    journal.work = work.with_inherited_moves(todo, Work() if is_rollback else journal.inherited, wanted, rulings)
     journal.summary = "; ".join(messages.outcome(wanted, ruling) for ruling in rulings)
     return existing

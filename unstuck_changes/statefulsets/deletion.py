@@ -3,7 +3,9 @@
 from unstuck_changes.recreating import orphaning, preconditions
 from unstuck_changes.statefulsets import conditions, ownership, pods
 from unstuck_changes.statefulsets.journal import SetRun
+from unstuck_changes.statefulsets.moving import reservations
 from unstuck_changes.steps import CalledOff, Waiting, read_workload
+from unstuck_core.decisions import rewrite
 from unstuck_core.kube.resources import REVISION
 from unstuck_core.objects import version_of
 
@@ -22,6 +24,7 @@ async def is_safe(run: SetRun) -> None:
         release = await preconditions.still_asked(run, None)
         rulings = await conditions.decide_again(run, await conditions.claims_to_resize(run))
         existing = await conditions.safe_now(run, rulings, release)
+        await reservations.make(run, rewrite.join(run.live, run.journal.pending))
     except (Waiting, CalledOff) as why:
         # It could take days, so the set gets its retention policy back, and the change is pending as before.
         raise CalledOff(str(why), postponed=True) from None

@@ -7,6 +7,7 @@ from unstuck_changes.recreating.journal import RecreateJournal
 from unstuck_changes.steps import Run
 from unstuck_core.audit.inputs.journals import JOURNAL_TEMPLATES
 from unstuck_core.decisions import rewrite
+from unstuck_core.decisions.decision import Misfit
 from unstuck_core.objects import Json
 from unstuck_core.sets.statefulset import templates_by_name
 
@@ -20,6 +21,8 @@ class ClaimWork(Struct, rename="camel", omit_defaults=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     wrong_classes: list[str | None] = []  # PVCs of these classes that never bound are deleted and created again
+    renamed_from: Json = {}  # the `template`, or the plain `claim`, whose volumes its PVCs take over
+    copies_for: list[Misfit] = []  # a PVC that differs from the template in one of these gets a new volume
 
 
 class Work(Struct, rename="camel"):
@@ -31,6 +34,26 @@ class Work(Struct, rename="camel"):
     old_pods: list[str] = []  # the UIDs of the pods that existed before any was replaced
     cleared: list[str] = []  # `<pod>@<revision>` for each stuck pod that was deleted to make way for that revision
     end_ordinal: int = 0  # a pod from this ordinal on that is missing has not been lost: it never existed
+
+    @property
+    def renames(self) -> Json:
+        return {template: todo.renamed_from for template, todo in self.claims.items() if todo.renamed_from}
+
+    @property
+    def copies(self) -> bool:
+        return any(todo.copies_for for todo in self.claims.values())
+
+
+class Moving(Struct, rename="camel"):
+    """What the steps of a move share."""
+
+    mover: Json  # that section of the config, which `unstuck resume` does not have
+    by_hand: bool = False
+    owner: tuple[int, int] | None = None  # of the files, if the pod template does not say who its containers run as
+    refused_since: float | None = None
+    templates: list[str] = []  # those that the set last had
+    began: bool = False  # the set has its new templates, and the first replica's turn has come
+    moved: list[str] = []  # the replicas that are on new volumes
 
 
 class DeletePolicy(Struct, rename="camel"):
@@ -48,6 +71,7 @@ class StatefulSetJournal(RecreateJournal, kw_only=True):
     inherited: Work = field(default_factory=Work)  # what a change that this one interrupted had left to do
     policy: DeletePolicy | None = None
     claim_owners: dict[str, Json] = field(default_factory=dict)  # by PVC UID, its ownerReference to the old set
+    moving: Moving | None = None  # if this change, or one that it interrupted, moves data
 
     def end(self, ending: Ending, cause: str) -> None:
         super().end(ending, cause)

@@ -1,11 +1,13 @@
 """StatefulSets, as the rest of kube-unstuck sees them."""
 
+from dataclasses import replace
+
 from unstuck_changes.kind import READ_FOR_ANY_KIND, Kind
 from unstuck_changes.statefulsets.journal import StatefulSetJournal
-from unstuck_changes.statefulsets.steps import STEPS
+from unstuck_changes.statefulsets.steps import STEPS, STEPS_BY_HAND
 from unstuck_core.audit.check import Right
 from unstuck_core.audit.inputs import workloads
-from unstuck_core.kube.resources import CLAIM, EVENT, POD, REVISION, STATEFUL_SET, STORAGE_CLASS
+from unstuck_core.kube.resources import CLAIM, EVENT, NODE, POD, REVISION, STATEFUL_SET, STORAGE_CLASS, VOLUME
 from unstuck_core.sets import decide, inquiry, statefulset, version_labels
 
 STATEFUL_SETS = Kind(
@@ -14,6 +16,11 @@ STATEFUL_SETS = Kind(
     section="statefulsets",
     reads=(Right(STATEFUL_SET, ("get", "list", "watch")), Right(CLAIM, ("list",)), Right(STORAGE_CLASS, ("list",))),
     reads_to_fix=(Right(REVISION, ("list",)), Right(POD, ("list",)), Right(EVENT, ("list",)), *READ_FOR_ANY_KIND),
+    reads_to_move=(
+        *(Right(resource, ("get",)) for resource in (CLAIM, POD, NODE)),
+        Right(POD, ("get",), "log"),  # for the mover's progress
+        Right(VOLUME, ("get", "list")),
+    ),
     outline=(*statefulset.FROZEN, "persistentVolumeClaimRetentionPolicy", "updateStrategy"),
     decide=decide.decide,
     read_fact=inquiry.read_fact,
@@ -22,3 +29,4 @@ STATEFUL_SETS = Kind(
     journal=StatefulSetJournal,
     steps=STEPS,
 )
+MOVE_BY_HAND = replace(STATEFUL_SETS, steps=STEPS_BY_HAND)

@@ -99,7 +99,7 @@ def _will_stall(live: Json, wanted: Json) -> bool:
     return bool(templates_by_name(wanted).keys() - templates_by_name(live).keys())
 
 
-def _is_rolling(live: Json, pods: Pods) -> bool:
+def is_rolling(live: Json, pods: Pods) -> bool:
     stalled = any(lacks_claims(pod, live) for ordinal, pod in pods.items() if ordinal in ordinals(live))
     return bool(outdated_of(live, pods)) and not stalled and not is_on_delete(live)
 
@@ -132,7 +132,7 @@ def wait_until_at_rest(live: Json, wanted: Json, pods: Pods) -> None:
         if ordinal not in pods or is_deleting(pods[ordinal]):
             state = "is being replaced" if ordinal in pods else "has not been created yet"
             raise Waiting(f"the pod {name_of(live)}-{ordinal} {state}")
-    if _is_rolling(live, pods):
+    if is_rolling(live, pods):
         raise Waiting("the set is rolling its pods, and one that is down when the claim is added could not return")
 
 
@@ -156,7 +156,7 @@ async def wait_for_turn(kube: Kube, live: Json, wanted: Json, pods: Pods) -> Non
     if not is_parallel(wanted) or not rolls or _will_stall(live, wanted):
         return
     # While the old set is still rolling, it could take a lower pod down at any moment after this look.
-    if _is_rolling(live, pods):
+    if is_rolling(live, pods):
         raise Waiting("the set is rolling its pods, and under Parallel the new set would start a second roll")
     down = down_of(live, pods)
     if not down or down == [ordinals(live)[-1]]:

@@ -138,7 +138,7 @@ async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lackin
         )
         raise Waiting(
             f"the pod {name_of(live)}-{higher[0]} {state}. Replacing {name_of(pods[target])} now would leave "
-            f"two pods down. If the application can bear that, {_go_on_by_deleting(pods[target])}",
+            f"two pods down. If the application can bear that, {go_on_by_deleting(pods[target])}",
             blocked=True,
         )
     await _delete(kube, pods[target])
@@ -155,12 +155,12 @@ def _not_available(live: Json, pods: Pods, ordinal: int) -> Waiting:
     if pod in outdated_of(live, pods) and not statefulset.is_parallel(live):
         return Waiting(
             f"the pod {name} is not available, and Kubernetes replaces it only once it is ready. "
-            f"If it stays so, {_go_on_by_deleting(pod)}"
+            f"If it stays so, {go_on_by_deleting(pod)}"
         )
     return Waiting(f"the pod {name} is not available. If it stays so, mend the manifest or roll it back. See: {look}")
 
 
-def _go_on_by_deleting(pod: Json) -> str:
+def go_on_by_deleting(pod: Json) -> str:
     return "go on with: " + kubectl(namespace_of(pod), "delete", "pod", name_of(pod), "--wait=false")
 
 

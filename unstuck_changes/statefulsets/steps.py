@@ -5,6 +5,7 @@ from collections.abc import Callable
 from unstuck_changes.recreating import preconditions
 from unstuck_changes.statefulsets import begin, claims, deletion, ownership, recreate, replacement
 from unstuck_changes.statefulsets.journal import StatefulSetJournal
+from unstuck_changes.statefulsets.moving import steps as moving
 from unstuck_changes.steps import Proposal, Step, Write
 from unstuck_core.annotations import Accept, with_implied
 from unstuck_core.decisions import rewrite
@@ -40,6 +41,13 @@ _CHANGE_RETENTION = (
     _PATCH_STATUS,
     Write("patch", CLAIM, when=lambda proposal: deletes_claims(proposal.live)),
 )
+_STORAGE: Step[StatefulSetJournal] = Step(
+    name="storage",
+    needs=(preconditions.exists,),
+    act=claims.wait_for_storage,
+    writes=(_GROW_CLAIMS, Write("patch", CLAIM, when=_changes(Change.ATTRIBUTES_CLASS))),
+    interruptible=True,
+)
 
 STEPS: tuple[Step[StatefulSetJournal], ...] = (
     Step(
@@ -47,6 +55,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         act=begin.begin,
         writes=(_PATCH_STATUS, _GROW_CLAIMS),
     ),
+    moving.STAGE,
     Step(
         name="protect",
         needs=(preconditions.exists, preconditions.is_still_pending),
@@ -58,7 +67,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         name="delete",
         needs=(deletion.is_safe,),
         act=deletion.delete,
-        writes=(Write("delete", STATEFUL_SET), *_CHANGE_RETENTION),
+        writes=(Write("delete", STATEFUL_SET), *_CHANGE_RETENTION, *moving.RESERVE_NAMES),
         undone_by="create",
     ),
     Step(
@@ -72,6 +81,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
             Write("patch", POD, when=_changes(Change.SELECTOR)),
         ),
     ),
+    moving.WITHDRAW,
     Step(
         name="adopt",
         applies=lambda journal: not journal.created_by_another,
@@ -88,6 +98,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         act=recreate.pass_on,
         writes=(_PATCH_STATUS, Write("patch", CLAIM, when=_changes(Change.CLAIM_METADATA, Change.ATTRIBUTES_CLASS))),
     ),
+    moving.RENAME,
     Step(
         name="pods",
         applies=lambda journal: journal.work.restart,
@@ -102,11 +113,10 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         interruptible=True,
         pauses_for=lambda newer: rewrite.held_path(newer) is not None,  # it asks for other pods than these
     ),
-    Step(
-        name="storage",
-        needs=(preconditions.exists,),
-        act=claims.wait_for_storage,
-        writes=(_GROW_CLAIMS, Write("patch", CLAIM, when=_changes(Change.ATTRIBUTES_CLASS))),
-        interruptible=True,
-    ),
+    moving.MOVE,
+    _STORAGE,
+    moving.TIDY,
 )
+
+# `unstuck move` writes the journal itself, for a set that is already as asked.
+STEPS_BY_HAND = (STEPS[0], moving.STAGE_BY_HAND, moving.MOVE, _STORAGE, moving.TIDY)

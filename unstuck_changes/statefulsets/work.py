@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from unstuck_changes.statefulsets.journal import ClaimWork, Work
-from unstuck_core.decisions.decision import RESTARTING, Change, Effect, Ruling
+from unstuck_core.decisions.decision import MOVING, RESTARTING, Change, Effect, Misfit, Ruling
 from unstuck_core.objects import Json, dig, quantity
-from unstuck_core.sets import statefulset
+from unstuck_core.sets import move_sources, statefulset
 
 _ON_CLAIMS = (Effect.GROW, Effect.LOWER, Effect.RETUNE, Effect.REMAKE, Effect.RELABEL)
 
@@ -16,6 +16,11 @@ def called_for(rulings: Sequence[Ruling]) -> Work:
         difference = ruling.difference
         if difference.change is Change.DROP_CLAIM:
             work.dropped.append(difference.template)
+        if ruling.effect in MOVING:
+            claim = work.claims.setdefault(difference.template, ClaimWork())
+            claim.copies_for += ruling.copies_for
+            if difference.change is Change.RENAME:
+                claim.renamed_from = move_sources.of([ruling])[difference.template]
         # Nothing is ever removed from an existing PVC.
         if ruling.effect not in _ON_CLAIMS or (ruling.effect is not Effect.REMAKE and difference.new is None):
             continue
@@ -48,4 +53,18 @@ def joined(work: Work, inherited: Work, wanted: Json, rulings: Sequence[Ruling])
         work.restart, work.old_pods = True, inherited.old_pods
         work.end_ordinal = min(work.end_ordinal, inherited.end_ordinal)
         work.dropped += inherited.dropped
+    return work
+
+
+def with_inherited_moves(work: Work, inherited: Work, wanted: Json, rulings: Sequence[Ruling]) -> Work:
+    """An interrupted move goes on, unless the newer change says that the existing claims are to stay as they are."""
+    to_stay = {ruling.difference.template for ruling in rulings if ruling.effect is Effect.NEW_ONLY}
+    for name, template in statefulset.templates_by_name(wanted).items():
+        claim = work.claims.get(name, ClaimWork())
+        earlier = inherited.claims.get(claim.renamed_from.get("template", name), ClaimWork())
+        claim.copies_for = sorted({*claim.copies_for, *(() if name in to_stay else earlier.copies_for)})
+        if Misfit.SMALLER in claim.copies_for:  # for the claims that are not copied, since their class can expand
+            claim.size = str(statefulset.requested_size(template))
+        if claim.copies_for:
+            work.claims[name] = claim
     return work

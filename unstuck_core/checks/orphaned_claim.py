@@ -59,7 +59,8 @@ def find(view: View, settings: OrphanedClaimSettings, now: float) -> Iterator[Fi
                 at_once=True,
             )
         elif volume.aside and volume.claim_uid not in orphans:
-            wanted_as = claim_for.get(volume.name) or (volume.aside.claim if volume.aside.claim in demand else None)
+            is_missed = volume.aside.claim in demand and not volume.aside.moved
+            wanted_as = claim_for.get(volume.name) or (volume.aside.claim if is_missed else None)
             yield from _set_aside_volume(volume, volume.aside, view, settings, wanted_as)
 
 
@@ -108,11 +109,12 @@ def _set_aside_volume(
     holder, namesake = view.named(CLAIMS, volume.claim), view.named(CLAIMS, aside.claim)
     keep_for = settings.keep_for
     if holder and holder.uid == volume.claim_uid:
-        if volume.phase == "Bound" and holder.volume == volume.name and not holder.deleted:
+        is_being_moved = aside.moved and holder.uid == aside.claim_uid
+        if volume.phase == "Bound" and holder.volume == volume.name and not holder.deleted and not is_being_moved:
             evidence = f"it is marked as set aside, but the claim {holder.name} has it"
             fix = Fix(f"put its reclaim policy back to {aside.reclaim_policy}", (put_back,))
             yield Finding(target, volume.mode, "back-in-use", evidence, None, fix=fix)
-    elif namesake and namesake.uid != aside.claim_uid and namesake.volume != volume.name:
+    elif namesake and namesake.uid != aside.claim_uid and namesake.volume != volume.name and not aside.moved:
         evidence = (
             f"an earlier claim of this name was set aside on {format_time(aside.at)}; "
             f"its data is on volume {volume.name}, not here"

@@ -12,7 +12,9 @@ from unstuck_core.text import kubectl, size
 
 def find(view: View, settings: CheckSettings, now: float) -> Iterator[Finding]:
     for volume in view[VOLUMES]:
-        if volume.phase in ("Released", "Failed") and not volume.aside and not volume.newer_format:
+        if volume.phase in ("Released", "Failed") and not (
+            volume.aside or volume.newer_format or volume.changing_hands
+        ):
             evidence = (
                 f"it is {volume.phase} and holds {size(volume.size)}; its claim was {volume.claim or 'not recorded'}"
             )

@@ -35,6 +35,13 @@ def on_live(old: Json, new: Json, facts: Facts, manager: str) -> set[str]:
     return words
 
 
+def by_hand(old: Json, facts: Facts, manager: str) -> set[str]:
+    """Those that were put on the live workload for this update, as opposed to those that a manifest brings along."""
+    if words := annotations.accept_words(old):
+        known(facts.whole_request, "whole_request")
+    return set() if _is_written_by(manager, old) else words
+
+
 def flags_to_last(workload: Json) -> list[str]:
     """For `kubectl annotate`. A Kustomization leaves alone only what this field manager wrote."""
     return ["--field-manager=flux-client-side-apply"] if _KUSTOMIZATION in labels_of(workload) else []

@@ -7,11 +7,12 @@ and its caller reads or assumes that fact and asks again.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 from unstuck_core import annotations, managed_fields, stored
-from unstuck_core.annotations import Accept, Mode, accept_words, lowest, mode_of, with_implied
+from unstuck_core.annotations import Accept, Mode, accept_words, lowest, mode_of
 from unstuck_core.config import Config
-from unstuck_core.decisions import acceptance, messages, refusals, repeats, rewrite, stale_patches
+from unstuck_core.decisions import acceptance, consent, messages, refusals, repeats, rewrite, stale_patches
 from unstuck_core.decisions.decision import Change, Decision, Request, Ruling, Verdict
 from unstuck_core.decisions.facts import Facts, known
 from unstuck_core.decisions.refusals import ImmutableUpdate
@@ -22,7 +23,6 @@ from unstuck_core.objects import (
     annotations_of,
     is_deleting,
     namespace_of,
-    parse_time,
     with_annotation,
 )
 from unstuck_core.stored import NewerFormat, Pending
@@ -88,11 +88,11 @@ def _admit_or_refuse(
     request: Request,
 ) -> Decision:
     rules, old, wanted, facts = update.rules, update.old, update.wanted, update.facts
-    rulings = rules.rule(update.found, old, wanted, facts)
-    needed = {ruling.needs for ruling in rulings if ruling.needs}
-    missing = needed - _accepted(update, earlier, config, now, request)
-    if Accept.LEAVE_DATA in missing:
-        missing.discard(Accept.RESTART_PODS)
+    found, plain = update.found, rules.rule(update.found, old, wanted, facts)
+    accepted = consent.given(update, earlier, config, now, request)
+    rulings = rules.with_moves(plain, old, wanted, facts, accepted.may_move)
+    update = replace(update, found=[ruling.difference for ruling in rulings])
+    missing = accepted.lacking(rulings)
     obstacles = [*([operator] if operator else ()), *refusals.evident_obstacles(update, rulings)]
     if mode is Mode.REPORT:  # which has no right to a dry run
         return refusals.refuse(update, rulings, [_report_advice(rulings, missing), *obstacles], operator=bool(operator))
@@ -100,21 +100,36 @@ def _admit_or_refuse(
     if facts.thorough or not (missing or obstacles):
         known(facts.whole_request, "whole_request")
         writer = managed_fields.find_writer(old, new, request.field_manager)
-        legal, pending = rules.split(old, wanted, update.found, writer.manager)
-        pending.accepted = sorted(map(str, needed))
+        legal, pending = rules.split(old, wanted, found, writer.manager)
+        accepted.record(pending, rulings)
         admitted = rewrite.record(_keep_previous(old, legal, config, now), pending, writer)
         obstacles += refusals.obstacles_in_the_cluster(update, admitted)
         if not (missing or obstacles):  # /validate goes on to check the requester's rights
             warnings = messages.promise(rules, wanted, rulings, pending)
+            if accepted.withheld and rules.with_moves(plain, old, wanted, facts, consent.anything) != rulings:
+                warnings.insert(-1, messages.not_moved(wanted, accepted.withheld))
             if earlier:
                 warnings.append(f"This replaces the change that was pending ({excerpt(', '.join(earlier.changes))}).")
             message = "\n".join(warnings)
             return Decision(Verdict.REWRITE, update.found, rulings, message, warnings=warnings, admitted=admitted)
         if lacking := known(facts.missing_rights, "missing_rights", admitted):
             obstacles.append(lacking)
+    offered: list[Ruling] = []
     if missing:
-        obstacles.append(messages.how_to_accept(rules, old, missing, accept_words(old) | accept_words(new)))
-    return refusals.refuse(update, rulings, obstacles, objecting=bool(missing), operator=bool(operator))
+        given, moving = (
+            accept_words(old) | accept_words(new),
+            rules.with_moves(plain, old, wanted, facts, consent.anything),
+        )
+        if config.statefulsets.move_data:
+            offered = [one for one in moving if one.needs is Accept.MOVE_DATA and one not in rulings]
+        elif Accept.MOVE_DATA in given and moving != rulings:
+            obstacles.append(messages.not_moved(wanted, accepted.withheld))
+        if offered:
+            also = accepted.lacking(moving) - {Accept.RESTART_PODS}
+            obstacles.append(messages.how_to_move(rules, old, offered, {Accept.MOVE_DATA, *also}, given))
+        obstacles.append(messages.how_to_accept(rules, old, missing, given, instead=bool(offered)))
+    refusal = refusals.refuse(update, rulings, obstacles, objecting=bool(missing), operator=bool(operator))
+    return replace(refusal, offered=offered) if offered else refusal
 
 
 def refusal_without_facts(rules: Rules, old: Json, new: Json, config: Config, cause: str) -> Decision | None:
@@ -184,44 +199,14 @@ def _repeat(update: ImmutableUpdate, earlier: Pending, writer: Writer) -> Decisi
     return Decision(Verdict.REWRITE, found, (), warning, warnings=[warning], admitted=admitted)
 
 
-def _is_recent(previous: stored.Previous | None, config: Config, now: float) -> bool:
-    return previous is not None and now - (parse_time(previous.at) or 0) < config.statefulsets.rollback_window
-
-
-def _is_rollback(update: ImmutableUpdate, config: Config, now: float) -> bool:
-    if annotations.PREVIOUS not in annotations_of(update.old):
-        return False
-    with suppress(NewerFormat):
-        if (previous := stored.previous_of(update.old)) and _is_recent(previous, config, now):
-            return previous.fields == update.rules.fingerprint(update.wanted)
-    return False
-
-
 def _keep_previous(old: Json, new: Json, config: Config, now: float) -> Json:
     """`kubectl replace` drops every annotation that the manifest lacks, and with this one the way back."""
     if annotations.PREVIOUS in annotations_of(new):
         return new
     with suppress(NewerFormat):  # we cannot tell whether that one is still needed, so it stays
-        if not _is_recent(stored.previous_of(old), config, now):
+        if not consent.is_recent(stored.previous_of(old), config, now):
             return new
     return with_annotation(new, annotations.PREVIOUS, annotations_of(old)[annotations.PREVIOUS])
-
-
-def _accepted(
-    update: ImmutableUpdate, earlier: Pending | None, config: Config, now: float, request: Request
-) -> set[str]:
-    if request.granted is not None:
-        words = set(request.granted)
-    elif _is_rollback(update, config, now):
-        words = set(Accept)
-    else:
-        words = {
-            *acceptance.on_live(update.old, update.wanted, update.facts, request.field_manager),
-            *accept_words(update.wanted),
-            *update.rules.standing_acceptances(config),
-            *(earlier.accepted if earlier else ()),
-        }
-    return with_implied(words)
 
 
 def _report_advice(rulings: list[Ruling], missing: set[Accept]) -> str:

@@ -21,6 +21,7 @@ class Change(StrEnum):
     ATTRIBUTES_CLASS = "attributes-class"
     ADD_CLAIM = "add-claim"
     DROP_CLAIM = "drop-claim"
+    RENAME = "rename"  # what `move-data` makes of a claim that is dropped and one that is added in its place
     SELECTOR = "selector"
     SERVICE_NAME = "service-name"
     POD_MANAGEMENT = "pod-management"
@@ -54,9 +55,38 @@ class Effect(StrEnum):
     FOLLOW_STRATEGY = "pods are replaced as its strategy says"
     NEW_ONLY = "existing claims stay as they are"
     LEAVE = "pods are replaced, one at a time, and the old claims stay"
+    MOVE = (
+        "one replica after another has its files copied to a new volume while it runs, and stops for the last changes"
+    )
+    MOVE_STOPPED = (
+        "one replica after another stops for the whole time that its files take to be copied to a new volume, "
+        "because ReadWriteOncePod allows no copy while it runs"
+    )
+    RENAME = "one replica after another restarts with its volume under the new name, and nothing is copied"
+    RENAME_AND_MOVE = (
+        "one replica after another restarts with its volume under the new name; unless that volume can grow to fit "
+        "the template, the replica's files are then copied to a new one, and it stops again for the last changes"
+    )
+    ADOPT_CLAIM = (
+        "the replica restarts with that claim's volume under the new name; unless the volume fits the template or "
+        "can grow to, its files are then copied to a new one, and it stops again for the last changes"
+    )
 
 
-RESTARTING = frozenset({Effect.REMAKE, Effect.ROLL, Effect.REPLACE, Effect.FOLLOW_STRATEGY, Effect.LEAVE})
+RENAMING = frozenset({Effect.RENAME, Effect.RENAME_AND_MOVE, Effect.ADOPT_CLAIM})
+MOVING = RENAMING | {Effect.MOVE, Effect.MOVE_STOPPED}  # these stop pods by eviction
+# These need other pods than there are.
+RESTARTING = RENAMING | {Effect.REMAKE, Effect.ROLL, Effect.REPLACE, Effect.FOLLOW_STRATEGY, Effect.LEAVE}
+STOPPING = RESTARTING | MOVING
+
+
+class Misfit(StrEnum):
+    """A respect in which a claim differs from its template, so that its data may need a new volume."""
+
+    CLASS = "class"
+    MODES = "access-modes"
+    LARGER = "larger"
+    SMALLER = "smaller"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +99,12 @@ class Ruling:
     why: str = ""  # why the row before this one did not match
     wrong_classes: tuple[str | None, ...] = ()  # of the PVCs that are deleted and created again
     at_once: str = ""  # how many pods the controller may replace at a time, if that is more than one
+    copies_for: tuple[Misfit, ...] = ()  # a claim is copied only if it differs from its template in one of these
+
+    @property
+    def from_plain_claim(self) -> bool:
+        """Whether `difference.old` names a PVC, and not a claim template."""
+        return self.effect is Effect.ADOPT_CLAIM
 
     @property
     def consequence(self) -> str:
@@ -103,6 +139,11 @@ class Decision:
     # kube-unstuck keeps out of this workload. The refusal is Kubernetes' own, and only explained if it has `causes`.
     silent: bool = False
     dropped: str = ""  # why this update drops a pending change that its author still wants
+    offered: Sequence[Ruling] = ()  # in a refusal: what the acceptance `move-data` would do instead
+
+    @property
+    def moves_data(self) -> bool:
+        return any(ruling.effect in MOVING for ruling in self.rulings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,3 +153,4 @@ class Request:
     field_manager: str = ""
     # The acceptances to go by instead of all others. The auditor trusts only those that admission recorded.
     granted: frozenset[str] | None = None
+    granted_moves: frozenset[str] = frozenset()  # with those, the claim templates whose data may be moved

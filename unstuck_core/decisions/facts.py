@@ -60,6 +60,7 @@ class Facts:
     create_error: str | None = None  # from a dry run of the wanted workload; empty if it is valid
     lowering_error: str | None = None  # from a dry run of a PVC's lower request; empty if it is allowed
     rivals: tuple[str, ...] | None = None  # the other workloads of its kind whose selectors match its pods
+    move_obstacles: tuple[str, ...] | None = None  # what the claims and pods in the namespace have against a move
     # What the requester would need for the change and does not have. Only admission knows who is asking.
     missing_rights: str | None = ""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from unstuck_core import annotations, selectors
 from unstuck_core.annotations import Accept
 from unstuck_core.decisions import acceptance, contrast
-from unstuck_core.decisions.decision import RESTARTING, Cause, Change, Difference, Effect, Ruling
+from unstuck_core.decisions.decision import STOPPING, Cause, Change, Difference, Effect, Ruling
 from unstuck_core.decisions.rules import Rules
 from unstuck_core.objects import Json, name_of, namespace_of
 from unstuck_core.sets.statefulset import ordinals
@@ -16,6 +16,7 @@ _PURPOSES = {
     Accept.RESTART_PODS: "let the pods restart",
     Accept.NEW_CLAIMS_ONLY: "change future replicas only",
     Accept.LEAVE_DATA: "restart the pods without that data (the old claims stay)",
+    Accept.MOVE_DATA: "take the data along",
 }
 TEMPLATE_CHANGED = "the pending change was dropped, because the pod template changed under it; apply it again"
 ROLLED_BACK = "the pending change was cancelled"
@@ -54,6 +55,8 @@ def describe(difference: Difference, *, refused: bool = False) -> str:
             return f"{claim} is added"
         case Change.DROP_CLAIM:
             return f"{claim} is dropped"
+        case Change.RENAME:
+            return f"claim {quoted(difference.old)} is renamed to {quoted(difference.new)}"
         case Change.CLAIM_ORDER:
             return tell("the order of the claims")
         case Change.STORAGE_CLASS:
@@ -84,21 +87,37 @@ def statement(difference: Difference) -> Cause:
     return Cause(excerpt(difference.field), describe(difference))
 
 
-def how_to_accept(rules: Rules, workload: Json, missing: Iterable[Accept], given: set[str]) -> str:
-    valid = given & _PURPOSES.keys()
-    wanted = sorted(missing)
-    words = [
-        "annotate",
-        rules.resource.kind.lower(),
-        name_of(workload),
-        f"{annotations.ACCEPT}={','.join(sorted({*wanted, *valid}))}",
-    ]
-    line = kubectl(
-        namespace_of(workload), *words, *(["--overwrite"] if given else []), *acceptance.flags_to_last(workload)
-    )
-    misspelt = sorted(given - valid)[:3]
+def _annotate(rules: Rules, workload: Json, missing: Iterable[Accept], given: set[str]) -> str:
+    value = f"{annotations.ACCEPT}={','.join(sorted({*missing, *(given & _PURPOSES.keys())}))}"
+    flags = (*(["--overwrite"] if given else []), *acceptance.flags_to_last(workload))
+    line = kubectl(namespace_of(workload), "annotate", rules.resource.kind.lower(), name_of(workload), value, *flags)
+    return f"run this and apply again:\n  {line}"
+
+
+def how_to_accept(
+    rules: Rules, workload: Json, missing: Iterable[Accept], given: set[str], *, instead: bool = False
+) -> str:
+    """`instead` if it follows the offer of a move."""
+    wanted, misspelt = sorted(missing), sorted(given - _PURPOSES.keys())[:3]
     unknown = "".join([f"{quoted(word)} in {annotations.ACCEPT} is no acceptance. " for word in misspelt])
-    return f"{unknown}To {' and '.join(_PURPOSES[word] for word in wanted)}, run this and apply again:\n  {line}"
+    purposes = " and ".join(_PURPOSES[word] for word in wanted)
+    return f"{unknown}{'Or, to' if instead else 'To'} {purposes}, {_annotate(rules, workload, wanted, given)}"
+
+
+def how_to_move(rules: Rules, workload: Json, offered: Sequence[Ruling], missing: set[Accept], given: set[str]) -> str:
+    by_claim = {one.difference.template: one for one in offered}
+    effects = "".join(
+        f" {describe(one.difference) if one.difference.change is Change.RENAME else f'claim {quoted(name)} moves'}, "
+        f"so {one.consequence}."
+        for name, one in by_claim.items()
+    )
+    purposes = " and ".join(_PURPOSES[word] for word in sorted(missing, key=lambda word: word is not Accept.MOVE_DATA))
+    return f"With {Accept.MOVE_DATA},{effects}\nTo {purposes}, {_annotate(rules, workload, missing, given)}"
+
+
+def not_moved(workload: Json, why: str) -> str:
+    move = command("unstuck", "move", "-n", namespace_of(workload), name_of(workload))
+    return f"No data is moved, because {why}. Once the set has changed, you can move it with: {move}"
 
 
 def outcome(workload: Json, ruling: Ruling) -> str:
@@ -119,7 +138,7 @@ def outcome(workload: Json, ruling: Ruling) -> str:
 
 
 def promise(rules: Rules, workload: Json, rulings: Sequence[Ruling], pending: Pending) -> list[str]:
-    restarts = any(ruling.effect in RESTARTING for ruling in rulings)
+    restarts = any(ruling.effect in STOPPING for ruling in rulings)
     lines = [f"{rules.title(workload)}: {outcome(workload, ruling)}." for ruling in rulings]
     if pending.template is not None:
         lines.append("The new pod template waits for the recreate, so --wait and Healthy prove nothing about it.")

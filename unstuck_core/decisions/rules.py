@@ -13,6 +13,9 @@ from unstuck_core.objects import Json, name_of, namespace_of
 from unstuck_core.stored import Pending
 from unstuck_core.text import printable
 
+# Whether data may be moved into the claim template of the first name, from what has the second.
+MayMove = Callable[[str, str], bool]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
@@ -41,6 +44,10 @@ class Rules:
     # one that an operator gets.
     may_be_forced: bool
     deletes_claims: Callable[[Json], bool]  # whether PVCs would be deleted with it
+    # The rulings on an update from the old to the wanted workload, as they are if `move-data` is accepted.
+    with_moves: Callable[[Sequence[Ruling], Json, Json, Facts, MayMove], list[Ruling]] = lambda rulings, *_: [*rulings]
+    # Whether the pods would find other storage where their data is now.
+    would_strand_data: Callable[[Json, Json, Facts], bool] = lambda old, wanted, facts: False
 
     def split(self, old: Json, wanted: Json, found: list[Difference], manager: str) -> tuple[Json, Pending]:
         hold = self.holds_template({difference.change for difference in found}, wanted)

@@ -8,6 +8,8 @@ from unstuck_core import selectors
 from unstuck_core.objects import TEMPLATE_LABELS, Json, dig, map_at, name_of, text_at
 from unstuck_core.text import excerpt, quoted
 
+_ALL_THE_SAME = "It holds back only evictions, so the pods are replaced all the same."
+
 
 @dataclass(frozen=True)
 class Surroundings:
@@ -19,8 +21,13 @@ class Surroundings:
     forbidden: Sequence[str] = ()  # the resources that could not be listed
 
 
-def warnings(title: str, old: Json, wanted: Json, around: Surroundings, *, replaces_pods: bool) -> list[str]:
-    found = [*_of_services(old, wanted, around), *(_of_budgets(old, wanted, around) if replaces_pods else ())]
+def warnings(
+    title: str, old: Json, wanted: Json, around: Surroundings, *, replaces_pods: bool, evicts: bool = False
+) -> list[str]:
+    """`evicts` if the pods are stopped for a move."""
+    then = "A move evicts the pods, so it waits until the budget allows that." if evicts else _ALL_THE_SAME
+    budgets = _of_budgets(old, wanted, around) if replaces_pods else ()
+    found = [*_of_services(old, wanted, around), *(f"{text} {then}" for text in budgets)]
     return [f"{title}: {text}" for text in found]
 
 
@@ -53,10 +60,7 @@ def _of_budgets(old: Json, wanted: Json, around: Surroundings) -> Iterator[str]:
         selector = dig(budget, "spec", "selector")
         covers = selector is not None and any(selectors.selects(selector, one) for one in labels)
         if covers and _allows_none(budget, dig(wanted, "spec", "replicas")):
-            yield (
-                f"the PodDisruptionBudget {quoted(name_of(budget))} allows no disruption. It holds back only "
-                "evictions, so the pods are replaced all the same."
-            )
+            yield f"the PodDisruptionBudget {quoted(name_of(budget))} allows no disruption."
 
 
 def _allows_none(budget: Json, replicas: object) -> bool:

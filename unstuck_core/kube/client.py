@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import aiohttp
@@ -78,6 +78,7 @@ class Kube:
     fence: Callable[[], None] = lambda: None
     # Called with the verb, the resource and the subresource of a write, and raises if the caller must not make it.
     permit: Callable[[str, Resource, str], None] = lambda verb, resource, subresource: None
+    attempts: int = _ATTEMPTS  # at a request that the API server turns away for the moment
 
     async def get(self, ref: Ref) -> Json | None:
         with unless(404):
@@ -127,6 +128,18 @@ class Kube:
         body = {"preconditions": ref.preconditions, **options}
         await self.request("DELETE", ref.resource.path(ref.namespace, ref.name), body)
 
+    async def evict(self, pod: Ref, *, dry_run: bool = False) -> None:
+        """A disruption budget answers with 429. That is not retried, since what the caller has checked goes stale."""
+        self.permit("create", pod.resource, "eviction")
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": pod.namespace, "name": pod.name},
+            "deleteOptions": {"preconditions": pod.preconditions},
+        }
+        path = pod.resource.path(pod.namespace, pod.name, "eviction")
+        await replace(self, attempts=1).request("POST", path, body, {"dryRun": "All"} if dry_run else None)
+
     async def request(self, method: str, path: str, body: Any = None, params: dict[str, str] | None = None) -> Json:
         headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
         params = params or {}
@@ -162,7 +175,7 @@ class Kube:
                     return await response.read()
             except KubeError as error:
                 # Writes carry preconditions or a name, so one that did land is refused the second time.
-                if attempt == _ATTEMPTS or not error.transient or error.status == 0:
+                if attempt == self.attempts or not error.transient or error.status == 0:
                     error.repeated = attempt > 1
                     raise
                 asked = min(dig(error.body, "details", "retryAfterSeconds") or 0, 10)

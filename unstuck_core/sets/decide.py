@@ -14,7 +14,7 @@ from unstuck_core.decisions.stale_patches import KUBECTL
 from unstuck_core.kube.resources import STATEFUL_SET
 from unstuck_core.managed_fields import last_applied
 from unstuck_core.objects import Json, annotations_of, canonical, controller_of, labels_of, text_at, with_value
-from unstuck_core.sets import differences, shape, statefulset, table
+from unstuck_core.sets import differences, move_sources, moves, shape, statefulset, table
 from unstuck_core.sets.statefulset import WHEN_DELETED, deletes_claims
 from unstuck_core.text import quoted
 
@@ -63,6 +63,8 @@ def _obstacles(old: Json, wanted: Json, rulings: Sequence[Ruling], facts: Facts)
         )
     if statefulset.partition(wanted) and any(ruling.effect in RESTARTING for ruling in rulings):
         yield "Pods must be replaced for this, but spec.updateStrategy is partitioned. Remove the partition."
+    if facts.thorough and (sources := move_sources.of(rulings)):
+        yield from known(facts.move_obstacles, "move_obstacles", sources)
 
 
 def _kubernetes_says(wanted: Json, facts: Facts) -> Cause:
@@ -91,4 +93,6 @@ RULES = Rules(
     kubernetes_says=_kubernetes_says,
     may_be_forced=False,
     deletes_claims=deletes_claims,
+    with_moves=moves.with_moves,
+    would_strand_data=moves.would_strand_data,
 )

@@ -6,8 +6,9 @@ from typing import Any
 from unstuck_core.decisions.facts import Claim, FactNeeded, StorageClasses
 from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.kube.client import Kube, KubeError, Query, unless
-from unstuck_core.kube.resources import CLAIM, STATEFUL_SET, STORAGE_CLASS
+from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, STORAGE_CLASS
 from unstuck_core.objects import Json, annotations_of, name_of, namespace_of, text_at
+from unstuck_core.sets import move_sources
 from unstuck_core.sets.statefulset import split_ordinal, templates_by_name
 
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
@@ -31,7 +32,11 @@ async def read_fact(inquiry: Inquiry, needed: FactNeeded, old: Json) -> Any:
         case "claims":
             return tuple(map(Claim.of, await claims_of(inquiry.kube, old)))
         case "classes":
-            return _summary(await inquiry.kube.select(Query(STORAGE_CLASS)))
+            return summary_of(await inquiry.kube.select(Query(STORAGE_CLASS)))
+        case "move_obstacles":
+            claims, pods = (Query(resource, namespace_of(old)) for resource in (CLAIM, POD))
+            found = await inquiry.kube.select(claims), await inquiry.kube.select(pods, move_sources.claims_used_by)
+            return tuple(move_sources.obstacles(old, needed.wanted or {}, *found))
         case "lowering_error":
             return await _patch_error(inquiry.kube, namespace_of(old), needed.wanted or {})
         case _:
@@ -50,7 +55,7 @@ async def _patch_error(kube: Kube, namespace: str, patch: Json) -> str:
     return ""
 
 
-def _summary(classes: list[Json]) -> StorageClasses:
+def summary_of(classes: list[Json]) -> StorageClasses:
     defaults = [found for found in classes if any(annotations_of(found).get(key) == "true" for key in _DEFAULT_CLASS)]
     # Of several defaults, Kubernetes takes the newest.
     newest = max(defaults, key=lambda found: text_at(found, "metadata", "creationTimestamp"), default=None)

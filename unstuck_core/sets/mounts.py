@@ -1,6 +1,8 @@
-"""Whether an added claim, which starts empty, takes the place of data that the pods see today."""
+"""Whether an added claim, which starts empty, takes the place of data that the pods see today, and of which."""
 
 import posixpath
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from unstuck_core.objects import TEMPLATE, Json, dig, map_at, maps_at, text_at
@@ -17,11 +19,13 @@ class Mount(NamedTuple):
     container: str
     path: str
     volume: str
+    sub_path: str
 
 
 def hidden_by(added: str, old: Json, new: Json) -> str | None:
     """Why the pods would lose sight of data, if they would."""
     lasting, before, after = _lasting_volumes(old), _mounts(old), _mounts(new)
+    kept = {one[:3] for one in after}
     if added in lasting:
         return f"it takes the name of the volume that holds {lasting[added]}"
     for mount in (one for one in after if one.volume == added):
@@ -29,11 +33,39 @@ def hidden_by(added: str, old: Json, new: Json) -> str | None:
         # Of the mounts at or above the new one, the deepest holds what is there today.
         above = [one for one in beside if _is_within(mount.path, one.path)]
         above = above or [one for one in before if one.path == mount.path]
-        taken_over = [one for one in beside if _is_within(one.path, mount.path) and one not in after]
+        taken_over = [one for one in beside if _is_within(one.path, mount.path) and one[:3] not in kept]
         for hidden in (*sorted(above, key=lambda one: one.path)[-1:], *taken_over):
             if hidden.volume in lasting:
                 return f"its mount at {quoted(mount.path)} hides data of {lasting[hidden.volume]}"
     return None
+
+
+def successors(going: Sequence[str], coming: Sequence[str], old: Json, new: Json) -> dict[str, str]:
+    """For each volume that comes, the one that goes from the very same place, if there is no doubt which that is."""
+    before, after = _mounts(old), _mounts(new)
+
+    def places(mounts: list[Mount], volume: str) -> set[tuple[str, str]]:
+        return {(one.path, one.sub_path) for one in mounts if one.volume == volume}
+
+    def succeeds(name: str, source: str) -> bool:
+        were, are = places(before, source), places(after, name)
+        shared = {path for path, _ in were} & {path for path, _ in are}
+        # Under another subPath the replica would not find its files.
+        return bool(shared) and not any(path in shared for path, _ in were ^ are)
+
+    pairs = [(name, source) for name in coming for source in going if succeeds(name, source)]
+    names, sources = Counter(name for name, _ in pairs), Counter(source for _, source in pairs)
+    return {name: source for name, source in pairs if names[name] == sources[source] == 1}
+
+
+def plain_claims(statefulset: Json) -> dict[str, str]:
+    """By volume name, the PVCs that the pod template names itself. A claim template of that name wins over one."""
+    templates = templates_by_name(statefulset)
+    return {
+        text_at(volume, "name"): claim
+        for volume in maps_at(statefulset, *TEMPLATE, "spec", "volumes")
+        if (claim := text_at(volume, "persistentVolumeClaim", "claimName")) and text_at(volume, "name") not in templates
+    }
 
 
 def _is_within(path: str, folder: str) -> bool:
@@ -67,7 +99,12 @@ def _storage_of(volume: Json) -> str | None:
 def _mounts(statefulset: Json) -> list[Mount]:
     pod = map_at(statefulset, *TEMPLATE, "spec")
     return [
-        Mount(text_at(container, "name"), posixpath.normpath("/" + text_at(one, key).lstrip("/")), text_at(one, "name"))
+        Mount(
+            text_at(container, "name"),
+            posixpath.normpath("/" + text_at(one, key).lstrip("/")),
+            text_at(one, "name"),
+            text_at(one, "subPath") or text_at(one, "subPathExpr"),
+        )
         for container in (*maps_at(pod, "initContainers"), *maps_at(pod, "containers"))
         for kind, key in (("volumeMounts", "mountPath"), ("volumeDevices", "devicePath"))
         for one in maps_at(container, kind)

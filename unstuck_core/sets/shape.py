@@ -15,6 +15,7 @@ class _Resources(Shape):
 
 
 class _ClaimSpec(Shape):
+    access_modes: list[str] | None = None
     resources: _Resources | None = None
     storage_class_name: str | None = None
     volume_attributes_class_name: str | None = None

@@ -64,6 +64,10 @@ def requested_size(claim: Json) -> Any:
     return dig(claim, "spec", "resources", "requests", "storage")
 
 
+def access_modes(claim: Json) -> set[str]:
+    return set(dig(claim, "spec", "accessModes") or ())
+
+
 def class_of(claim: Json) -> str | None:
     """None asks for the default class, and "" for no class."""
     found: str | None = annotations_of(claim).get(CLASS_ANNOTATION, dig(claim, "spec", "storageClassName"))

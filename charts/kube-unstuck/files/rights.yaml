@@ -3,7 +3,7 @@
 # Each part gets its `read` rules unless its mode is off, and its `fix` rules only in mode fix. `default` is its mode if
 # the config gives none, but `workloads` then follows `statefulsets`. A rule with `onlyWith` is granted only while that
 # list in the part's config has entries, and those entries replace the rule's `resourceNames`. `lists` holds the
-# defaults of such lists.
+# defaults of such lists. A rule with `unlessFalse` is not granted if that key of the part's config is false.
 statefulsets:
   default: fix
   read:
@@ -23,6 +23,15 @@ statefulsets:
     - {apiGroups: [apps], resources: [controllerrevisions], verbs: [patch]}
     - {apiGroups: [''], resources: [pods], verbs: [delete, patch]}
     - {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [pods], verbs: [get], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [nodes], verbs: [get], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [pods/log], verbs: [get], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [patch], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [pods], verbs: [create], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [pods/eviction], verbs: [create], unlessFalse: moveData}
 workloads:
   default: fix
   read:

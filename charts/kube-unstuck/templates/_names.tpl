@@ -25,3 +25,14 @@ labels:
 namespace: {{ .Release.Namespace | quote }}
 {{ include "unstuck.clusterMetadata" . }}
 {{- end }}
+
+{{- define "unstuck.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* The config file. `helm upgrade --reuse-values` from the first release leaves `mover` unset. */}}
+{{- define "unstuck.config" -}}
+{{- $given := .Values.mover | default dict }}
+{{- $mover := dict "image" ($given.image | default (include "unstuck.image" .)) "imagePullPolicy" .Values.image.pullPolicy }}
+{{- set (.Values.config | default dict | deepCopy) "mover" (merge $mover (pick $given "resources")) | toYaml }}
+{{- end }}

@@ -29,8 +29,8 @@
           {{- end }}
 - {{ toJson $rule }}
         {{- end }}
-      {{- else }}
-- {{ toJson . }}
+      {{- else if not (and .unlessFalse (eq (toString (get $section .unlessFalse)) "false")) }}
+- {{ toJson (omit . "unlessFalse") }}
       {{- end }}
     {{- end }}
   {{- end }}

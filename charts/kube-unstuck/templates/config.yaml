@@ -4,4 +4,4 @@ metadata:
   {{- include "unstuck.metadata" . | nindent 2 }}
 data:
   config.yaml: |
-    {{- .Values.config | default dict | toYaml | nindent 4 }}
+    {{- include "unstuck.config" . | nindent 4 }}

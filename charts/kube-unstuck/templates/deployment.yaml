@@ -1,5 +1,5 @@
 {{- define "unstuck.container" -}}
-image: "{{ .root.Values.image.repository }}:{{ .root.Values.image.tag | default .root.Chart.AppVersion }}"
+image: {{ include "unstuck.image" .root | quote }}
 imagePullPolicy: {{ .root.Values.image.pullPolicy }}
 command: [unstuck]
 securityContext:
@@ -37,7 +37,7 @@ spec:
       labels:
         {{- merge (include "unstuck.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
-        {{- merge (dict "checksum/config" (toJson .Values.config | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
+        {{- merge (dict "checksum/config" (include "unstuck.config" . | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false

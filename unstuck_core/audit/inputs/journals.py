@@ -20,10 +20,10 @@ def secret_name(workload: Ref) -> str:
     return f"kube-unstuck-journal-{digest(key if kind == _FIRST_KIND else [kind, *key])[:20]}"
 
 
-def metadata_for(workload: Ref) -> Json:
+def metadata_for(workload: Ref, label: str = JOURNAL_LABEL) -> Json:
     kind = workload.resource.kind
     notes = {_KIND: kind, _workload_key(kind): f"{workload.namespace}/{workload.name}"}
-    return {"labels": {JOURNAL_LABEL: "true"}, "annotations": notes}
+    return {"labels": {label: "true"}, "annotations": notes}
 
 
 def kind_of(secret: Json) -> str:

@@ -45,7 +45,7 @@ _SYSTEM_DOMAINS = (
     "volsync.backube",
     "tekton.dev",
 )
-_SYSTEM_KEYS = frozenset({"persistent-state-for"})  # KubeVirt
+_SYSTEM_KEYS = frozenset({"persistent-state-for", annotations.MOVE})  # KubeVirt, and a move that is under way
 # With one of these words in its value, such a key says that the PVC must stay, or names such a system.
 _KEEPING_VALUES = {
     "helm.sh/resource-policy": {"keep"},
@@ -125,6 +125,7 @@ class SetAsideMark:
     reclaim_policy: str
     name_reused: bool
     text: str
+    moved: bool  # its data was copied to the volume that the claim of that name has now
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +137,7 @@ class Volume(Record):
     claim: str
     claim_uid: str
     aside: SetAsideMark | None
+    changing_hands: bool  # a move is giving it to another claim
     newer_format: str  # if a newer release wrote its `set-aside` annotation, the message that says so
 
     @property
@@ -149,7 +151,13 @@ def _volume(raw: Json) -> Volume:
         if (record := stored.set_aside_of(raw)) and (at := parse_time(record.at)) is not None:
             text = annotations_of(raw)[annotations.SET_ASIDE]
             aside = SetAsideMark(
-                name_of(record.claim), uid_of(record.claim), at, record.reclaim_policy, record.name_reused, text
+                name_of(record.claim),
+                uid_of(record.claim),
+                at,
+                record.reclaim_policy,
+                record.name_reused,
+                text,
+                bool(record.moved_to),
             )
             claim = claim or {"namespace": text_at(record.claim, "metadata", "namespace")}
     except stored.NewerFormat as error:
@@ -163,6 +171,7 @@ def _volume(raw: Json) -> Volume:
         claim=claim.get("name", ""),
         claim_uid=claim.get("uid", ""),
         aside=aside,
+        changing_hands=annotations.RECLAIM_POLICY in annotations_of(raw),
         newer_format=newer_format,
     )
 

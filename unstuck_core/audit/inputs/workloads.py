@@ -12,6 +12,8 @@ from unstuck_core.objects import (
     annotations_of,
     condition_of,
     digest,
+    finalizers_of,
+    is_deleting,
     labels_of,
     map_at,
     maps_at,
@@ -38,13 +40,15 @@ def _claims_in(pod_spec: Json, pod: str = "") -> tuple[str, ...]:
 class Pod(Record):
     finished: bool
     claims: tuple[str, ...]
+    held: bool = False  # by a move
 
 
 def _pod(raw: Json) -> Pod | None:
     finished = text_at(raw, "status", "phase") in ("Succeeded", "Failed")
     claims = _claims_in(raw["spec"], name_of(raw))
     # No check that reads this input cares about a running pod with no PVC, and leaving those out saves memory.
-    return Pod(*identity(raw), finished, claims) if finished or claims else None
+    held = is_deleting(raw) and annotations.MOVE in finalizers_of(raw)
+    return Pod(*identity(raw), finished, claims, held) if finished or claims else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,153 @@
+"""The step `swap`: give each of a held replica's claims its new volume, under the same name.
+
+Whoever removes the pod's finalizer lets the replica run on its old volumes, and the copies are then stale. No request
+can depend on that not having happened. So the old claims are first made terminating, with a finalizer of ours. From
+then on no pod can start on them, and only then is the hold looked at for the last time. If it has been lost, the claims
+are created again on their old volumes.
+"""
+
+import msgspec
+from msgspec import Struct
+
+from unstuck_changes.statefulsets.journal import SetRun
+from unstuck_changes.statefulsets.moving import holding, marks, movers, turns, volumes
+from unstuck_changes.statefulsets.moving.transfers import Transfer
+from unstuck_changes.steps import CalledOff, Waiting
+from unstuck_core import stored
+from unstuck_core.kube.client import Query, unless
+from unstuck_core.kube.resources import CLAIM, POD, VOLUME, Ref
+from unstuck_core.objects import Json, is_deleting, name_of, text_at, uid_of
+from unstuck_core.sets import move_sources
+from unstuck_core.sets.move_sources import volume_of
+from unstuck_core.text import command
+
+_SWAPS, _CURRENT, _BEGAN = "swaps", "current", "began"  # in the replica's notes
+
+
+class Swap(Struct):
+    uid: str  # of the old claim
+    staging: str
+    old: Json  # the claim, as it is created on its old volume
+    new: Json  # and on its new one
+
+
+async def note_copies(run: SetRun, due: list[Transfer]) -> None:
+    swaps, notes = [], marks.state(run).notes
+    for one in due:
+        staged = await marks.get(run, CLAIM, one.staging)
+        old, new = [
+            await marks.get(run, VOLUME, volume_of(claim)) if volume_of(claim) else {} for claim in (one.claim, staged)
+        ]
+        if is_deleting(staged) or not (volumes.belongs_to(old, one.claim) and volumes.belongs_to(new, staged)):
+            await turns.start_over(run, f"the claims of {run.replica} have changed")
+        on_old = volumes.claim_for(one.name, old, one.claim, one.claim)
+        on_new = volumes.claim_for(one.name, new, staged, one.template, one.claim)
+        swaps.append(Swap(uid_of(one.claim), one.staging, on_old, on_new))
+        turns.note_owner(run, one.name, one.claim)
+    notes[_SWAPS] = msgspec.to_builtins(swaps)
+    notes[_BEGAN] = text_at(await movers.current(run), "metadata", "creationTimestamp")
+
+
+def _swaps(run: SetRun) -> list[Swap]:
+    return msgspec.convert(marks.state(run).notes[_SWAPS], list[Swap])
+
+
+async def swap(run: SetRun) -> None:
+    notes, swaps = marks.state(run).notes, _swaps(run)
+    await movers.remove(run)
+    if await turns.is_namespace_going(run):
+        for one in swaps:
+            await _unpin(run, await marks.get(run, CLAIM, name_of(one.old)))
+        return
+    if _CURRENT not in notes:
+        await _close_old_claims(run, swaps)
+        notes[_CURRENT] = not await _why_stale(run, swaps)
+        await run.save()
+    wanted = [one.new if notes[_CURRENT] else one.old for one in swaps]
+    claims = [await marks.get(run, CLAIM, name_of(one)) for one in wanted]
+    if not all(map(volumes.is_in_place, claims, wanted)):
+        await _keep_pods_away(run, swaps)
+    for one, claim, made in zip(swaps, claims, wanted, strict=True):
+        if notes[_CURRENT] and uid_of(claim) == one.uid:  # once more, right before the claim goes
+            await _set_aside(run, one, claim)
+        await volumes.bind(run, made, one.staging if notes[_CURRENT] else name_of(made))
+    if not notes[_CURRENT]:
+        raise marks.failure(
+            f"something else may have written to the volumes of {run.replica} while they were exchanged"
+        )
+    notes[turns.DONE] = " ".join(_way_back(run, one) for one in swaps)
+    marks.moving(run).moved += [] if run.replica in marks.moving(run).moved else [run.replica]
+
+
+def _way_back(run: SetRun, one: Swap) -> str:
+    name, old = name_of(one.old), volume_of(one.old)
+    restore = command("unstuck", "restore", "-n", run.ref.namespace, name, "--as", f"{name}-old", "--volume", old)
+    return f"{name} is on {volume_of(one.new)}, and its old volume is set aside. To open that: {restore}"
+
+
+async def _why_stale(run: SetRun, swaps: list[Swap]) -> str | None:
+    if not holding.is_intact(run, await marks.get(run, POD, run.replica)):
+        return "something else has released its pod"
+    names, began = {name_of(one.old) for one in swaps}, marks.state(run).notes[_BEGAN]
+    for pod in await run.kube.select(
+        Query(POD, run.ref.namespace), lambda pod: names & move_sources.claims_used_by(pod)
+    ):
+        is_old = text_at(pod, "metadata", "creationTimestamp") < began and move_sources.has_finished(pod)
+        if name_of(pod) != run.replica and not is_old:
+            return f"the pod {name_of(pod)} has mounted one of its claims"
+    return None
+
+
+async def _set_aside(run: SetRun, one: Swap, claim: Json) -> None:
+    if volumes.belongs_to(volume := await marks.get(run, VOLUME, volume_of(one.old)), claim):
+        await volumes.set_aside(run.kube, volume, claim, volume_of(one.new))
+
+
+async def _close_old_claims(run: SetRun, swaps: list[Swap]) -> None:
+    claims = [await marks.get(run, CLAIM, name_of(one.old)) for one in swaps]
+    if not any(is_deleting(claim) and marks.is_pinned(claim) for claim in claims):
+        copies = [await marks.get(run, VOLUME, volume_of(one.new)) for one in swaps]
+        why = await _why_stale(run, swaps)
+        for one, claim, copy in zip(swaps, claims, copies, strict=True):
+            staged = await marks.get(run, CLAIM, one.staging)
+            if uid_of(claim) != one.uid or is_deleting(claim) or not volumes.belongs_to(copy, staged):
+                why = f"the claims of {run.replica} have changed"
+        if why:
+            await _undo(run, swaps, claims)
+            await turns.start_over(run, why)
+        for one, claim, copy in zip(swaps, claims, copies, strict=True):
+            await volumes.retain(run.kube, copy)
+            await _set_aside(run, one, claim)
+            if not marks.is_pinned(claim):
+                await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": marks.pinned(claim)})
+    for one, claim in zip(swaps, claims, strict=True):
+        if uid_of(claim) == one.uid:
+            await marks.delete(run.kube, CLAIM, claim)
+
+
+async def _undo(run: SetRun, swaps: list[Swap], claims: list[Json]) -> None:
+    for one, claim in zip(swaps, claims, strict=True):
+        volume = await marks.get(run, VOLUME, volume_of(one.old))
+        if volumes.belongs_to(volume, claim) and stored.set_aside_of(volume):
+            await volumes.put_back(run.kube, volume)
+        await _unpin(run, claim)
+
+
+async def _unpin(run: SetRun, claim: Json) -> None:
+    if marks.is_pinned(claim):
+        with unless(404):
+            await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": marks.unpinned(claim)})
+
+
+async def _keep_pods_away(run: SetRun, swaps: list[Swap]) -> None:
+    """From here on there is no way back, so whatever goes wrong is waited out."""
+    try:
+        await holding.take(run, await marks.get(run, POD, run.replica), even_if_missing=True)
+    except CalledOff as off:
+        raise Waiting(str(off), blocked=True) from None
+    if not marks.state(run).notes[_CURRENT]:
+        users = await run.kube.select(Query(POD, run.ref.namespace), move_sources.claims_used_by)
+        running = [pod for pod in users if text_at(pod, "spec", "nodeName")]
+        for one in swaps:
+            for why in move_sources.other_users(name_of(one.old), run.replica, running):
+                raise Waiting(f"{why}. {run.replica} can start again only once that pod has ended", blocked=True)

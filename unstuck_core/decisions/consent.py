@@ -1,0 +1,92 @@
+"""What has been accepted for one update: by its annotation, by the config, or because it is a rollback."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from unstuck_core import annotations, stored
+from unstuck_core.annotations import Accept, accept_words, with_implied
+from unstuck_core.config import Config
+from unstuck_core.decisions import acceptance
+from unstuck_core.decisions.decision import Request, Ruling
+from unstuck_core.decisions.refusals import ImmutableUpdate
+from unstuck_core.objects import annotations_of, parse_time
+from unstuck_core.stored import NewerFormat, Pending, Previous
+
+
+def anything(_template: str, _source: str) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class Consent:
+    words: set[str]
+    only: frozenset[str] | None = None  # the claim templates that `move-data` is for, if not for all
+    moves_back: frozenset[str] = frozenset()  # those of the move that this update rolls back
+    withheld: str = ""  # why `move-data` does not count in full, although it was given
+
+    def may_move(self, template: str, source: str) -> bool:
+        return Accept.MOVE_DATA in self.words and (self.only is None or not self.only.isdisjoint((template, source)))
+
+    def lacking(self, rulings: Sequence[Ruling]) -> set[Accept]:
+        missing = {ruling.needs for ruling in rulings if ruling.needs} - self.words
+        return missing - {Accept.RESTART_PODS} if Accept.LEAVE_DATA in missing else missing
+
+    def record(self, pending: Pending, rulings: Sequence[Ruling]) -> None:
+        """A move that is rolled back may get one replica further before it stops, so its way back is always open."""
+        moves = {one.difference.template for one in rulings if one.needs is Accept.MOVE_DATA} | self.moves_back
+        needed = {ruling.needs for ruling in rulings if ruling.needs} | ({Accept.MOVE_DATA} if moves else set())
+        pending.accepted = sorted(map(str, needed))
+        pending.changes = list(dict.fromkeys(str(ruling.difference.change) for ruling in rulings))
+        if moves:
+            pending.moves = sorted(moves)
+
+
+def is_recent(previous: Previous | None, config: Config, now: float) -> bool:
+    return previous is not None and now - (parse_time(previous.at) or 0) < config.statefulsets.rollback_window
+
+
+def _rolled_back(update: ImmutableUpdate, config: Config, now: float) -> Previous | None:
+    """The record of the last change, if this update takes that change back."""
+    if annotations.PREVIOUS in annotations_of(update.old):
+        with suppress(NewerFormat):
+            if (previous := stored.previous_of(update.old)) and is_recent(previous, config, now):
+                return previous if previous.fields == update.rules.fingerprint(update.wanted) else None
+    return None
+
+
+def given(update: ImmutableUpdate, earlier: Pending | None, config: Config, now: float, request: Request) -> Consent:
+    previous = None
+    if request.granted is not None:
+        consent = Consent(with_implied(set(request.granted)), request.granted_moves)
+    elif previous := _rolled_back(update, config, now):
+        consent = _for_rollback(update, previous, request)
+    else:
+        words = {
+            *acceptance.on_live(update.old, update.wanted, update.facts, request.field_manager),
+            *accept_words(update.wanted),
+            *update.rules.standing_acceptances(config),
+        }
+        only = None if Accept.MOVE_DATA in words else frozenset((earlier and earlier.moves) or ())
+        consent = Consent(with_implied({*words, *(earlier.accepted if earlier else ())}), only)
+    if not config.statefulsets.move_data:
+        why = "statefulsets.moveData is false in kube-unstuck's config" if Accept.MOVE_DATA in consent.words else ""
+        consent = Consent(consent.words - {Accept.MOVE_DATA}, withheld=why)
+    return consent
+
+
+def _for_rollback(update: ImmutableUpdate, previous: Previous, request: Request) -> Consent:
+    """It may do all that it needs, but it moves only data that was moved, and it never leaves that data behind.
+
+    An old manifest may still carry `move-data` from an earlier change, and the config may accept it for every set.
+    Neither is meant to turn the rollback of a growth into a move.
+    """
+    old, wanted, moved = update.old, update.wanted, frozenset(previous.moved or ())
+    by_hand = acceptance.by_hand(old, update.facts, request.field_manager)
+    words: set[str] = set(Accept)
+    if moved and Accept.LEAVE_DATA not in by_hand and update.rules.would_strand_data(old, wanted, update.facts):
+        words = (words - {Accept.LEAVE_DATA}) | (accept_words(wanted) & {Accept.LEAVE_DATA})
+    if Accept.MOVE_DATA in by_hand:
+        return Consent(words, None, moved)
+    why = "this is a rollback" if Accept.MOVE_DATA in accept_words(wanted) else ""
+    return Consent(words, moved, moved, why)

@@ -1,0 +1,89 @@
+"""The claims that a move takes its data from, and what in their namespace can stand in its way.
+
+Where the data of a claim template comes from is written as `{template: {"template": name}}`, with the same name unless
+it is renamed, or as `{template: {"claim": name}}` for a plain claim.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from unstuck_core import annotations
+from unstuck_core.annotations import Accept
+from unstuck_core.decisions.decision import Change, Ruling
+from unstuck_core.objects import Json, annotations_of, is_deleting, labels_of, maps_at, name_of, namespace_of, text_at
+from unstuck_core.sets.moves import is_block
+from unstuck_core.sets.statefulset import ordinal_in, ordinals
+from unstuck_core.text import kubectl, quoted
+
+
+def of(rulings: Sequence[Ruling]) -> Json:
+    sources = {}
+    for ruling in (one for one in rulings if one.needs is Accept.MOVE_DATA):
+        difference = ruling.difference
+        name = difference.old if difference.change is Change.RENAME else difference.template
+        sources[difference.template] = {"claim" if ruling.from_plain_claim else "template": name}
+    return sources
+
+
+def pairs(live: Json, sources: Json, claims: Sequence[Json]) -> Iterator[tuple[Json, str, str]]:
+    """Each claim that exists, with the template that it is to belong to and the name of its replica."""
+    for template, source in sources.items():
+        for claim in claims:
+            if "claim" in source:
+                ordinal = ordinals(live).start if name_of(claim) == source["claim"] else None
+            else:
+                ordinal = ordinal_in(f"{source['template']}-{name_of(live)}", name_of(claim))
+            if ordinal is not None:
+                yield claim, template, f"{name_of(live)}-{ordinal}"
+
+
+def volume_of(claim: Json | None) -> str:
+    return text_at(claim, "spec", "volumeName")
+
+
+def is_reserved(claim: Json) -> bool:
+    """Whether it only keeps a new name free, until its replica's volume is bound to it."""
+    return annotations.RENAMED_FROM in annotations_of(claim) and text_at(claim, "status", "phase") != "Bound"
+
+
+def origin_of(claim: Json) -> str:
+    """The claim that has this one's volume now."""
+    return str(annotations_of(claim)[annotations.RENAMED_FROM]) if is_reserved(claim) else name_of(claim)
+
+
+def claims_used_by(pod: Json) -> set[str]:
+    """Those of a mover do not count."""
+    if annotations.MOVE in labels_of(pod):
+        return set()
+    return {text_at(one, "persistentVolumeClaim", "claimName") for one in maps_at(pod, "spec", "volumes")} - {""}
+
+
+def has_finished(pod: Json) -> bool:
+    return text_at(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def other_users(claim: str, replica: str, pods: Sequence[Json]) -> Iterator[str]:
+    for pod in pods:
+        if name_of(pod) != replica and not has_finished(pod) and claim in claims_used_by(pod):
+            yield f"the pod {name_of(pod)} mounts the claim {claim} too, and could write to it during the move"
+
+
+def obstacles(live: Json, sources: Json, claims: Sequence[Json], pods: Sequence[Json]) -> Iterator[str]:
+    by_name = {name_of(claim): claim for claim in claims}
+    for source in sources.values():
+        if "claim" in source and source["claim"] not in by_name:
+            yield (
+                f"The claim {quoted(source['claim'])} no longer exists, so its data cannot be moved. If its volume "
+                "was retained, create the claim for it again."
+            )
+    for claim, template, replica in pairs(live, sources, claims):
+        origin, name = origin_of(claim), f"{template}-{replica}"
+        for why in other_users(origin, replica, pods):
+            yield f"The data cannot be moved, because {why}. Stop that pod first."
+        if is_block(claim) and sources[template].get("template") in (None, template):
+            yield f"The claim {origin} is a block volume, and has no files for kube-unstuck to move."
+        taken = by_name.get(name)
+        if taken and not is_deleting(taken) and volume_of(taken) != volume_of(claim):
+            yield (
+                f"The claim {origin} cannot be renamed, because a claim {name} exists already. If nobody needs that "
+                f"one's data, delete it: {kubectl(namespace_of(live), 'delete', 'pvc', name)}"
+            )
