@@ -14,6 +14,7 @@ from auditor.runner import Runner, check_label
 from unstuck_changes.kinds import KINDS
 from unstuck_core.audit.findings import Outcome
 from unstuck_core.audit.inputs.storage import VOLUMES
+from unstuck_core.audit.inputs.workloads import PODS
 from unstuck_core.checks import CHECKS
 
 
@@ -46,6 +47,7 @@ class Metrics(Collector):
         if self.work and self._leading():
             yield from _findings(self.work.loop)
             yield from _inputs(self.work.loop)
+            yield from _moves(self.work)
             began = self.work.runner.under_way()
             yield GaugeMetricFamily("unstuck_pending_changes", "Changes that are not finished.", len(began))
             age = time.time() - min(began) if began else 0
@@ -66,6 +68,25 @@ def _findings(loop: Loop) -> Iterator[GaugeMetricFamily]:
     yield GaugeMetricFamily(
         "unstuck_orphaned_bytes", "Storage held by orphaned claims.", sum(one.finding.size for one in due)
     )
+
+
+def _moves(work: LeaderWork) -> Iterator[GaugeMetricFamily]:
+    now, labels = time.time(), ["namespace", "replica"]
+    copied = GaugeMetricFamily("unstuck_move_copied_bytes", "What a move has copied of a replica.", labels=labels)
+    total = GaugeMetricFamily("unstuck_move_size_bytes", "What it is to copy.", labels=labels)
+    down = GaugeMetricFamily("unstuck_move_down_seconds", "How long that replica has been down for it.", labels=labels)
+    held = GaugeMetricFamily("unstuck_replica_held", "1 while a move keeps a replica stopped.", labels=labels)
+    # The pods show those that `unstuck move` holds too, but they are watched only for the checks.
+    pods = work.loop.snapshot[PODS].records.values() if PODS in work.loop.snapshot.stores else ()
+    stopped = {(pod.namespace, pod.name) for pod in pods if pod.held}
+    for workload, name, state in work.runner.replicas():
+        for family, value in ((copied, state.copied), (total, state.total), (down, state.seconds_down(now))):
+            family.add_metric([workload.namespace, name], value)
+        if state.held and state.down_since:
+            stopped.add((workload.namespace, name))
+    for replica in stopped:
+        held.add_metric(replica, 1)
+    yield from (copied, total, down, held)
 
 
 def _inputs(loop: Loop) -> Iterator[GaugeMetricFamily]:

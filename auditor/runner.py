@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from unstuck_changes.journal import Ending, Journal
+from unstuck_changes.journal import Ending, Journal, ReplicaState
 from unstuck_changes.kinds import KINDS
 from unstuck_changes.procedure import ActiveChange, Procedure
 from unstuck_core import logs
@@ -44,8 +44,14 @@ class Runner:
     _tasks: dict[Ref, _Task] = field(default_factory=dict)
 
     def under_way(self) -> list[float]:
-        """When each unfinished change began."""
-        return [task.since for task in self._tasks.values()]
+        """When each unfinished change began, or when its copy was last seen to advance."""
+        return [max(task.since, task.change.advanced_at) for task in self._tasks.values()]
+
+    def replicas(self) -> Iterator[tuple[Ref, str, ReplicaState]]:
+        """Those whose turn in a move has come, each with its workload and its name."""
+        for ref, task in self._tasks.items():
+            for name, state in task.change.journal.replicas.items() if task.change.journal else ():
+                yield ref, name, state
 
     def changed(self, source: Input[Any], namespaces: Iterable[str]) -> None:
         if source is JOURNALS:

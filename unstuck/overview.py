@@ -1,5 +1,6 @@
 """Reading which changes are under way or were not made, and which volumes are set aside."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -37,10 +38,28 @@ class WorkloadRow:
 
 
 @dataclass(frozen=True)
+class ReplicaRow:
+    name: str
+    phase: str
+    copied: int  # in bytes
+    total: int
+    down: float  # in seconds
+
+
+def replica_rows(replicas: dict[str, stored.ReplicaProgress]) -> list[ReplicaRow]:
+    now, words = time.time(), {"": "waiting", FINISH: "done"}
+    return [
+        ReplicaRow(name, words.get(one.step, one.step), one.copied, one.total, round(one.seconds_down(now), 1))
+        for name, one in sorted(replicas.items(), key=lambda pair: (len(pair[0]), pair[0]))
+    ]
+
+
+@dataclass(frozen=True)
 class UnderWay(WorkloadRow):
     step: str
     changes: list[str] = field(default_factory=list)
     waiting: str = ""
+    replicas: list[ReplicaRow] = field(default_factory=list)  # of a move
 
 
 @dataclass(frozen=True)
@@ -53,17 +72,28 @@ class NotMade(WorkloadRow):
 
 
 async def open_journals(kube: Kube, install_namespace: str, namespace: str) -> list[UnderWay]:
-    found = []
-    for secret in await kube.select(Query(SECRET, install_namespace, JOURNAL_LABEL)):
-        entry = JOURNALS.compact(secret)
-        if entry and namespace in ("", entry.workload_namespace):
-            key = entry.kind, entry.workload_namespace, entry.workload_name
-            try:
-                opened = journal_secret.read(secret)
-                found.append(UnderWay(*key, opened.step, opened.pending.changes, opened.waiting))
-            except UnstuckError as error:
-                found.append(UnderWay(*key, UNREADABLE, waiting=str(error)))
-    return found
+    found = map(_opened, await kube.select(Query(SECRET, install_namespace, JOURNAL_LABEL)))
+    return [one for one in found if namespace in ("", one.namespace)]
+
+
+async def moves_by_hand(kube: Kube, namespace: str) -> list[UnderWay]:
+    """Those of `unstuck move`, as far as this user may see them. Each counts only in its own namespace."""
+    with unless(403):
+        secrets = await kube.select(Query(SECRET, namespace, journal_secret.BY_HAND_LABEL))
+        return [one for secret in secrets if (one := _opened(secret)).namespace == namespace_of(secret)]
+    return []
+
+
+def _opened(secret: Json) -> UnderWay:
+    entry = JOURNALS.compact(secret)
+    assert entry
+    key = entry.kind, entry.workload_namespace, entry.workload_name
+    try:
+        opened = journal_secret.read(secret)
+    except UnstuckError as error:
+        return UnderWay(*key, UNREADABLE, waiting=str(error))
+    replicas = replica_rows(opened.progress_of_replicas())
+    return UnderWay(*key, opened.step, opened.pending.changes, opened.waiting, replicas)
 
 
 async def changes(kube: Kube, install_namespace: str, namespace: str) -> tuple[list[UnderWay], bool]:
@@ -78,7 +108,7 @@ async def changes(kube: Kube, install_namespace: str, namespace: str) -> tuple[l
             journals = None if await kube.get(Ref(NAMESPACE, "", install_namespace)) else []
     if journals is None:
         journals = await _journals_by_events(kube, namespace)
-    found = {one.key: one for one in journals or ()}
+    found = {one.key: one for one in (*(journals or ()), *await moves_by_hand(kube, namespace))}
     for key, live in workloads.items():
         if key not in found and (one := await _pending(kube, key, live)):
             found[key] = one
@@ -118,7 +148,8 @@ async def _journals_by_events(kube: Kube, namespace: str) -> list[UnderWay] | No
         of_journals = [event for event in events if stored.progress_of(event).step]
         if of_journals and (last := stored.progress_of(of_journals[-1])).step != FINISH:
             waiting = _waiting(of_journals)
-            found.append(UnderWay(*key, last.step if waiting else "started", last.changes, waiting))
+            step, replicas = last.step if waiting or last.replicas else "started", replica_rows(last.replicas or {})
+            found.append(UnderWay(*key, step, last.changes, waiting, replicas))
     return found
 
 

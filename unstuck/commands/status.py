@@ -7,7 +7,7 @@ from dataclasses import asdict
 import click
 
 from unstuck import options, overview, render
-from unstuck.overview import Key, NotMade, UnderWay
+from unstuck.overview import Key, NotMade, ReplicaRow, UnderWay
 from unstuck_core import text
 from unstuck_core.audit.inputs.storage import Volume
 from unstuck_core.errors import UnstuckError
@@ -56,7 +56,9 @@ def command(
     if output == "json":
         render.as_json(
             {
-                "changes": list(map(asdict, changes)),
+                "changes": [
+                    {key: value for key, value in asdict(one).items() if key != "replicas" or value} for one in changes
+                ],
                 "notMade": list(map(asdict, not_made)),
                 "setAside": list(map(_as_json, volumes or ())),
             }
@@ -94,6 +96,11 @@ def _progress(one: UnderWay) -> str:
     )
 
 
+def _cells(replica: ReplicaRow) -> tuple[str, ...]:
+    copied = f"{text.size(replica.copied)} of {text.size(replica.total)}" if replica.total else ""
+    return replica.name, replica.phase, copied, text.age(replica.down) if replica.down else ""
+
+
 def _as_json(volume: Volume) -> dict[str, object]:
     aside = volume.aside
     return {
@@ -112,6 +119,20 @@ def _print(changes: list[UnderWay], not_made: list[NotMade], volumes: list[Volum
             (one.kind, f"{one.namespace}/{one.name}", ",".join(one.changes), one.step, one.waiting) for one in changes
         ]
         render.block("\n".join(render.table([("KIND", "NAME", "CHANGE", "STEP", "WAITING BECAUSE"), *doing])))
+        for one in (one for one in changes if one.replicas):
+            render.block(
+                "\n".join(
+                    [
+                        "",
+                        *render.table(
+                            [
+                                (f"REPLICA OF {one.namespace}/{one.name}", "PHASE", "COPIED", "DOWN"),
+                                *map(_cells, one.replicas),
+                            ]
+                        ),
+                    ]
+                )
+            )
     elif complete:
         render.line("No change is under way.", "green")
     if not_made:
@@ -125,6 +146,7 @@ def _print(changes: list[UnderWay], not_made: list[NotMade], volumes: list[Volum
 def _age_and_undo(volume: Volume) -> tuple[str, str]:
     if not volume.aside:
         return "", volume.newer_format
-    return text.age(time.time() - volume.aside.at), text.command(
-        "unstuck", "restore", "-n", volume.claim_namespace, volume.aside.claim
-    )
+    claim = volume.aside.claim
+    beside = ("--as", f"{claim}-old", "--volume", volume.name) if volume.aside.moved else ()  # its name is in use
+    undo = text.command("unstuck", "restore", "-n", volume.claim_namespace, claim, *beside)
+    return text.age(time.time() - volume.aside.at), undo

@@ -30,6 +30,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A change was admitted over 30 minutes ago and is not finished.
+      - alert: UnstuckReplicaHeld
+        # A held pod outlives the auditor, so this asks what was held when an auditor last led.
+        expr: |
+          max by (namespace, replica) (max_over_time((unstuck_replica_held * time())[6h:1m]))
+            >= scalar(max(max_over_time(((unstuck_leader == 1) * time())[6h:1m])))
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "A move has kept the replica {{ $labels.replica }} in {{ $labels.namespace }} stopped for over 10 minutes."
   - name: kube-unstuck.health
     rules:
       - alert: UnstuckFixesFailing
@@ -41,7 +50,7 @@ groups:
         expr: sum(increase(unstuck_fixes_total{check=~"(statefulset|deployment|daemonset)-change", outcome="failed"}[30m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: A change was admitted, but the new workload was refused and the old one put back.
+          summary: A change was admitted, but its move failed, or the new workload was refused and the old one put back.
       - alert: UnstuckBudgetUsedUp
         expr: sum by (check) (increase(unstuck_fixes_total{outcome="postponed"}[15m])) > 0
         labels: {severity: warning}
