@@ -6,13 +6,14 @@ sequence. Lines are never wrapped or cut, so that a command in them can be copie
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import click
 from rich.console import Console, Group
 from rich.live import Live
+from rich.progress import BarColumn, DownloadColumn, Progress, TaskID, TextColumn
 from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
@@ -80,3 +81,28 @@ def progress(text: str, *, in_a_pipe: bool = False) -> Iterator[StatusLine]:
     # Output that is piped to another program must go there, and not above the spinner.
     with Live(spinner, console=console, transient=True, refresh_per_second=12.5, redirect_stdout=sys.stdout.isatty()):
         yield status
+
+
+@contextmanager
+def bars() -> Iterator[Callable[[str, str, int, int], None]]:
+    """Gives a function that sets a named bar's words, its bytes so far and its size. A pipe gets only the words."""
+    console, said = Console(stderr=True), dict[str, str]()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn(binary_units=True)
+    tasks: dict[str, TaskID] = {}
+    with Progress(
+        *columns,
+        TextColumn("{task.fields[words]}", markup=False),
+        console=console,
+        disable=not console.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as shown:
+
+        def show(name: str, words: str, done: int, total: int) -> None:
+            if name not in tasks:
+                tasks[name] = shown.add_task(printable(name), total=None, words="")
+            shown.update(tasks[name], completed=done, total=total or None, words=printable(words))
+            if said.get(name) != words and not console.is_terminal:
+                line(f"{name}: {words}", err=True)
+            said[name] = words
+
+        yield show

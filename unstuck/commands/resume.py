@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import click
 
-from unstuck import options, overview, render
+from unstuck import held_pods, options, overview, render
 from unstuck.overview import UNREADABLE, UnderWay
 from unstuck_changes.journal import Ending, Journal
 from unstuck_changes.kinds import KINDS
 from unstuck_changes.procedure import ActiveChange, Procedure
+from unstuck_changes.steps import Halt
 from unstuck_core.errors import UnstuckError
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube
@@ -27,19 +28,25 @@ _Resumed = tuple[dict[Ref, Journal], list[ActiveChange], list[UnderWay]]
     callback=options.DURATION,
     help="Give up after this long.",
 )
+@click.option("--release", is_flag=True, help="Cancel each move, so that a held replica goes on with its old volumes.")
 @options.install_namespace
 @options.target
-def command(target: options.Target, timeout: float, install_namespace: str) -> None:
-    """Finish open journals with your own rights, when no auditor is left to. It begins no new change."""
+def command(target: options.Target, timeout: float, release: bool, install_namespace: str) -> None:
+    """Finish open journals with your own rights, when no auditor is left to. It begins no new change.
+
+    It also frees every other pod that a move holds.
+    """
+    freed: list[held_pods.HeldPod] = []
 
     async def resume(kube: Kube, show: Callable[[str], None]) -> _Resumed:
         journals = await overview.open_journals(kube, install_namespace, "")
         procedure = Procedure(kube, Installation(install_namespace), target.config, None)
         changes = [
-            ActiveChange(Ref(KINDS[one.kind].resource, one.namespace, one.name))
+            ActiveChange(Ref(KINDS[one.kind].resource, one.namespace, one.name), halt=Halt.CANCEL if release else None)
             for one in journals
             if one.step != UNREADABLE
         ]
+        freed.extend(await held_pods.free(kube, target.config, {(one.namespace, one.name) for one in journals}))
         tasks = {asyncio.create_task(procedure.carry_out(change)): change for change in changes}
         deadline = asyncio.get_running_loop().time() + timeout
         while tasks and asyncio.get_running_loop().time() < deadline:
@@ -64,10 +71,14 @@ def command(target: options.Target, timeout: float, install_namespace: str) -> N
         )
     for change in unfinished:
         render.line(f"{change.ref}: not finished: {change.waiting}", "red")
+    for one in freed:
+        render.line(one.said, "green" if one.is_free else "red")
     if unreadable:
         raise UnstuckError("; ".join(one.waiting for one in unreadable))
-    if not ended and not unfinished:
+    if not (ended or unfinished or freed):
         render.line("No journal is open.")
     sys.exit(
-        bool(unfinished) or any(journal.ending is Ending.REFUSED or journal.postponed for journal in ended.values())
+        bool(unfinished)
+        or not all(one.is_free for one in freed)
+        or any(journal.ending is Ending.REFUSED or journal.postponed for journal in ended.values())
     )
