@@ -4,6 +4,7 @@ It binds pods, marks them Ready and finishes their deletion, and it provisions, 
 A pod never becomes Ready if an image's name has "broken" in it, or while it has the annotation `stand-in/unready`.
 A claim with the annotation `stand-in/resize` gets that condition instead of growing.
 It serves the Node `node-a`, and any other whose name begins so. Only a DaemonSet's pods go to those.
+`stand_in_data.py` says what stands in for a volume's files, and for the mover.
 """
 
 import asyncio
@@ -11,6 +12,8 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from unstuck.cluster import stand_in_data
+from unstuck_core import annotations
 from unstuck_core.kube.client import Kube, KubeError, Query, connect, unless
 from unstuck_core.kube.resources import CLAIM, NODE, POD, STORAGE_CLASS, VOLUME, Ref, Resource
 from unstuck_core.objects import (
@@ -18,8 +21,10 @@ from unstuck_core.objects import (
     annotations_of,
     condition_of,
     dig,
+    finalizers_of,
     format_time,
     is_deleting,
+    labels_of,
     maps_at,
     name_of,
     namespace_of,
@@ -32,6 +37,7 @@ from unstuck_core.sets.statefulset import requested_size
 NODE_NAME = "node-a"
 DRIVER = "stand-in.kube-unstuck.io"
 _CLASSES = {"standard": True, "fixed": False}  # and whether they expand; the first is the default
+_ASKED_OF = "volume.kubernetes.io/storage-provisioner"
 _AS_CLAIMED = ("accessModes", "storageClassName", "volumeMode", "volumeAttributesClassName")
 
 
@@ -39,12 +45,15 @@ async def add_node(kube: Kube, name: str) -> None:
     """The API server taints a new Node as not ready, and the controller that would lift that is switched off."""
     made = await kube.create(NODE, {"metadata": {"name": name, "labels": {"kubernetes.io/os": "linux"}}})
     await kube.patch(Ref.to(NODE, made, unchanged=False), {"spec": {"taints": None}})
+    ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+    await kube.patch(Ref.to(NODE, made, unchanged=False), ready, "status")
 
 
 class StandIn:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._unscheduled: dict[str, Json] = {}
+        self._movers: dict[str, Json] = {}
         self._provisioned: set[str] = set()  # the UIDs of claims
 
     async def run(self) -> None:
@@ -72,6 +81,7 @@ class StandIn:
                 async for kind, obj in self._kube.watch(Query(resource), version, 3600):
                     if kind == "DELETED":
                         self._unscheduled.pop(uid_of(obj), None)
+                        self._movers.pop(uid_of(obj), None)
                     elif kind in ("ADDED", "MODIFIED"):
                         with unless(404, 409):
                             await handle(obj)
@@ -87,8 +97,15 @@ class StandIn:
             await self._schedule(pod)
         elif node.startswith(NODE_NAME) and is_deleting(pod):
             if dig(pod, "metadata", "deletionGracePeriodSeconds"):  # with 0, it is gone or only finalizers hold it
+                if annotations.MOVE in finalizers_of(pod):
+                    await self._kube.patch(ref, {"status": {"phase": "Succeeded", "conditions": None}}, "status")
                 await self._kube.delete(ref, gracePeriodSeconds=0)
+        elif node.startswith(NODE_NAME) and annotations.MOVE in labels_of(pod):
+            self._movers[ref.uid] = pod
+            await stand_in_data.act_as_mover(self._kube, pod)
         elif node.startswith(NODE_NAME) and text_at(pod, "status", "phase") in ("Pending", "Running"):
+            if text_at(pod, "status", "phase") == "Pending":
+                await stand_in_data.sign(self._kube, pod)
             broken = any("broken" in container["image"] for container in pod["spec"]["containers"])
             ready = str(not broken and "stand-in/unready" not in annotations_of(pod))
             if condition_of(pod, "Ready").get("status") != ready:
@@ -98,6 +115,8 @@ class StandIn:
                 )
 
     async def _schedule(self, pod: Json) -> None:
+        if dig(pod, "spec", "schedulingGates"):
+            return
         for name in _claims_of(pod):
             claim = await self._kube.get(Ref(CLAIM, namespace_of(pod), name))
             if not claim or is_deleting(claim) or text_at(claim, "status", "phase") != "Bound":
@@ -113,7 +132,12 @@ class StandIn:
         spec, size, bound = claim["spec"], requested_size(claim), text_at(claim, "status", "phase") == "Bound"
         if is_deleting(claim):
             return
-        if not spec.get("volumeName") and spec.get("storageClassName") in _CLASSES:
+        # The volume controller asks for a volume only if none is reserved for the claim.
+        if (
+            not spec.get("volumeName")
+            and annotations_of(claim).get(_ASKED_OF) == DRIVER
+            and spec.get("storageClassName") in _CLASSES
+        ):
             if uid_of(claim) not in self._provisioned:
                 await self._provision(claim)
                 self._provisioned.add(uid_of(claim))
@@ -126,6 +150,9 @@ class StandIn:
         for pod in list(self._unscheduled.values()) if bound else ():
             if namespace_of(pod) == namespace_of(claim) and name_of(claim) in _claims_of(pod):
                 await self._schedule(pod)
+        for pod in list(self._movers.values()):  # the claim may have been told to steer one
+            if namespace_of(pod) == namespace_of(claim) and name_of(claim) in _claims_of(pod):
+                await stand_in_data.act_as_mover(self._kube, pod)
 
     async def _provision(self, claim: Json) -> None:
         name, spec = f"pvc-{uid_of(claim)}", claim["spec"]
