@@ -92,9 +92,9 @@ async def _evict(run: SetRun, pod: Json) -> None:
         await kube.evict(ref, dry_run=True)
         state.held = uid_of(pod)
         await run.save()
-        await kube.patch(
-            Ref.to(POD, pod), {"metadata": {"labels": {annotations.HELD: marks.mark(run)}} | marks.pinned(pod)}
-        )
+        if not marks.is_pinned(pod):
+            label = {"labels": {annotations.HELD: marks.mark(run)}}
+            await kube.patch(Ref.to(POD, pod), {"metadata": label | marks.pinned(pod)})
         await _wait_for_turn(run, pod)
         await kube.evict(ref)
     except (Waiting, KubeError) as error:

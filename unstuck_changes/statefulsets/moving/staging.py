@@ -15,7 +15,7 @@ from unstuck_core import annotations, stored
 from unstuck_core.decisions import rewrite
 from unstuck_core.kube.client import Query
 from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME, Ref
-from unstuck_core.objects import Json, annotations_of, is_deleting, labels_of, name_of, text_at
+from unstuck_core.objects import Json, annotations_of, contains, is_deleting, labels_of, name_of, text_at
 from unstuck_core.sets import statefulset
 from unstuck_core.sets.move_sources import volume_of
 from unstuck_core.text import command, quoted
@@ -110,7 +110,7 @@ async def prove(run: SetRun, due: Sequence[Transfer]) -> None:
         raise Waiting(f"the mover of {run.replica} is starting")
     if report.occupied or not report.problem:
         note = {"metadata": {"annotations": {annotations.MOVE: _OCCUPIED if report.occupied else _PROVEN}}}
-        for claim in claims:
+        for claim in (claim for claim in claims if not contains(claim, note)):
             await run.kube.patch(Ref.to(CLAIM, claim, unchanged=False), note)
     movers.require(run, report)
     await marks.delete(run.kube, POD, mover)
