@@ -1,8 +1,12 @@
-"""A crash after any write of any step loses nothing. The steps come from the table, so a new one is tested too."""
+"""A crash after any write of any step loses nothing. The steps come from the table, so a new one is tested too.
+
+test_move_crashes.py has the steps that only a move takes.
+"""
 
 import pytest
 
 from tests.support.crashes import Life, live_through
+from tests.support.moves import STEPS_OF_A_MOVE
 from tests.support.random_run.appliers import server_side
 from tests.support.sets import DELETING, claim, db
 from unstuck_changes import rights
@@ -45,7 +49,7 @@ def assert_nothing_lost(space, name, claims):
         assert {"data", "wal"} <= {volume["name"] for volume in volumes}
 
 
-@pytest.mark.parametrize("step", [step.name for step in flattened(KIND.steps)])
+@pytest.mark.parametrize("step", [step.name for step in flattened(KIND.steps) if step.name not in STEPS_OF_A_MOVE])
 def test_after_a_crash_at_each_write_of_a_step_the_change_is_finished(space, plant, step):
     plant.run(auditor=False).pause()
     bookkeeping = {write.access for write in rights.writes_of(KIND) if write.bookkeeping}

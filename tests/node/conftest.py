@@ -82,3 +82,8 @@ def database(space, pytestconfig):
     database = Database(space, pytestconfig.getoption("postgres_image"), pytestconfig.getoption("storage_class"))
     database.start()
     return database
+
+
+@pytest.fixture
+def other_class(pytestconfig):
+    return pytestconfig.getoption("other_storage_class") or pytestconfig.getoption("storage_class")

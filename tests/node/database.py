@@ -55,11 +55,13 @@ class Database:
             **more,
         }
 
-    def manifest(self, sizes=None, labels=LABELS, **pod):
-        """`sizes` names the claims. Each is mounted at /<name>."""
+    def manifest(self, sizes=None, labels=LABELS, storage_class=None, mounts=None, **pod):
+        """`sizes` names the claims. Each is mounted at /<name>, unless `mounts` says otherwise."""
         sizes = sizes or {"data": "1Gi"}
-        claims = [claim(name, size, storageClassName=self._storage_class) for name, size in sizes.items()]
-        manifest = db(*claims, labels=labels, replicas=len(REPLICAS))
+        claims = [
+            claim(name, size, storageClassName=storage_class or self._storage_class) for name, size in sizes.items()
+        ]
+        manifest = db(*claims, labels=labels, replicas=len(REPLICAS), mounts=mounts)
         template = manifest["spec"]["template"]
         server = self._container(
             "db",
@@ -73,6 +75,22 @@ class Database:
         )
         template["spec"] = {"containers": [server], "securityContext": _POD_SECURITY, **pod}
         return manifest
+
+    def read(self, claim, path):
+        """A file on a claim that no replica mounts."""
+        mounts, volumes = (
+            [{"name": "it", "mountPath": "/it"}],
+            [{"name": "it", "persistentVolumeClaim": {"claimName": claim}}],
+        )
+        spec = {
+            "containers": [self._container("reader", 'cat "/it/$1"', path, volumeMounts=mounts)],
+            "volumes": volumes,
+        }
+        self.space.create(
+            obj("v1", "Pod", "reader", spec=spec | {"restartPolicy": "Never", "securityContext": _POD_SECURITY})
+        )
+        eventually(lambda: self.pod("reader")["status"]["phase"] in ("Succeeded", "Failed"), f"{path} to be read")
+        return self.space.kubectl("logs", "reader").stdout
 
     def start(self):
         writers = []

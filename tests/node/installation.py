@@ -5,6 +5,7 @@ leaves alone every namespace that was there before it.
 """
 
 import secrets
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -15,7 +16,7 @@ from unstuck.cluster.release import Release
 from unstuck_core.config import Checks
 from unstuck_core.installation import DEFAULT_NAME
 from unstuck_core.kube.resources import LEASE, NAMESPACE, POD
-from unstuck_core.objects import condition_of, is_deleting, name_of, text_at
+from unstuck_core.objects import condition_of, format_time, is_deleting, name_of, text_at
 
 NAME = DEFAULT_NAME
 PATIENCE_SECONDS = 180
@@ -59,6 +60,30 @@ class Installed:
     def leader(self):
         """The name of the pod that holds the Lease, or an empty text."""
         return text_at(self.api.get(LEASE, NAME, NAME), "spec", "holderIdentity").partition("_")[0]
+
+    @contextmanager
+    def without_auditor(self):
+        """Changes are still admitted, since the Lease has a holder."""
+
+        def give_lease(holder):
+            spec = {
+                "holderIdentity": holder,
+                "leaseDurationSeconds": 3600,
+                "renewTime": format_time(time.time(), "microseconds"),
+            }
+            self.api.patch(LEASE, NAME, NAME, {"spec": spec})
+
+        def leads(pod):
+            path = f"/api/v1/namespaces/{NAME}/pods/{name_of(pod)}:9782/proxy/metrics"
+            return "\nunstuck_leader 1" in self.kubectl("get", "--raw", path).stdout
+
+        give_lease("the-test")
+        try:
+            eventually(lambda: not any(map(leads, self.pods())), "the auditor to step down")
+            yield
+        finally:
+            give_lease(None)
+            eventually(lambda: any(map(leads, self.pods())), "an auditor to lead again")
 
     def deploy(self):
         """Install or upgrade with Helm. Returns when every earlier pod has gone, and one of the new ones leads."""

@@ -29,6 +29,7 @@ def pytest_addoption(parser):
     group = parser.getgroup("node", "running the node tests on an existing cluster")
     group.addoption("--kubeconfig", type=Path, help="the kubeconfig of the cluster to test on")
     group.addoption("--context", default="", help="a context in that file, in place of its current one")
+    group.addoption("--other-storage-class", help="a StorageClass to move data to. Without one, claims only shrink")
     for name, meaning in _NEEDED.items():
         group.addoption(name, help=meaning)
 

@@ -13,7 +13,8 @@ from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube
 from unstuck_core.objects import dig
 
-_CONFIG = Config.model_validate({"timings": {"firstPoll": "100ms"}})
+_CONFIG = {"timings": {"firstPoll": "100ms", "poll": "1s"}}
+ANY_STEP = "*"
 
 
 class Crash(BaseException):
@@ -35,9 +36,12 @@ class Life:
         return sum(step in steps for steps in self.writes)
 
     def wrote(self, body):
+        if self.victim == ANY_STEP and dig(body, "kind") == "Event":
+            return  # each life begins with one
         if stored := dig(body, "data", "journal"):
             journal = json.loads(base64.b64decode(stored))
             self.steps = {journal["step"], *(state["step"] for state in journal["replicas"].values())}
+        self.steps = self.steps | {ANY_STEP}
         self.writes.append(self.steps)
         if self.victim in self.steps and self.count(self.victim) == self.fatal:
             self.crashed = True
@@ -66,14 +70,29 @@ class _MortalKube(Kube):
         self._note("delete", ref.resource, "")
         return await super().delete(ref, **options)
 
+    async def evict(self, pod, *, dry_run=False):
+        self._note("create", pod.resource, "eviction", dry_run)
+        return await super().evict(pod, dry_run=dry_run)
+
     def _note(self, verb, resource, subresource, dry_run=False):
         if resource.plural not in ("secrets", "events") and not dry_run:
             self.life.rights.add(Access(verb, resource, subresource))
 
 
-async def live_through(api, ref, life):
+async def live_through(api, ref, life, **config):
     """Carries the change out with no memory of an earlier life, until it ends or crashes."""
     kube = _MortalKube(api.kube.session, api.kube.credentials, life=life)
     with suppress(Crash):
-        await Procedure(kube, Installation(), _CONFIG, Snapshot(())).carry_out(ActiveChange(ref))
+        await Procedure(kube, Installation(), Config.model_validate(_CONFIG | config), Snapshot(())).carry_out(
+            ActiveChange(ref)
+        )
     return life
+
+
+def crash_after_every_write(api, ref, **config):
+    """Carries the change out by one process after another, each of which makes one write. Gives their lives."""
+    lives = [Life(ANY_STEP, 1)]
+    while api.call(live_through(api, ref, lives[-1], **config)).crashed:
+        assert len(lives) < 1000, f"the change does not get past {lives[-1].steps}"
+        lives.append(Life(ANY_STEP, 1, lives[-1].steps))
+    return lives

@@ -7,6 +7,8 @@ from tests.support.sets import claim, db
 from tests.support.space import is_up
 from unstuck.cluster.processes import wait_for
 from unstuck.cluster.stand_in_data import DATA, SIGNS, STEERING
+from unstuck_changes.statefulsets.moving import steps
+from unstuck_changes.steps import flattened
 from unstuck_core import annotations, stored
 from unstuck_core.kube.resources import CLAIM, POD, VOLUME
 from unstuck_core.objects import (
@@ -23,6 +25,7 @@ from unstuck_core.objects import (
 from unstuck_core.sets.statefulset import ordinal_in, templates_by_name
 
 MOVE = {annotations.ACCEPT: "move-data"}
+STEPS_OF_A_MOVE = {one.name for one in flattened((steps.STAGE, steps.WITHDRAW, steps.RENAME, steps.MOVE, steps.TIDY))}
 
 
 def signing(*claims, **more):

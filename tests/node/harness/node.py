@@ -84,6 +84,7 @@ def run_tests(arguments):
             "image": images.PRODUCT,
             "postgres-image": images.POSTGRES,
             "storage-class": storage.CLASS,
+            "other-storage-class": storage.OTHER_CLASS,
         }
         flags = [f"--{name}={value}" for name, value in target.items()]
         before = _cluster_wide_objects(cluster)

@@ -17,8 +17,10 @@ _PACKAGE_OF = {
     "conntrack": "conntrack",
     "ip": "iproute2",
     "iptables": "iptables",
+    "mkfs.ext4": "e2fsprogs",
     "mkfs.xfs": "xfsprogs",
     "mmdebstrap": "mmdebstrap",
+    "rsync": "rsync",
     "runc": "runc",
 }
 

@@ -3,7 +3,7 @@
 They are `local` volumes, so the node's half is the real kubelet, which formats and mounts them and grows their file
 systems. A growth takes the steps of Kubernetes' external-resizer: `Resizing` while the device grows, then
 `FileSystemResizePending` until the kubelet has done its part. The file system is XFS, because growing a mounted ext4
-takes CAP_SYS_RESOURCE, which root lacks in many sandboxes.
+takes CAP_SYS_RESOURCE, which root lacks in many sandboxes. A second class has ext4, and cannot grow.
 """
 
 import sys
@@ -19,7 +19,8 @@ from unstuck_core.kube.resources import CLAIM, STORAGE_CLASS, VOLUME
 from unstuck_core.objects import annotations_of, byte_count, condition_of, is_deleting, name_of, namespace_of, uid_of
 from unstuck_core.sets.statefulset import requested_size
 
-CLASS = "loop"
+CLASS, OTHER_CLASS = "loop", "loop-ext4"
+_FILE_SYSTEMS = {CLASS: "xfs", OTHER_CLASS: "ext4"}
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _POLL_SECONDS = 0.5
 
@@ -29,19 +30,23 @@ class Driver:
         self._api, self._disks = api, {}
 
     def run(self):
-        settings = {"provisioner": DRIVER, "allowVolumeExpansion": True, "volumeBindingMode": "WaitForFirstConsumer"}
-        self._api.create(obj(STORAGE_CLASS.api_version, STORAGE_CLASS.kind, CLASS, **settings))
+        settings = {"provisioner": DRIVER, "volumeBindingMode": "WaitForFirstConsumer"}
+        for name in (OTHER_CLASS, CLASS):
+            self._api.create(
+                obj(STORAGE_CLASS.api_version, STORAGE_CLASS.kind, name, allowVolumeExpansion=name == CLASS, **settings)
+            )
         while True:
             for resource, handle in ((CLAIM, self._claim), (VOLUME, self._volume)):
                 for one in self._api.select(resource):
-                    if one["spec"].get("storageClassName") == CLASS and not is_deleting(one):
+                    if one["spec"].get("storageClassName") in _FILE_SYSTEMS and not is_deleting(one):
                         with unless(404, 409):
                             handle(one)
             time.sleep(_POLL_SECONDS)
 
     def _claim(self, claim):
         if claim["status"]["phase"] == "Bound":
-            self._resize(claim, self._api.get(VOLUME, "", claim["spec"]["volumeName"]))
+            if volume := self._api.get(VOLUME, "", claim["spec"]["volumeName"]):
+                self._resize(claim, volume)
         elif _SELECTED_NODE in annotations_of(claim) and not claim["spec"].get("volumeName"):
             self._provision(claim, f"pvc-{uid_of(claim)}")
 
@@ -52,10 +57,10 @@ class Driver:
         on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [annotations_of(claim)[_SELECTED_NODE]]}
         spec = {
             "accessModes": claim["spec"]["accessModes"],
-            "storageClassName": CLASS,
+            "storageClassName": claim["spec"]["storageClassName"],
             "capacity": {"storage": requested_size(claim)},
             "persistentVolumeReclaimPolicy": "Delete",
-            "local": {"path": disk.path, "fsType": "xfs"},
+            "local": {"path": disk.path, "fsType": _FILE_SYSTEMS[claim["spec"]["storageClassName"]]},
             "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
             "claimRef": {"namespace": namespace_of(claim), "name": name_of(claim), "uid": uid_of(claim)},
         }
