@@ -191,7 +191,11 @@ def _end(events: list[Json]) -> Json | None:
     """How the workload's newest change ended. An older one may still finish after that."""
     by_change: dict[str, list[Json]] = {}
     for event in events:
-        by_change.setdefault(stored.progress_of(event).change, []).append(event)
+        change = stored.progress_of(event).change
+        is_closed = any(stored.progress_of(one).step == FINISH for one in by_change.get(change, ()))
+        if is_closed and event["reason"] == progress.STARTED:  # the same manifest has been applied again
+            del by_change[change]
+        by_change.setdefault(change, []).append(event)
     ends = [one for one in [*by_change.values()][-1] if one["reason"] in (progress.APPLIED, *progress.NOT_MADE)]
     # To the auditor, a change that the webhook has dropped under its journal looks cancelled.
     return next((one for one in reversed(ends) if not stored.progress_of(one).cancelled), ends[-1] if ends else None)

@@ -120,19 +120,8 @@ def _print(changes: list[UnderWay], not_made: list[NotMade], volumes: list[Volum
         ]
         render.block("\n".join(render.table([("KIND", "NAME", "CHANGE", "STEP", "WAITING BECAUSE"), *doing])))
         for one in (one for one in changes if one.replicas):
-            render.block(
-                "\n".join(
-                    [
-                        "",
-                        *render.table(
-                            [
-                                (f"REPLICA OF {one.namespace}/{one.name}", "PHASE", "COPIED", "DOWN"),
-                                *map(_cells, one.replicas),
-                            ]
-                        ),
-                    ]
-                )
-            )
+            head = f"REPLICA OF {one.namespace}/{one.name}", "PHASE", "COPIED", "DOWN"
+            render.block("\n".join(["", *render.table([head, *map(_cells, one.replicas)])]))
     elif complete:
         render.line("No change is under way.", "green")
     if not_made:
