@@ -57,6 +57,7 @@ class Journal(stored.Stored, kw_only=True):
         begun = {
             name: stored.ReplicaProgress(one.step, one.copied, one.total, one.down_since, one.down_before)
             for name, one in self.replicas.items()
+            if one.is_under_way or not one.called_off
         }
         return begun | {name: stored.ReplicaProgress() for name in self.queue if name not in begun}
 

@@ -74,7 +74,8 @@ class Walk(Generic[J]):
         if not run.resumed:
             position.step, journal.waiting = step.name, ""
             if position is journal:
-                journal.replicas, journal.queue = {}, []
+                journal.queue = []
+                journal.replicas = {} if isinstance(step.act, ForEachReplica) else journal.replicas
         await run.save()
         if isinstance(step.act, ForEachReplica):
             return await self._each_replica(step, step.act)
