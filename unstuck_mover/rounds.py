@@ -16,10 +16,9 @@ from pathlib import Path
 from unstuck_mover import comparison, tools, trial
 from unstuck_mover.ledger import Ledger, stamp
 from unstuck_mover.protocol import Problem
-from unstuck_mover.trees import VolumePair, bytes_in, look_at, room_for
+from unstuck_mover.trees import VolumePair, bytes_in, has_many_holes, look_at, room_for
 
 SETTLING_SECONDS = 2  # some file systems keep times to the second
-_MANY_HOLES = 64 << 20
 
 
 @dataclass
@@ -78,7 +77,7 @@ class Round:
 
     def _make_way(self, path: bytes, source: os.stat_result, copy: os.stat_result | None) -> None:
         duplicate = self.volume.copy + path
-        sparse = stat.S_ISREG(source.st_mode) and source.st_size - source.st_blocks * 512 > _MANY_HOLES
+        sparse = has_many_holes(source)
         if os.geteuid() and (copy or sparse):
             _make_writable(os.path.dirname(duplicate))
         if copy:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 LOST_AND_FOUND = b"/lost+found"
 VANISHED = (FileNotFoundError, NotADirectoryError)
 _BLOCK = 4096
+_MANY_HOLES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,14 @@ def look_at(path: bytes) -> os.stat_result | None:
         return None
 
 
+def has_many_holes(found: os.stat_result) -> bool:
+    return stat.S_ISREG(found.st_mode) and found.st_size - found.st_blocks * 512 > _MANY_HOLES
+
+
 def bytes_in(found: os.stat_result) -> int:
     """A file with several names counts once in all."""
-    return found.st_size // max(found.st_nlink, 1) if stat.S_ISREG(found.st_mode) else 0
+    size = found.st_blocks * 512 if has_many_holes(found) else found.st_size
+    return size // max(found.st_nlink, 1) if stat.S_ISREG(found.st_mode) else 0
 
 
 def room_for(found: os.stat_result) -> int:
