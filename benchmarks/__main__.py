@@ -4,7 +4,7 @@ from typing import Protocol
 
 import click
 
-from benchmarks import growth, handover, products, refusals, scale, updates
+from benchmarks import growth, handover, moves, products, refusals, scale, updates
 from benchmarks.comparison import Comparison
 from benchmarks.figures import MISSED, timed
 from unstuck_core.errors import UnstuckError
@@ -18,16 +18,20 @@ class Part(Protocol):
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.argument("parts", nargs=-1, type=click.Choice((*PARTS, "moves")))
 @click.option("--churn", default=600, show_default=True, help="Seconds of pod changes in the part `scale`.")
 @click.option("--beside", metavar="REV", help="Compare with this git revision, instead of with the targets.")
 def main(parts: tuple[str, ...], churn: int, beside: str | None) -> None:
-    """Run these parts, or all. Exits with 1 if a target is missed, or with --beside if a figure is worse."""
+    """Run these parts, or all but `moves`, which needs root.
+
+    Exits with 1 if a target is missed, or with --beside if a figure is worse.
+    """
     benchmarks: dict[str, Part] = {
         "updates": updates,
         "refusals": refusals,
         "growth": growth,
         "handover": handover,
+        "moves": moves,
         "tenth": scale.Scale(claims=1_000, namespaces=10, churn_seconds=15 if beside else 30),
         "scale": scale.Scale(claims=10_000, namespaces=100, churn_seconds=churn, extras=True),
         "one-namespace": scale.Scale(claims=10_000, namespaces=1, churn_seconds=15 if beside else 30),

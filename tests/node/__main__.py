@@ -2,40 +2,15 @@
 
 import os
 import sys
-from pathlib import Path
 
 from tests.node import options
-from tests.node.harness import cgroups, footprint, isolation, node, packages
-from unstuck.cluster import binaries, control_plane
-from unstuck_core.errors import UnstuckError
-
-_OTHERWISE = "Or run the tests on an existing cluster: see docs/development.md."
-
-
-def _check_machine():
-    if os.geteuid() != 0:
-        raise UnstuckError(f"a real node needs root, so no test was run. Run it as root. {_OTHERWISE}")
-    if not cgroups.hierarchies():
-        raise UnstuckError(f"a real node needs cgroup v1, and this machine has only v2. {_OTHERWISE}")
-    for needed in (Path.cwd(), binaries.cache_folder()):
-        if hidden := next(filter(needed.resolve().is_relative_to, isolation.HIDDEN), None):
-            raise UnstuckError(f"the node has a {hidden} of its own, so it could not see {needed}. Move that folder.")
-
-
-def _run_on_a_new_node(arguments):
-    _check_machine()
-    packages.install()
-    for program in (*control_plane.PROGRAMS, *node.PROGRAMS):
-        binaries.find(program, print)
-    with footprint.unchanged():
-        return isolation.run(node.build_images, arguments)
+from tests.node.harness import isolation, launch
 
 
 def main(arguments):
     if options.names_a_cluster(arguments):
         os.execv(sys.executable, options.command_line(arguments))
-    isolation.exit_on_signals()
-    isolation.exit_with(_run_on_a_new_node, arguments)
+    isolation.exit_with(launch.on_a_new_node, options.command_line(arguments))
 
 
 if __name__ == "__main__":

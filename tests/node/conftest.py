@@ -5,14 +5,9 @@ import pytest
 
 from tests.node import installation, options
 from tests.node.database import Database
-from tests.node.installation import eventually
-from tests.support.space import Space
 from unstuck.cluster import control_plane
-from unstuck.cluster.api import SERVICE_ACCOUNT
 from unstuck_core.errors import UnstuckError
-from unstuck_core.kube.client import unless
-from unstuck_core.kube.resources import VOLUME
-from unstuck_core.objects import dig, name_of
+from unstuck_core.objects import name_of
 
 _numbers = itertools.count(1)
 
@@ -53,28 +48,11 @@ def namespace(installed):
 
 
 @pytest.fixture
-def space(cluster, installed, namespace, tmp_path):
+def space(installed, namespace, tmp_path):
     """A failing test shows the pods, claims and Events of its namespace."""
-    installed.create_namespace(namespace)
-    space = Space(cluster, namespace, tmp_path)
-    try:
-        eventually(lambda: cluster.api.get(SERVICE_ACCOUNT, namespace, "default"), "the default ServiceAccount")
+    with installed.space(namespace, tmp_path) as space:
         yield space
         print(space.kubectl("get", "pods,pvc,events").stdout)
-    finally:
-        # A namespace is slow to empty itself, so only the end of the session waits for it to go.
-        cluster.run("kubectl", "delete", "namespace", namespace, "--wait=false")
-        space.kubectl("delete", "statefulsets,deployments,daemonsets,pods,pvc", "--all", "--wait=false")
-        eventually(lambda: not _give_up_volumes(cluster.api, namespace), f"the volumes of {namespace} to be deleted")
-
-
-def _give_up_volumes(api, namespace):
-    """Gives those that are left. A volume that was set aside, or is of a class that retains, would stay for good."""
-    left = [volume for volume in api.select(VOLUME) if dig(volume, "spec", "claimRef", "namespace") == namespace]
-    for volume in left:
-        with unless(404):
-            api.patch(VOLUME, "", name_of(volume), {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
-    return left
 
 
 @pytest.fixture

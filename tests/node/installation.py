@@ -11,12 +11,15 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.objects import obj
+from tests.support.space import Space
+from unstuck.cluster.api import SERVICE_ACCOUNT
 from unstuck.cluster.processes import wait_for
 from unstuck.cluster.release import Release
 from unstuck_core.config import Checks
 from unstuck_core.installation import DEFAULT_NAME
-from unstuck_core.kube.resources import LEASE, NAMESPACE, POD
-from unstuck_core.objects import condition_of, format_time, is_deleting, name_of, text_at
+from unstuck_core.kube.client import unless
+from unstuck_core.kube.resources import LEASE, NAMESPACE, POD, VOLUME
+from unstuck_core.objects import condition_of, dig, format_time, is_deleting, name_of, text_at
 
 NAME = DEFAULT_NAME
 PATIENCE_SECONDS = 180
@@ -53,6 +56,19 @@ class Installed:
 
     def create_namespace(self, name):
         self.api.create(obj("v1", NAMESPACE.kind, name, _RESTRICTED | {_RUN_LABEL: self.prefix}))
+
+    @contextmanager
+    def space(self, name, folder):
+        self.create_namespace(name)
+        space = Space(self.cluster, name, folder)
+        try:
+            eventually(lambda: self.api.get(SERVICE_ACCOUNT, name, "default"), "the default ServiceAccount")
+            yield space
+        finally:
+            # A namespace is slow to empty itself, so only the end of the session waits for it to go.
+            self.cluster.run("kubectl", "delete", "namespace", name, "--wait=false")
+            space.kubectl("delete", "statefulsets,deployments,daemonsets,pods,pvc", "--all", "--wait=false")
+            eventually(lambda: not _give_up_volumes(self.api, name), f"the volumes of {name} to be deleted")
 
     def pods(self):
         return self.api.select(POD, NAME, _OURS)
@@ -92,6 +108,15 @@ class Installed:
         self.kubectl("rollout", "status", f"deployment/{NAME}", f"--timeout={PATIENCE_SECONDS}s")
         eventually(lambda: earlier.isdisjoint(map(name_of, self.pods())), "the earlier pods to go")
         eventually(lambda: self.leader() in map(name_of, self.pods()), "a new pod to lead")
+
+
+def _give_up_volumes(api, namespace):
+    """Gives those that are left. A volume that was set aside, or is of a class that retains, would stay for good."""
+    left = [volume for volume in api.select(VOLUME) if dig(volume, "spec", "claimRef", "namespace") == namespace]
+    for volume in left:
+        with unless(404):
+            api.patch(VOLUME, "", name_of(volume), {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
+    return left
 
 
 def _refuse_another(cluster):

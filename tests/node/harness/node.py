@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 
-from tests.node import options
 from tests.node.harness import images, isolation, packages, storage
 from tests.node.harness.commands import run
 from tests.node.installation import CLUSTER_WIDE
@@ -64,15 +63,15 @@ _KUBELET = {
 _LOG_LINES = 10
 
 
-def build_images(arguments):
+def build_images(command):
     """The first half, which still has the machine's network."""
     sources = packages.debian_sources()
     isolation.hide_the_machine()
     images.build(sources)
-    isolation.continue_offline(run_tests, arguments)
+    isolation.continue_offline(run_command, command)
 
 
-def run_tests(arguments):
+def run_command(command):
     isolation.guard_kernel_settings()
     run("mount", "--make-rshared", "/")  # among the node's own namespaces: unshare has cut the tie to the machine's
     _make_network()
@@ -88,7 +87,7 @@ def run_tests(arguments):
         }
         flags = [f"--{name}={value}" for name, value in target.items()]
         before = _cluster_wide_objects(cluster)
-        status = subprocess.call(options.command_line([*flags, *arguments]))
+        status = subprocess.call([*command, *flags])
         for process in processes if status else ():
             lines = process.log.read_text(errors="replace").splitlines()
             print(f"--- the end of the log of {process.name}", *lines[-_LOG_LINES:], sep="\n")
