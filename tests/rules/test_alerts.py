@@ -10,6 +10,8 @@ from tests.support.chart import MONITORING, needs_prometheus, rendered
 
 FINDING = 'unstuck_findings{{check="{}", namespace="shop", reason="{}"}}'.format
 FIXES = 'unstuck_fixes_total{{check="{}", outcome="{}"}}'.format
+HELD = 'unstuck_replica_held{{namespace="shop", replica="{}"}}'.format
+LEADER = 'unstuck_leader{pod="a"}'
 EXPIRY = "unstuck_certificate_expiry_timestamp_seconds"
 CASES = {
     # the series, a value a minute; a minute at which it is quiet, and one at which it fires; the alert's labels
@@ -33,6 +35,18 @@ CASES = {
         {"check": "openshift-machine", "namespace": "shop"},
     ),
     "UnstuckChangeNotApplied": ({"unstuck_oldest_pending_change_age_seconds": "0+60x40"}, 29, 32, {}),
+    "UnstuckReplicaHeld": (
+        {HELD("db-0"): "1x8 stale", HELD("db-1"): "_x8 1x30", LEADER: "1x40"},
+        16,
+        20,
+        {"namespace": "shop", "replica": "db-1"},
+    ),
+    "UnstuckReplicaHeld, with a dead auditor": (
+        {HELD("db-0"): "1 1 stale", HELD("db-1"): "_x3 1 1 stale", LEADER: "1x4 stale"},
+        9,
+        60,
+        {"namespace": "shop", "replica": "db-1"},
+    ),
     "UnstuckFixesFailing": (
         {FIXES("ztp-lock", "failed"): "0x30 1x10 2+1x10", FIXES("ztp-lock", "gone"): "0+1x60"},
         38,
@@ -73,7 +87,7 @@ def alerts_of(rules):
 
 
 def test_every_alert_has_a_test_a_severity_and_a_runbook(rules):
-    assert alerts_of(rules).keys() == CASES.keys()
+    assert alerts_of(rules).keys() == {case.partition(",")[0] for case in CASES}
     for name, rule in alerts_of(rules).items():
         page, _, anchor = rule["annotations"]["runbook_url"].partition("#")
         assert anchor == name.lower() and f"\n### {name}\n" in (Path(__file__).parents[2] / page).read_text()
@@ -81,9 +95,9 @@ def test_every_alert_has_a_test_a_severity_and_a_runbook(rules):
 
 
 @needs_prometheus
-@pytest.mark.parametrize("alert", CASES)
-def test_it_fires_and_stays_quiet(rules, tmp_path, alert):
-    series, quiet, firing, labels = CASES[alert]
+@pytest.mark.parametrize("case", CASES)
+def test_it_fires_and_stays_quiet(rules, tmp_path, case):
+    alert, (series, quiet, firing, labels) = case.partition(",")[0], CASES[case]
     rule = alerts_of(rules)[alert]
     summary = rule["annotations"]["summary"]
     for key, value in labels.items():
