@@ -12,7 +12,7 @@ from tests.support.moves import MOVE, keeping_promises, set_aside, signing, smal
 from tests.support.sets import claim
 from unstuck.cluster.processes import wait_for
 from unstuck_changes.journal_secret import JournalSecret
-from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
+from unstuck_core.kube.resources import CLAIM, STATEFUL_SET, Ref
 from unstuck_core.objects import dig
 
 NOT_INSTALLED = "--install-namespace=nowhere"
@@ -129,9 +129,10 @@ def test_resume_finishes_or_releases_what_a_dead_auditor_holds(space, plant, ref
     assert len(set_aside(space)) == moved
 
 
-def test_resume_leaves_a_pod_held_that_would_start_on_an_empty_claim(space, plant, ref):
+def test_resume_leaves_a_pod_held_that_would_start_on_an_empty_claim_and_the_runbook_frees_it(space, plant, ref):
     plant.run(auditor=False).pause()
     space.start(signing())
+    old = volumes_of(space)
     space.apply(smaller(annotations=MOVE))
     assert space.api.call(live_through(space.api, ref, Life("swap", 6))).crashed
     space.api.call(JournalSecret.of(space.api.kube, "kube-unstuck", ref).delete())
@@ -139,5 +140,8 @@ def test_resume_leaves_a_pod_held_that_would_start_on_an_empty_claim(space, plan
     resumed = space.unstuck("resume")
 
     assert resumed.exit_code == 1 and "could start on an empty volume" in resumed.stdout
-    for resource, name in ((POD, "db-0"), (CLAIM, "data-db-0")):
-        assert space.api.patch(resource, space.name, name, {"metadata": {"finalizers": None}})
+    space.api.patch(CLAIM, space.name, "data-db-0", {"metadata": {"finalizers": None}})
+    assert space.unstuck("restore", "-n", space.name, "data-db-0").exit_code == 0
+    assert space.unstuck("resume").exit_code == 0
+    space.settle()
+    assert old.items() <= volumes_of(space).items()

@@ -15,9 +15,20 @@ import pytest
 from tests.support.random_run import appliers, report
 from tests.support.random_run.disruptions import Disruptions
 from tests.support.random_run.manifests import Manifest
+from tests.support.random_run.move_owner import MoveOwner, Storage
 from tests.support.random_run.owner import Owner
 from tests.support.random_run.player import PATIENCE_SECONDS
-from tests.support.random_run.tally import CHANGES, KILLS, REFUSALS, SELECTORS, Tally, claims_added_mid_roll, pauses_of
+from tests.support.random_run.tally import (
+    CHANGES,
+    KILLS,
+    MOVES,
+    REFUSALS,
+    RENAMES,
+    SELECTORS,
+    Tally,
+    claims_added_mid_roll,
+    pauses_of,
+)
 from tests.support.random_run.witness import Witness
 from tests.support.random_run.workload_owner import WorkloadOwner
 from tests.support.workloads import SORTS
@@ -41,6 +52,10 @@ def cast(space, witness, tally):
         manifest = Manifest(name, policy, dice.choice(("Delete", "Retain")), dice.choice((3, None)))
         traits = {"accepts": role != "never-accepts", "opens_mid_roll": role == "opens-mid-roll"}
         yield Owner(space, witness, tally, dice, applier, manifest, **traits)
+    for number, (applier, policy) in enumerate(itertools.product(APPLIERS, POLICIES)):
+        dice = random.Random(f"{SEED}/moved{number}")
+        manifest = Storage(f"moved{number}", policy, dice.choice(("Delete", "Retain")))
+        yield MoveOwner(space, witness, tally, dice, applier, manifest)
     for number, (sort, applier) in enumerate(itertools.product(SORTS, APPLIERS)):
         name = f"{sort}{number}"
         yield WorkloadOwner(space, tally, random.Random(f"{SEED}/{name}"), applier, sort, name)
@@ -81,7 +96,8 @@ def test_random_changes_lose_nothing_and_every_set_ends_as_its_manifest(space, r
             owner.check_strategy(witness.pod_events)
     seen = dict(witness.claims)
     for claim in witness.lost_claims | {name for name, _ in seen.items() - space.claims().items()}:
-        by_name[split_ordinal(claim)[0].rpartition("-")[2]].faults.append(f"the PVC {claim} was lost")
+        if "-moved" not in claim:  # whose owners look at what is on the volumes
+            by_name[split_ordinal(claim)[0].rpartition("-")[2]].faults.append(f"the PVC {claim} was lost")
     bad = [owner for owner in owners if owner.faults]
     summary = (
         f"Random run with UNSTUCK_RANDOM_SEED={SEED} UNSTUCK_RANDOM_CHANGES={TARGET}, begun at {began}: "
@@ -94,6 +110,14 @@ def test_random_changes_lose_nothing_and_every_set_ends_as_its_manifest(space, r
         pytest.fail("\n\n".join([summary, *(report.describe(owner, disruptions) for owner in bad)]), pytrace=False)
 
     pauses = (pauses_of(process.name) for process in (cluster.controllers, cluster.stand_in))
-    required = (REFUSALS, KILLS, *pauses, *map(claims_added_mid_roll, POLICIES), *map(SELECTORS.format, SORTS))
+    required = (
+        REFUSALS,
+        MOVES,
+        RENAMES,
+        KILLS,
+        *pauses,
+        *map(claims_added_mid_roll, POLICIES),
+        *map(SELECTORS.format, SORTS),
+    )
     assert [what for what in required if not tally.counts[what]] == [], summary
     assert tally.counts[CHANGES] >= TARGET and len(seen) >= 3 * len(by_name), summary

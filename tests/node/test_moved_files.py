@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.node import odd_files
+from tests.node import edits_between_rounds, odd_files
 from tests.node.installation import PATIENCE_SECONDS, eventually
 from tests.support.moves import assert_nothing_left, budget, set_aside, volumes_of
 from tests.support.objects import obj
 from tests.support.sets import claim, db
-from unstuck_core.kube.resources import DISRUPTION_BUDGET, NAMESPACE, POD
+from unstuck_core.kube.resources import CLAIM, DISRUPTION_BUDGET, NAMESPACE, POD
 from unstuck_core.objects import dig
 
 PROGRAM = ["python", "-c", Path(odd_files.__file__).read_text()]
@@ -126,3 +126,23 @@ def test_unstuck_move_takes_a_claim_for_one_pod_only_to_its_templates_class(spac
     assert moved.exit_code == 0 and "db-0: done, down for" in moved.stderr, moved.output
     assert files.listing() == before and set_aside(space) == set(old.values())
     assert_nothing_left(space)
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_no_edit_between_two_rounds_is_missed(space, files, pytestconfig, in_memory):
+    """On tmpfs a write through mmap moves no time at all, so it stands for the file systems that cannot be trusted."""
+    spec, seeds = files.pod("", "data") | {"restartPolicy": "Never"}, 25
+    program = Path(edits_between_rounds.__file__).read_text()
+    spec["containers"][0]["command"] = ["python", "-c", program, PROGRAM[-1], "/data", str(seeds)]
+    if in_memory:
+        spec["volumes"] = [{"name": "data", "emptyDir": {"medium": "Memory"}}]
+    else:
+        space.create(
+            obj("v1", CLAIM.kind, "data", spec=claim(storageClassName=pytestconfig.getoption("storage_class"))["spec"])
+        )
+
+    space.create(obj("v1", POD.kind, "edits", spec=spec))
+
+    eventually(lambda: dig(space.api.get(POD, space.name, "edits"), "status", "phase") in ("Succeeded", "Failed"), "it")
+    print(said := space.kubectl("logs", "edits").stdout)
+    assert [(files > 10, differing) for _, files, differing in json.loads(said)] == [(True, [])] * seeds

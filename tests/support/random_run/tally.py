@@ -7,6 +7,8 @@ from collections import Counter
 CHANGES = "admitted changes to immutable fields"
 REFUSALS = "refusals for want of an acceptance"
 SELECTORS = "admitted changes to the selector of a workload of the sort {}"
+MOVES = "admitted moves"
+RENAMES = "admitted renames"
 KILLS = "kills of the auditor"
 
 
