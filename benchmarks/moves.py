@@ -21,7 +21,7 @@ from benchmarks.comparison import Comparison
 from benchmarks.figures import MISSED, show
 from tests.node import installation
 from tests.node.harness import disk, launch
-from tests.support.moves import volumes_of
+from tests.support.moves import all_volumes, volumes_of
 from tests.support.objects import obj
 from tests.support.sets import claim, db
 from tests.support.space import Space, is_up
@@ -32,7 +32,7 @@ from unstuck_core.kube.client import Query
 from unstuck_core.kube.resources import CLAIM, POD
 from unstuck_core.objects import Json, name_of, text_at, uid_of
 
-_ROUNDS = 3
+_ROUNDS = 5
 _PATIENCE_SECONDS = 1800
 _SECURITY = {"runAsNonRoot": True, "fsGroup": 2000, "fsGroupChangePolicy": "OnRootMismatch"}
 
@@ -54,6 +54,7 @@ class Replica:
         self._space, self._image, self._class, self._data, self._gibibytes = space, image, storage_class, data, 12
         space.apply(self._manifest())
         self._until_it_is_up()
+        self._stop()
 
     def _pod(self, command: list[str], *volumes: str, **more: object) -> Json:
         container = {
@@ -98,18 +99,30 @@ class Replica:
         assert phase() == "Succeeded", self._space.kubectl("logs", "rsync").stdout
         self._space.api.delete(POD, self._space.name, "rsync")
 
-    def _scale(self, replicas: int) -> None:
-        self._space.kubectl("scale", "statefulset/db", f"--replicas={replicas}")
+    def _start(self) -> None:
+        self._space.kubectl("scale", "statefulset/db", "--replicas=1")
+        self._until_it_is_up()
+
+    def _stop(self) -> None:
+        self._space.kubectl("scale", "statefulset/db", "--replicas=0")
+        wait_for(lambda: not self._get("db-0"), "the replica to stop", _PATIENCE_SECONDS)
+
+    @contextmanager
+    def _running_alone(self) -> Iterator[None]:
+        """Otherwise one side would wait for the disk to take what the other writes, or to delete what it has left."""
+        self._start()
+        os.sync()
+        yield
+        self._stop()
+        wait_for(lambda: len(all_volumes(self._space)) == 1, "the spare volume to go", _PATIENCE_SECONDS)
 
     def copy_while_stopped(self) -> None:
         """The new volume is formatted beforehand, and the copy is neither flushed, compared nor bound in its place."""
         self._space.create(obj("v1", CLAIM.kind, "copy", spec=self._claim()["spec"]))
         self._run_rsync("--version")
-        self._scale(0)
-        wait_for(lambda: not self._get("db-0"), "the replica to stop")
+        self._stop()
         self._run_rsync("-aHAXS", "--numeric-ids", "/data/", "/copy/files")
-        self._scale(1)
-        self._until_it_is_up()
+        self._start()
         self._space.kubectl("delete", "pvc", "copy")
 
     def move(self, meanwhile: Callable[[], object] = lambda: None) -> None:
@@ -123,9 +136,9 @@ class Replica:
 
     def seconds_down(self, action: Callable[[], None]) -> float:
         """From the moment that a watch shows its pod as terminating, until it shows the next as ready."""
-        api, version = self._space.api, self._space.page_of_pods().metadata["resourceVersion"]
+        api = self._space.api
 
-        async def watch() -> float:
+        async def watch(version: str) -> float:
             since = 0.0
             async for _, pod in api.kube.watch(Query(POD, self._space.name), version, _PATIENCE_SECONDS):
                 if name_of(pod) == "db-0" and is_up(pod) and since:
@@ -134,13 +147,13 @@ class Replica:
                     since = since or time.perf_counter()
             raise TimeoutError("the watch has ended")
 
-        async def start() -> asyncio.Task[float]:
-            return asyncio.create_task(watch())
+        async def start(version: str) -> asyncio.Task[float]:
+            return asyncio.create_task(watch(version))
 
-        os.sync()  # or one side would wait for the disk to take what the other has written
-        watching = api.call(start())
-        action()
-        return api.call(asyncio.wait_for(watching, 60))
+        with self._running_alone():
+            watching = api.call(start(self._space.page_of_pods().metadata["resourceVersion"]))
+            action()
+            return api.call(asyncio.wait_for(watching, 60))
 
     def kibibytes_of_mover(self) -> int:
         """The resident memory of all its processes, in which the pages that they share count several times."""
@@ -175,10 +188,14 @@ def _time_down(large: Replica, small: Replica) -> None:
 
 
 def _memory(replica: Replica) -> None:
-    samples, began = [], time.perf_counter()
-    down = replica.seconds_down(lambda: replica.move(lambda: samples.append(replica.kibibytes_of_mover())))
-    peak = max(samples) / 1024
-    show("a million files: the whole move, and down", f"{time.perf_counter() - began:.0f} s, {down:.0f} s")
+    samples: list[tuple[float, int]] = []
+
+    def sample() -> None:
+        samples.append((time.perf_counter(), replica.kibibytes_of_mover()))
+
+    down = replica.seconds_down(lambda: replica.move(sample))
+    whole, peak = samples[-1][0] - samples[0][0], max(kibibytes for _, kibibytes in samples) / 1024
+    show("a million files: the whole move, and down", f"{whole:.0f} s, {down:.0f} s")
     show("the mover's peak memory", f"{peak:.0f} MiB", "256 MiB", 0 < peak < 256)
 
 
