@@ -1,18 +1,22 @@
 """When data is moved, and how a move is offered."""
 
 import json
+from collections import Counter
 
 import pytest
 import yaml
 
-from tests.rules.test_decide import NOW, ask
+from tests.rules.test_decide import NOW, ask, assert_reached
+from tests.rules.test_frozen import spoilt
 from tests.support.cli import unstuck
 from tests.support.sets import claim, db, sized
 from tests.support.strategies import world
 from unstuck_core import annotations, stored
 from unstuck_core.decisions.decision import Effect, Verdict
 from unstuck_core.objects import TEMPLATE, format_time, with_annotation, with_value
+from unstuck_core.sets import shape
 from unstuck_core.sets.statefulset import fingerprint
+from unstuck_core.shapes import Malformed
 
 BLOCK, ONE_POD = {"volumeMode": "Block"}, {"accessModes": ["ReadWriteOncePod"]}
 AT_DATA = {"mounts": {"store": "/data"}}
@@ -91,6 +95,23 @@ def test_an_obstacle_in_the_namespace_refuses_a_move_and_nothing_else():
     facts = world(db(), thorough=True, move_obstacles=("A backup mounts it.",))
     assert "A backup mounts it." in ask(db(), sized("512Mi"), ["move-data"], facts).message
     assert effects(ask(db(), sized("512Mi"), ["new-claims-only"], facts))
+
+
+@pytest.mark.parametrize("case", ["a rename with a shrink", "a plain claim"])
+def test_a_spoilt_set_is_decided_or_called_malformed(case):
+    old, new = (with_value(one, ("spec", "ordinals"), {"start": 0}) for one in CASES[case][:2])
+    facts, reached = world(old), Counter()
+    for wrong in (None, "x", 1.5, [1], {"a": 1}, 10**30):
+        pairs = [(old | {"spec": spec}, new) for spec in spoilt(old["spec"], wrong)]
+        for pair in pairs + [(old, new | {"spec": spec}) for spec in spoilt(new["spec"], wrong)]:
+            try:
+                for one in pair:
+                    shape.check(one)
+            except Malformed:
+                reached["malformed"] += 1
+            else:
+                reached[ask(*pair, ["move-data"], facts).verdict] += 1
+    assert_reached(reached, "malformed", Verdict.REWRITE)
 
 
 def after(before, now, **moved):

@@ -1,12 +1,15 @@
 """Checking that what arrived as a StatefulSet has the shape that the rules rely on."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from unstuck_core.objects import quantity
 from unstuck_core.shapes import Malformed, MetaShape, PodTemplateShape, SelectorShape, Shape, converted
 from unstuck_core.text import quoted
 
 _Amounts = dict[str, str | int | float] | None
+_Count = Annotated[int, Meta(ge=0, le=2**31 - 1)] | None
 
 
 class _Resources(Shape):
@@ -36,7 +39,13 @@ class _Strategy(Shape):
     rolling_update: _Rolling | None = None
 
 
+class _Ordinals(Shape):
+    start: _Count = None
+
+
 class _Spec(Shape):
+    replicas: _Count = None
+    ordinals: _Ordinals | None = None
     selector: SelectorShape | None = None
     template: PodTemplateShape | None = None
     service_name: str | None = None
