@@ -10,7 +10,7 @@ from tests.support.random_run.tally import MOVES, RENAMES
 from tests.support.sets import claim
 from unstuck.cluster.processes import TimedOut, wait_for
 from unstuck_core.kube.resources import CLAIM
-from unstuck_core.objects import name_of, quantity, uid_of
+from unstuck_core.objects import byte_count, name_of, uid_of
 from unstuck_core.sets.statefulset import class_of, requested_size
 
 
@@ -94,7 +94,7 @@ class MoveOwner(Player):
     def _claim_faults(self):
         wanted = self.manifest
         for one in self.space.api.select(CLAIM, self.space.name, f"app={self.name}"):
-            has = name_of(one).partition("-")[0], class_of(one), quantity(requested_size(one))
+            has = name_of(one).partition("-")[0], class_of(one), byte_count(requested_size(one))
             if has != (wanted.template, wanted.storage_class, wanted.mebibytes << 20):
                 yield f"{name_of(one)} is {has}"
 
