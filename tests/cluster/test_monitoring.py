@@ -6,6 +6,7 @@ import urllib.parse
 import urllib.request
 
 from tests.support.chart import MONITORING, needs_prometheus, rendered
+from tests.support.moves import MOVE, signing, smaller, steer
 from tests.support.objects import application, ztp_lock
 from unstuck.cluster.processes import free_ports, wait_for
 from unstuck.cluster.release import CHART
@@ -17,6 +18,7 @@ def test_prometheus_fires_for_a_staged_finding_and_clears_after_the_fix(space, p
     rules = rendered("PrometheusRule", MONITORING)["spec"]
     for rule in (rule for group in rules["groups"] for rule in group["rules"]):
         rule.pop("for", None)  # promtool's tests cover the waits
+        rule["expr"] = rule["expr"].replace("[6h:1m]", "[1m:1s]")
     containers = {"webhook-metrics": plant.webhook, "auditor-metrics": plant.auditor}
     scrapes = [
         {
@@ -53,6 +55,12 @@ def test_prometheus_fires_for_a_staged_finding_and_clears_after_the_fix(space, p
             "calm",
         )
 
+        space.start(signing())
+        steer(space, "data-db-0", "wait:finish")
+        space.apply(smaller(annotations=MOVE))
+        held = f'ALERTS{{alertname="UnstuckReplicaHeld", namespace="{space.name}", replica="db-0"}}'
+        wait_for(lambda: query(held), "the alert for a held replica")
+
         panels = json.loads((CHART / "files" / "dashboard.json").read_text())["panels"]
         expressions = [target["expr"] for panel in panels for target in panel["targets"]]
         assert any("unstuck_" in expression for expression in expressions)
@@ -61,6 +69,8 @@ def test_prometheus_fires_for_a_staged_finding_and_clears_after_the_fix(space, p
             assert all(query(metric) for metric in re.findall(r"unstuck_\w+", expression)), expression
 
         assert space.audit("--check=ztp-lock", "--fix", "--after=0s")["findings"][0]["outcome"] == "fixed"
-        wait_for(lambda: not query(firing), "the alert to clear")
+        steer(space, "data-db-0", None)
+        space.settle()
+        wait_for(lambda: not query(firing) and not query(held), "the alerts to clear")
     finally:
         prometheus.kill()
