@@ -41,7 +41,7 @@ _EDITS = (
     _part_from_its_links,
     lambda one, other: _exchange(one.parent, other.parent) if one.parent != other.parent else None,
     lambda one, other: (one.unlink(), os.link(other, one)),
-    lambda one, _: one.chmod(0o600),
+    lambda one, _: one.chmod(0o700),
     lambda one, _: (one.unlink(), one.mkdir()),
     lambda one, _: one.unlink(),
 )

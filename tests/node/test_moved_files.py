@@ -144,5 +144,6 @@ def test_no_edit_between_two_rounds_is_missed(space, files, pytestconfig, in_mem
     space.create(obj("v1", POD.kind, "edits", spec=spec))
 
     eventually(lambda: dig(space.api.get(POD, space.name, "edits"), "status", "phase") in ("Succeeded", "Failed"), "it")
-    print(said := space.kubectl("logs", "edits").stdout)
+    said = space.kubectl("logs", "edits").stdout
+    assert dig(space.api.get(POD, space.name, "edits"), "status", "phase") == "Succeeded", said
     assert [(files > 10, differing) for _, files, differing in json.loads(said)] == [(True, [])] * seeds
