@@ -157,10 +157,13 @@ async def _clear(run: SetRun, claim: Json, volume: Json) -> None:
 
 
 async def _get_bound(run: SetRun, claim: Json, wanted: Json, volume: Json) -> None:
-    """The volume controller looks at a claim when that changes, and else only every 15 s."""
+    """The volume controller looks at a claim when that changes, and else only every 15 s.
+
+    It can also stop half-way until then, with the volume bound and the claim not.
+    """
     if not claim:
         await run.kube.create(CLAIM, wanted)
-    elif text_at(volume, "status", "phase") == "Available":
+    elif text_at(volume, "status", "phase") in ("Available", "Bound"):
         touch = {"metadata": {"annotations": {annotations.MOVE: version_of(volume)}}}
         if not contains(claim, touch):
             await run.kube.patch(Ref.to(CLAIM, claim, unchanged=False), touch)
