@@ -85,7 +85,10 @@ def progress(text: str, *, in_a_pipe: bool = False) -> Iterator[StatusLine]:
 
 @contextmanager
 def bars() -> Iterator[Callable[[str, str, int, int], None]]:
-    """Gives a function that sets a named bar's words, its bytes so far and its size. A pipe gets only the words."""
+    """Gives a function that sets a named bar's words, its bytes so far and its size. A pipe gets only the words.
+
+    A bar without words is hidden.
+    """
     console, said = Console(stderr=True), dict[str, str]()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn(binary_units=True)
     tasks: dict[str, TaskID] = {}
@@ -100,8 +103,8 @@ def bars() -> Iterator[Callable[[str, str, int, int], None]]:
         def show(name: str, words: str, done: int, total: int) -> None:
             if name not in tasks:
                 tasks[name] = shown.add_task(printable(name), total=None, words="")
-            shown.update(tasks[name], completed=done, total=total or None, words=printable(words))
-            if said.get(name) != words and not console.is_terminal:
+            shown.update(tasks[name], completed=done, total=total or None, words=printable(words), visible=bool(words))
+            if words and said.get(name) != words and not console.is_terminal:
                 line(f"{name}: {words}", err=True)
             said[name] = words
 

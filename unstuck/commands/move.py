@@ -88,8 +88,8 @@ def _show(change: ActiveChange, show: Show) -> None:
     rows = overview.replica_rows(change.journal.progress_of_replicas()) if change.journal else []
     why = change.waiting if change.told_at else ""  # it has lasted long enough to be worth telling
     turn = next((row for row in rows if row.phase != "done"), None)
-    if not rows and change.journal and change.journal.step == "stage":
-        show("all replicas", why or "making and checking the new volumes", 0, 0)
+    staging = not rows and change.journal and change.journal.step == "stage"
+    show("all replicas", (why or "making and checking the new volumes") if staging else "", 0, 0)
     for row in rows:
         down = f", down for {row.down:.1f}s" if row.down and row.phase == "done" else ""
         show(row.name, row.phase + down + (f" ({why})" if why and row is turn else ""), row.copied, row.total)
