@@ -1,9 +1,13 @@
 """What a mover's pod takes from its replica, and what it must not."""
 
+import asyncio
+from types import SimpleNamespace
+
 import pytest
 
 from tests.support.sets import claim
 from unstuck_changes.statefulsets.journal import Moving
+from unstuck_changes.statefulsets.moving import movers
 from unstuck_changes.statefulsets.moving.mover_pods import PodDesign
 from unstuck_changes.statefulsets.moving.transfers import Transfer
 from unstuck_core import annotations
@@ -61,3 +65,11 @@ def test_it_does_not_mount_a_claim_for_one_pod_only_while_the_replica_has_it():
     one_pod = {"accessModes": ["ReadWriteOncePod"]}
     assert claims_of(mover(Task.CHECK, **one_pod)) == [{"claimName": "staging"}]
     assert len(claims_of(mover(Task.FINISH, **one_pod))) == 2
+
+
+@pytest.mark.parametrize("message", ["", '{"problem": "rsync ended with the status 12"}'])
+def test_a_mover_that_is_out_of_memory_names_the_limit_whichever_process_was_killed(message):
+    ended = {"terminated": {"exitCode": 137, "reason": "OOMKilled", "message": message}}
+    mover = {"status": {"initContainerStatuses": [{"name": Task.COPY, "state": ended}]}}
+    report = asyncio.run(movers.outcome(SimpleNamespace(replica="db-0"), mover, Task.COPY))
+    assert "mover.resources.limits.memory" in report.problem

@@ -37,6 +37,10 @@ from unstuck_mover.protocol import MoverReport, Task
 # One failed pull is not among these: the kubelet backs off only after it, and says so within seconds.
 _CANNOT_START = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError")
 _LOG_SECONDS = 2
+_OUT_OF_MEMORY = (
+    "its mover ran out of memory, as it can if one folder holds several hundred thousand files. "
+    "Raise mover.resources.limits.memory"
+)
 
 
 def design_for(run: SetRun, pod: Json) -> PodDesign:
@@ -93,6 +97,8 @@ async def outcome(run: SetRun, mover: Json, task: Task) -> MoverReport | None:
     """The task's report once it has ended, and None while it runs. It waits for the task to start."""
     state, about = _status(mover, task), f"the mover of {run.replica}"
     if ended := state.get("terminated"):
+        if ended["exitCode"] and text_at(ended, "reason") == "OOMKilled":
+            return MoverReport(problem=_OUT_OF_MEMORY)
         with suppress(ValueError):
             report = msgspec.json.decode(text_at(ended, "message"), type=MoverReport)
             if report.problem or not ended["exitCode"]:
