@@ -99,7 +99,7 @@ class Review(Struct):
 
     def read_whole(self) -> None:
         request = _decode(self.body, _whole)["request"]
-        self.old, self.new = request["oldObject"], request["object"]
+        self.old, self.new = (_checked(self.kind, field, request[field]) for field in ("oldObject", "object"))
 
     @property
     def title(self) -> str:
