@@ -1,8 +1,9 @@
 """One test's namespace, and what tests do in it."""
 
+import asyncio
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tests.support import cli
 from tests.support.objects import obj
@@ -15,7 +16,17 @@ from unstuck_core.kube import resources
 from unstuck_core.kube.client import Query, unless
 from unstuck_core.kube.resources import CLAIM, EVENT, POD, STATEFUL_SET, VOLUME, Ref
 from unstuck_core.managed_fields import LAST_APPLIED
-from unstuck_core.objects import annotations_of, condition_of, dig, is_deleting, name_of, owners_of, uid_of, with_value
+from unstuck_core.objects import (
+    annotations_of,
+    condition_of,
+    dig,
+    is_deleting,
+    name_of,
+    owners_of,
+    uid_of,
+    version_of,
+    with_value,
+)
 from unstuck_core.sets import differences
 from unstuck_core.sets.statefulset import deletes_claims, is_rolled_out
 
@@ -191,15 +202,35 @@ class Space:
     def replaying_pods(self):
         """Gives a list. After the block it holds the pods by name, as they were before it and after each pod event."""
         kube, query, page, moments = self.api.kube, Query(POD, self.name), self.page_of_pods(), []
-        yield moments
-        moments.append({name_of(pod): pod for pod in page.objects()})
+        seen, version = [{name_of(pod): pod for pod in page.objects()}], page.metadata["resourceVersion"]
 
-        async def replay():
-            async for kind, pod in kube.watch(query, page.metadata["resourceVersion"], 1):
+        async def watch(seconds):
+            nonlocal version
+            async for kind, pod in kube.watch(query, version, seconds):
+                version = version_of(pod) if pod else version
                 if kind not in ("OPEN", "BOOKMARK"):
-                    moments.append(with_value(moments[-1], (name_of(pod),), None if kind == "DELETED" else pod))
+                    seen.append(with_value(seen[-1], (name_of(pod),), None if kind == "DELETED" else pod))
 
-        self.api.call(replay())
+        async def follow():
+            """The API server keeps as few as 100 events, so they cannot all be fetched afterwards."""
+            while True:
+                await watch(60)
+
+        async def start():
+            return asyncio.create_task(follow())
+
+        async def stop():
+            following.cancel()
+            with suppress(asyncio.CancelledError):
+                await following
+
+        following = self.api.call(start())
+        try:
+            yield moments
+        finally:
+            self.api.call(stop())
+        self.api.call(watch(1))
+        moments += seen
 
     @contextmanager
     def counting_down_pods(self):
