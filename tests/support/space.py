@@ -192,27 +192,33 @@ class Space:
             f"an Event with {words}",
         )
 
-    def page_of_pods(self):
+    def _first_page(self, resource):
         async def first_page():
-            return await anext(self.api.kube.pages(Query(POD, self.name)))
+            return await anext(self.api.kube.pages(Query(resource, self.name)))
 
         return self.api.call(first_page())
 
+    def page_of_pods(self):
+        return self._first_page(POD)
+
     @contextmanager
-    def replaying_pods(self):
-        """Gives a list. After the block it holds the pods by name, as they were before it and after each pod event."""
-        kube, query, page, moments = self.api.kube, Query(POD, self.name), self.page_of_pods(), []
-        seen, version = [{name_of(pod): pod for pod in page.objects()}], page.metadata["resourceVersion"]
+    def following(self, resource, see, *, catch_up=False):
+        """Gives the first page of a list, and has `see` called with each later event until the block ends.
+
+        The API server keeps as few as 100 events, so they cannot all be fetched afterwards. A watch that broke is
+        raised at the end of the block. With `catch_up`, the events that are still on their way then are seen too.
+        """
+        kube, query = self.api.kube, Query(resource, self.name)
 
         async def watch(seconds):
             nonlocal version
-            async for kind, pod in kube.watch(query, version, seconds):
-                version = version_of(pod) if pod else version
+            async for kind, seen in kube.watch(query, version, seconds):
+                if kind != "OPEN":
+                    version = version_of(seen)
                 if kind not in ("OPEN", "BOOKMARK"):
-                    seen.append(with_value(seen[-1], (name_of(pod),), None if kind == "DELETED" else pod))
+                    see(kind, seen)
 
         async def follow():
-            """The API server keeps as few as 100 events, so they cannot all be fetched afterwards."""
             while True:
                 await watch(60)
 
@@ -220,17 +226,29 @@ class Space:
             return asyncio.create_task(follow())
 
         async def stop():
-            following.cancel()
+            task.cancel()
             with suppress(asyncio.CancelledError):
-                await following
+                await task
 
-        following = self.api.call(start())
+        page = self._first_page(resource)
+        version = page.metadata["resourceVersion"]
+        task = self.api.call(start())
         try:
-            yield moments
+            yield page
         finally:
             self.api.call(stop())
-        self.api.call(watch(1))
-        moments += seen
+        if catch_up:
+            self.api.call(watch(1))
+
+    @contextmanager
+    def replaying_pods(self):
+        """Gives a list. After the block it holds the pods by name, as they were before it and after each pod event."""
+        moments, events = [], []
+        with self.following(POD, lambda *event: events.append(event), catch_up=True) as page:
+            yield moments
+        moments.append({name_of(pod): pod for pod in page.objects()})
+        for kind, pod in events:
+            moments.append(with_value(moments[-1], (name_of(pod),), None if kind == "DELETED" else pod))
 
     @contextmanager
     def counting_down_pods(self):

@@ -4,7 +4,6 @@ A client cannot tell which version of a set its update met, since the auditor wr
 deleted comes back under the same name. The watches see every version.
 """
 
-import asyncio
 from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,12 +12,9 @@ from itertools import pairwise
 from tests.support.random_run.manifests import ImmutableFields
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations, stored
-from unstuck_core.kube.client import Query
 from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET
 from unstuck_core.objects import annotations_of, dig, is_deleting, name_of, quantity, uid_of, version_of
 from unstuck_core.sets.statefulset import is_rolled_out, ordinal_in, requested_size
-
-_WATCH_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -85,31 +81,9 @@ class Witness:
     @contextmanager
     def watching(self, space):
         """The namespace must still be empty. A watch that broke is raised at the end of the block."""
-        kube = space.api.kube
-
-        async def follow(query, version, see):
-            while True:
-                async for kind, seen in kube.watch(query, version, _WATCH_SECONDS):
-                    if kind != "OPEN":
-                        version = version_of(seen)
-                    if kind not in ("OPEN", "BOOKMARK"):
-                        see(kind, seen)
-
-        async def start(query, see):
-            page = await anext(kube.pages(query))
-            return asyncio.create_task(follow(query, page.metadata["resourceVersion"], see))
-
-        async def stop(task):
-            if not task.cancel():
-                task.result()
-
-        tasks = [
-            space.api.call(start(Query(STATEFUL_SET, space.name), self._see_set)),
-            space.api.call(start(Query(POD, space.name), lambda *event: self.pod_events.append(event))),
-            space.api.call(start(Query(CLAIM, space.name), self._see_claim)),
-        ]
-        try:
+        with (
+            space.following(STATEFUL_SET, self._see_set),
+            space.following(POD, lambda *event: self.pod_events.append(event)),
+            space.following(CLAIM, self._see_claim),
+        ):
             yield self
-        finally:
-            for task in tasks:
-                space.api.call(stop(task))
