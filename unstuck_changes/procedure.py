@@ -77,8 +77,10 @@ class Procedure:
 
     async def carry_out(self, change: ActiveChange) -> None:
         """Returns when the workload has neither a journal nor a pending change."""
-        secret = JournalSecret.of(self._kube, self._installation.namespace, change.ref)
-        secret = JournalSecret.by_hand(self._kube, change.ref) if change.by_hand else secret
+        if change.by_hand:
+            secret = JournalSecret.by_hand(self._kube, change.ref)
+        else:
+            secret = JournalSecret.of(self._kube, self._installation.namespace, change.ref)
         while True:
             change.woken.clear()
             try:

@@ -56,7 +56,6 @@ def _rolled_back(update: ImmutableUpdate, config: Config, now: float) -> Previou
 
 
 def given(update: ImmutableUpdate, earlier: Pending | None, config: Config, now: float, request: Request) -> Consent:
-    previous = None
     if request.granted is not None:
         consent = Consent(with_implied(set(request.granted)), request.granted_moves)
     elif previous := _rolled_back(update, config, now):

@@ -116,10 +116,8 @@ def _admit_or_refuse(
             obstacles.append(lacking)
     offered: list[Ruling] = []
     if missing:
-        given, moving = (
-            accept_words(old) | accept_words(new),
-            rules.with_moves(plain, old, wanted, facts, consent.anything),
-        )
+        given = accept_words(old) | accept_words(new)
+        moving = rules.with_moves(plain, old, wanted, facts, consent.anything)
         if config.statefulsets.move_data:
             offered = [one for one in moving if one.needs is Accept.MOVE_DATA and one not in rulings]
         elif Accept.MOVE_DATA in given and moving != rulings:
