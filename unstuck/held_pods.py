@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from unstuck_changes.journal_secret import JournalSecret
 from unstuck_changes.procedure import ActiveChange, Procedure
 from unstuck_changes.statefulsets.moving import holding
-from unstuck_changes.statefulsets.pods import claims_mounted
 from unstuck_changes.steps import Halt
 from unstuck_core import annotations
 from unstuck_core.config import Config
@@ -15,7 +14,7 @@ from unstuck_core.decisions.facts import Claim
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube, Query, unless
 from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
-from unstuck_core.objects import Json, is_deleting, name_of, namespace_of
+from unstuck_core.objects import Json, claims_named_by, is_deleting, name_of, namespace_of
 from unstuck_core.text import command
 
 _PATIENCE_SECONDS = 120
@@ -63,7 +62,7 @@ async def _free(kube: Kube, config: Config, pod: Json, ref: Ref) -> HeldPod:
                 again = command("unstuck", "move", "-n", ref.namespace, ref.name)
                 return HeldPod(True, f"{title}: released. To go on with its move, run: {again}")
         return HeldPod(False, f"{title}: still held: {change.waiting}")
-    for name in filter(None, claims_mounted(pod).values()):
+    for name in claims_named_by(pod):
         claim = await kube.get(Ref(CLAIM, ref.namespace, name))
         if not claim or is_deleting(claim) or not Claim.of(claim).bound:
             return HeldPod(

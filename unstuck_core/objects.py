@@ -85,6 +85,15 @@ def finalizers_of(obj: Json | None) -> list[str]:
     return dig(obj, "metadata", "finalizers") or []
 
 
+def has_finished(pod: Json) -> bool:
+    return text_at(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def claims_named_by(pod: Json) -> list[str]:
+    names = (text_at(volume, "persistentVolumeClaim", "claimName") for volume in maps_at(pod, "spec", "volumes"))
+    return list(filter(None, names))
+
+
 def condition_of(obj: Json, kind: str) -> Json:
     return next((found for found in maps_at(obj, "status", "conditions") if found.get("type") == kind), {})
 

@@ -19,6 +19,7 @@ from unstuck_core.kube.resources import CLAIM, NODE, POD, STORAGE_CLASS, VOLUME,
 from unstuck_core.objects import (
     Json,
     annotations_of,
+    claims_named_by,
     condition_of,
     dig,
     finalizers_of,
@@ -117,7 +118,7 @@ class StandIn:
     async def _schedule(self, pod: Json) -> None:
         if dig(pod, "spec", "schedulingGates"):
             return
-        for name in _claims_of(pod):
+        for name in claims_named_by(pod):
             claim = await self._kube.get(Ref(CLAIM, namespace_of(pod), name))
             if not claim or is_deleting(claim) or text_at(claim, "status", "phase") != "Bound":
                 return
@@ -148,10 +149,10 @@ class StandIn:
             await self._kube.patch(Ref(VOLUME, "", spec["volumeName"]), {"spec": {"capacity": {"storage": size}}})
             await self._kube.patch(Ref.to(CLAIM, claim), {"status": status}, "status")
         for pod in list(self._unscheduled.values()) if bound else ():
-            if namespace_of(pod) == namespace_of(claim) and name_of(claim) in _claims_of(pod):
+            if namespace_of(pod) == namespace_of(claim) and name_of(claim) in claims_named_by(pod):
                 await self._schedule(pod)
         for pod in list(self._movers.values()):  # the claim may have been told to steer one
-            if namespace_of(pod) == namespace_of(claim) and name_of(claim) in _claims_of(pod):
+            if namespace_of(pod) == namespace_of(claim) and name_of(claim) in claims_named_by(pod):
                 await stand_in_data.act_as_mover(self._kube, pod)
 
     async def _provision(self, claim: Json) -> None:
@@ -187,14 +188,6 @@ def _node_for(pod: Json) -> str:
     required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
     fields = (field for term in maps_at(required, "nodeSelectorTerms") for field in maps_at(term, "matchFields"))
     return next((str(field["values"][0]) for field in fields), NODE_NAME)
-
-
-def _claims_of(pod: Json) -> list[str]:
-    return [
-        name
-        for volume in maps_at(pod, "spec", "volumes")
-        if (name := text_at(volume, "persistentVolumeClaim", "claimName"))
-    ]
 
 
 async def _main() -> None:

@@ -9,10 +9,9 @@ Its source's claim steers it with the annotation `stand-in/mover`: `wait:<task>`
 import msgspec
 
 from unstuck_changes.statefulsets.moving.mover_pods import STOPPED
-from unstuck_changes.statefulsets.pods import claims_mounted
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import CLAIM, POD, VOLUME, Ref
-from unstuck_core.objects import Json, annotations_of, contains, maps_at, namespace_of, text_at, uid_of
+from unstuck_core.objects import Json, annotations_of, claims_named_by, contains, maps_at, namespace_of, text_at, uid_of
 from unstuck_mover.protocol import MoverReport, Task
 
 SIGNS, DATA, STEERING = "stand-in/signs", "stand-in/data", "stand-in/mover"
@@ -31,7 +30,7 @@ async def _write(kube: Kube, volume: Json, data: str) -> None:
 
 
 async def sign(kube: Kube, pod: Json) -> None:
-    for name in filter(None, claims_mounted(pod).values()) if SIGNS in annotations_of(pod) else ():
+    for name in claims_named_by(pod) if SIGNS in annotations_of(pod) else ():
         _, volume = await _storage(kube, pod, name)
         await _write(
             kube, volume, " ".join(dict.fromkeys((*annotations_of(volume).get(DATA, "").split(), uid_of(pod))))
@@ -62,7 +61,7 @@ async def _run(kube: Kube, pod: Json, container: Json) -> Json:
     task, report = container["name"], MoverReport(SIZE, SIZE)
     if "broken" in container["image"]:
         return {"waiting": {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{container["image"]}"'}}
-    copies = [name for name in claims_mounted(pod).values() if name.endswith("-new")]
+    copies = [name for name in claims_named_by(pod) if name.endswith("-new")]
     for argument, copy in zip(container["args"][1:], copies, strict=True):
         claim, source = await _storage(kube, pod, argument.partition("=")[0])
         steering = annotations_of(claim).get(STEERING)

@@ -15,7 +15,7 @@ from unstuck_changes.recreating.journal import R
 from unstuck_changes.steps import Run, Waiting
 from unstuck_core.kube.client import KubeError, Query, unless
 from unstuck_core.kube.resources import Ref
-from unstuck_core.objects import Json, controller_of, dig, is_deleting, uid_of, version_of
+from unstuck_core.objects import Json, controller_of, dig, finalizers_of, is_deleting, uid_of, version_of
 
 # Gives the ReplicaSets or ControllerRevisions of a workload, whether it owns them or they are orphans.
 History = Callable[[Json], Awaitable[list[Json]]]
@@ -46,7 +46,7 @@ async def _send_delete(run: Run[R], step_before: str) -> None:
 async def _was_orphaning(run: Run[R], history_of: History) -> bool:
     """Whether the delete left the pods behind, as ours does. Any other was meant to remove the workload."""
     # `orphan` is not the last finalizer to go if there is another, and the API server may have forgotten it all.
-    if "orphan" in (dig(run.live, "metadata", "finalizers") or ()):
+    if "orphan" in finalizers_of(run.live):
         return True
     return any((controller_of(one) or {}).get("uid") != run.journal.uid for one in await history_of(run.live))
 

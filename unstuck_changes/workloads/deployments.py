@@ -20,6 +20,7 @@ from unstuck_core.objects import (
     Json,
     condition_of,
     dig,
+    has_finished,
     is_deleting,
     map_at,
     name_of,
@@ -90,7 +91,7 @@ async def _hand_over(run: WorkloadRun, source: Json, target: Json) -> None:
         # The new Deployment would not wait for a pod that was created a moment ago and is not terminating yet. Nor
         # would it for one of its own template, as when the old Deployment is put back.
         unseen = not is_deleting(pod) or (_is_current(owner, target) and not is_overdue(pod))
-        if unseen and text_at(pod, "status", "phase") not in ("Succeeded", "Failed"):
+        if unseen and not has_finished(pod):
             raise Waiting(f"the pod {name_of(pod)} has not stopped yet")
 
 

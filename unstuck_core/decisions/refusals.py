@@ -13,7 +13,7 @@ from unstuck_core.decisions import messages
 from unstuck_core.decisions.decision import Cause, Decision, Difference, Ruling, Verdict
 from unstuck_core.decisions.facts import Facts, known
 from unstuck_core.decisions.rules import Rules
-from unstuck_core.objects import Json, annotations_of, dig, name_of
+from unstuck_core.objects import Json, annotations_of, finalizers_of, name_of
 from unstuck_core.stored import NewerFormat
 from unstuck_core.text import excerpt, quoted
 
@@ -41,7 +41,7 @@ def evident_obstacles(update: ImmutableUpdate, rulings: Sequence[Ruling]) -> lis
             stored.previous_of(update.old)
     except NewerFormat as error:
         found.append(f"It cannot be made, because {error}. Upgrade kube-unstuck, or remove the annotation.")
-    for finalizer in dig(update.wanted, "metadata", "finalizers") or ():
+    for finalizer in finalizers_of(update.wanted):
         found.append(
             f"The {rules.noun} must be recreated for this, and its finalizer {quoted(finalizer)} would keep the "
             "name taken. Have the finalizer removed first."

@@ -9,7 +9,17 @@ from collections.abc import Iterator, Sequence
 from unstuck_core import annotations
 from unstuck_core.annotations import Accept
 from unstuck_core.decisions.decision import Change, Ruling
-from unstuck_core.objects import Json, annotations_of, is_deleting, labels_of, maps_at, name_of, namespace_of, text_at
+from unstuck_core.objects import (
+    Json,
+    annotations_of,
+    claims_named_by,
+    has_finished,
+    is_deleting,
+    labels_of,
+    name_of,
+    namespace_of,
+    text_at,
+)
 from unstuck_core.sets.moves import is_block
 from unstuck_core.sets.statefulset import ordinal_in, ordinals
 from unstuck_core.text import kubectl, quoted
@@ -52,13 +62,7 @@ def origin_of(claim: Json) -> str:
 
 def claims_used_by(pod: Json) -> set[str]:
     """Those of a mover do not count."""
-    if annotations.MOVE in labels_of(pod):
-        return set()
-    return {text_at(one, "persistentVolumeClaim", "claimName") for one in maps_at(pod, "spec", "volumes")} - {""}
-
-
-def has_finished(pod: Json) -> bool:
-    return text_at(pod, "status", "phase") in ("Succeeded", "Failed")
+    return set() if annotations.MOVE in labels_of(pod) else set(claims_named_by(pod))
 
 
 def other_users(claim: str, replica: str, pods: Sequence[Json]) -> Iterator[str]:

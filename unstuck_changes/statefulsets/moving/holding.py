@@ -16,7 +16,18 @@ from unstuck_changes.steps import Waiting
 from unstuck_core import annotations
 from unstuck_core.kube.client import Kube, KubeError, unless
 from unstuck_core.kube.resources import NODE, POD, Ref
-from unstuck_core.objects import Json, condition_of, dig, is_deleting, labels_of, maps_at, name_of, text_at, uid_of
+from unstuck_core.objects import (
+    Json,
+    condition_of,
+    dig,
+    has_finished,
+    is_deleting,
+    labels_of,
+    maps_at,
+    name_of,
+    text_at,
+    uid_of,
+)
 from unstuck_core.sets.statefulset import ordinals
 
 WAS_UP = "wasUp"  # in the replica's notes
@@ -78,9 +89,7 @@ async def take(run: SetRun, pod: Json, *, even_if_missing: bool = False) -> None
 def _has_stopped(pod: Json) -> bool:
     """The kubelet lowers the grace period to 0 once it has released the volumes, but so does a forced delete."""
     statuses = (one for key in ("initContainerStatuses", "containerStatuses") for one in maps_at(pod, "status", key))
-    ended = text_at(pod, "status", "phase") in ("Succeeded", "Failed") and not any(
-        dig(one, "state", "running") for one in statuses
-    )
+    ended = has_finished(pod) and not any(dig(one, "state", "running") for one in statuses)
     return dig(pod, "metadata", "deletionGracePeriodSeconds") == 0 and (ended or not text_at(pod, "spec", "nodeName"))
 
 

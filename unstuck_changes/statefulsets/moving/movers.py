@@ -20,6 +20,7 @@ from unstuck_core.kube.resources import EVENT, POD
 from unstuck_core.objects import (
     TEMPLATE,
     Json,
+    claims_named_by,
     condition_of,
     dig,
     is_deleting,
@@ -68,7 +69,7 @@ def does(mover: Json, task: Task) -> bool:
 
 def fits(mover: Json, pod: Json, transfers: Sequence[Transfer], task: Task) -> bool:
     """Whether it is there for these very claims, and where the replica is."""
-    staged = set(claims_mounted(mover).values()) - {"", *(one.name for one in transfers)}
+    staged = set(claims_named_by(mover)) - {one.name for one in transfers}
     nodes = {text_at(one, "spec", "nodeName") for one in (mover, pod)} - {""}
     return (
         not is_deleting(mover) and does(mover, task) and staged == {one.staging for one in transfers} and len(nodes) < 2

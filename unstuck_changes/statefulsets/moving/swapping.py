@@ -16,7 +16,7 @@ from unstuck_changes.steps import CalledOff, Waiting
 from unstuck_core import stored
 from unstuck_core.kube.client import Query, unless
 from unstuck_core.kube.resources import CLAIM, POD, VOLUME, Ref
-from unstuck_core.objects import Json, is_deleting, name_of, text_at, uid_of
+from unstuck_core.objects import Json, has_finished, is_deleting, name_of, text_at, uid_of
 from unstuck_core.sets import move_sources
 from unstuck_core.sets.move_sources import volume_of
 from unstuck_core.text import command
@@ -92,7 +92,7 @@ async def _why_stale(run: SetRun, swaps: list[Swap]) -> str | None:
     for pod in await run.kube.select(
         Query(POD, run.ref.namespace), lambda pod: names & move_sources.claims_used_by(pod)
     ):
-        is_old = text_at(pod, "metadata", "creationTimestamp") < began and move_sources.has_finished(pod)
+        is_old = text_at(pod, "metadata", "creationTimestamp") < began and has_finished(pod)
         if name_of(pod) != run.replica and not is_old:
             return f"the pod {name_of(pod)} has mounted one of its claims"
     return None

@@ -13,6 +13,7 @@ from unstuck_core.objects import (
     condition_of,
     digest,
     finalizers_of,
+    has_finished,
     is_deleting,
     labels_of,
     map_at,
@@ -44,10 +45,10 @@ class Pod(Record):
 
 
 def _pod(raw: Json) -> Pod | None:
-    finished = text_at(raw, "status", "phase") in ("Succeeded", "Failed")
+    finished = has_finished(raw)
     claims = _claims_in(raw["spec"], name_of(raw))
-    # No check that reads this input cares about a running pod with no PVC, and leaving those out saves memory.
     held = is_deleting(raw) and annotations.MOVE in finalizers_of(raw)
+    # No check that reads this input cares about a running pod with no PVC, and leaving those out saves memory.
     return Pod(*identity(raw), finished, claims, held) if finished or claims else None
 
 
