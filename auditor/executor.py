@@ -32,8 +32,8 @@ class Result:
 
 
 class Executor:
-    def __init__(self, reader: Reader, config: Config) -> None:
-        self._reader, self._kube, self._config = reader, reader.kube, config
+    def __init__(self, reader: Reader, config: Config, named_uid: str = "") -> None:
+        self._reader, self._kube, self._config, self._named_uid = reader, reader.kube, config, named_uid
         self.budget = FixBudget(config.budget)
 
     async def fix(self, check: Check[Any], finding: Finding) -> Result:
@@ -79,7 +79,7 @@ class Executor:
         if why := evaluation.why_skipped(check, snapshot, config):
             raise UnstuckError(f"the objects that the check depends on could not be read again: {why}")
         now = time.time()
-        for fresh in evaluation.run(check, snapshot, finding.scope, config, now)[0]:
+        for fresh in evaluation.run(check, snapshot, finding.scope, config, now, self._named_uid)[0]:
             if fresh.key == finding.key and fresh.will_fix:
                 # If the object does not say since when it is stuck, the caller has already waited for `after`.
                 age_unknown = fresh.since is None and finding.since is None

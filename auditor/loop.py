@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from auditor import evaluation
+from auditor import evaluation, follow_ups
 from auditor.executor import Executor
 from auditor.reader import Reader
 from unstuck_core import logs
 from unstuck_core.audit.check import Check
-from unstuck_core.audit.findings import Bookkeeping, Finding, Outcome
+from unstuck_core.audit.findings import Bookkeeping, Finding, Outcome, QuoteWarning
 from unstuck_core.audit.scopes import WHOLE_CLUSTER, OnNode, Scope, name_of_scope
 from unstuck_core.audit.snapshot import Input, Snapshot
 from unstuck_core.config import Config
@@ -27,6 +27,7 @@ _LONGEST_REST_SECONDS = 1.0
 _SETTLE_SECONDS = 0.1  # events come in bursts, so even a rested loop waits for more after the first
 _MAX_RETRY_SECONDS = 300
 _EVENT_GAP_SECONDS = 0.1
+_WATCH_FIRST_SECONDS = 600  # or `after`, if that is less
 
 Place = tuple[str, Scope]  # a check's id, and a scope that it runs in
 
@@ -117,11 +118,15 @@ class Loop:
             where = {"node" if isinstance(scope, OnNode) else "namespace": name_of_scope(scope)}
             logs.bug("a check failed", error, check=check.id, **where)
             return
-        tracked = {}
+        tracked, after = {}, self.config.checks.of(check.id).after
         for finding in findings:
+            if finding.follow_up == QuoteWarning(required=True):
+                continue  # to learn of that Event, an idle auditor would have to list again and again
             one = tracked[finding.key] = earlier.get(finding.key) or Tracked(finding, now)
             one.finding = finding
-            due_at = finding.due_at(one.since, self.config.checks.of(check.id).after)
+            due_at = finding.due_at(one.since, after)
+            if finding.watch_first:
+                due_at = max(due_at, one.first_seen + min(after, _WATCH_FIRST_SECONDS))
             one.due = due_at <= now
             if not one.due:
                 self._run_again_at[place] = min(self._run_again_at.get(place, math.inf), due_at)
@@ -189,7 +194,8 @@ class Loop:
 
     async def _announce(self, one: Tracked) -> None:
         if one.due:
-            one.announced, finding = True, one.finding
+            one.announced = True
+            (finding,), _ = await follow_ups.with_warnings(self.reader.kube, [one.finding])
             message = f"{finding.check} ({finding.reason}): {finding.evidence}. Remedy: {finding.remedy}"
             await events.record(self.reader.kube, finding.target, "Stuck", message, warning=True)
             await asyncio.sleep(_EVENT_GAP_SECONDS)

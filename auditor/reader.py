@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from auditor.feeds import Feed, feeds_of
-from unstuck_core.audit.snapshot import Input, Key, Reach, Snapshot
+from unstuck_core.audit.snapshot import FORBIDDEN, Input, Key, Reach, Snapshot
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube, KubeError, Query, unless
 from unstuck_core.kube.resources import NAMESPACE, Ref, Resource
@@ -21,7 +21,7 @@ def problem_of(error: KubeError, query: Query, verbs: str) -> str:
     if error.status != 403:
         return str(error)
     where = f"in namespace {query.namespace}" if query.namespace else "cluster-wide"
-    return f"forbidden, needs permission to {verbs} {query.resource.full_name} {where}"
+    return f"{FORBIDDEN}, needs permission to {verbs} {query.resource.full_name} {where}"
 
 
 @dataclass(frozen=True)

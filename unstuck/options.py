@@ -64,7 +64,7 @@ def target(command: Command) -> Command:
     return with_target
 
 
-def _checked(parse: Callable[[str], T]) -> Callable[[click.Context, click.Parameter, str | None], T | None]:
+def checked(parse: Callable[[str], T]) -> Callable[[click.Context, click.Parameter, str | None], T | None]:
     def callback(_context: click.Context, _parameter: click.Parameter, text: str | None) -> T | None:
         try:
             return None if text is None else parse(text)
@@ -87,7 +87,7 @@ def _address(text: str) -> Address:
     return Address(host.strip("[]"), int(port))
 
 
-NAME, DURATION, ADDRESS = _checked(_name), _checked(parse_duration), _checked(_address)
+NAME, DURATION, ADDRESS = checked(_name), checked(parse_duration), checked(_address)
 
 
 def namespace(text: str, **more: Any) -> Callable[[Command], Command]:

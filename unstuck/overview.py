@@ -173,6 +173,20 @@ async def _pending(kube: Kube, key: Key, live: Json) -> UnderWay | None:
     return UnderWay(*key, "pending", pending.changes, _waiting(said))
 
 
+async def blocked(kube: Kube, namespace: str, under_way: set[Key] | None) -> list[UnderWay] | None:
+    """The changes that will not go on by themselves, or None if Events may not be read.
+
+    The auditor repeats such an Event for as long as it holds. Give None for `under_way` if journals may not be read.
+    """
+    if (said := await _events_by_workload(kube, namespace)) is None:
+        return None
+    return [
+        UnderWay(*key, (about := stored.progress_of(events[-1])).step or "pending", about.changes, _waiting(events))
+        for key, events in sorted(said.items())
+        if events[-1]["reason"] == progress.BLOCKED and (under_way is None or key in under_way)
+    ]
+
+
 async def not_made(kube: Kube, namespace: str) -> list[NotMade]:
     """The workloads whose last change ended without being made, for as long as the cluster keeps Events."""
     said = await _events_by_workload(kube, namespace) or {}

@@ -1,22 +1,23 @@
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 
 import click
 
-from auditor import one_pass
-from auditor.executor import Result
-from auditor.one_pass import Report
+from auditor.evaluation import namespace_of_target
+from auditor.one_pass import OnePass, Report
 from auditor.reader import Reader
 from unstuck import options, render
+from unstuck.auditing import blocked_changes, exit_status
+from unstuck.auditing import output as audit_output
+from unstuck.auditing.named_object import NamedObject
+from unstuck.overview import UnderWay
 from unstuck_core import text
 from unstuck_core.annotations import Mode
-from unstuck_core.audit.check import About, Check
-from unstuck_core.audit.findings import Finding, Outcome
+from unstuck_core.audit.check import Check
+from unstuck_core.audit.findings import Finding
 from unstuck_core.audit.snapshot import Input
 from unstuck_core.checks import CHECKS
 from unstuck_core.config import Config
@@ -25,11 +26,10 @@ from unstuck_core.installation import DEFAULT_NAME, Installation
 from unstuck_core.kube.client import Kube, unless
 from unstuck_core.kube.resources import NAMESPACE, Ref
 
-_SETTLED = (Outcome.FIXED, Outcome.GONE)
-
 
 @click.command("audit")
 @options.namespace("Only this namespace.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace, which is the default.")
 @click.option(
     "--check",
     "named",
@@ -37,6 +37,13 @@ _SETTLED = (Outcome.FIXED, Outcome.GONE)
     multiple=True,
     type=click.Choice([check.id for check in CHECKS]),
     help="Only this check; repeatable. One of: " + ", ".join(check.id for check in CHECKS),
+)
+@click.option(
+    "--object",
+    "one_object",
+    metavar="KIND/NAME",
+    callback=options.checked(NamedObject.parse),
+    help="Only this object, such as pvc/data-db-0.",
 )
 @click.option(
     "--after", metavar="D", callback=options.DURATION, help="How long a state must have lasted, for every check."
@@ -48,17 +55,21 @@ _SETTLED = (Outcome.FIXED, Outcome.GONE)
 def command(
     target: options.Target,
     namespace: str | None,
+    all_namespaces: bool,
     named: tuple[str, ...],
+    one_object: NamedObject | None,
     after: float | None,
     fix: bool,
     output: str,
     install_namespace: str,
 ) -> None:
-    """Find stale locks, orphaned claims and stuck Machines. Nothing need be installed, and only --fix writes."""
+    """Find what is stuck, and say why. Nothing need be installed, and only --fix writes."""
+    if namespace and all_namespaces:
+        raise click.UsageError("give -n or -A, not both")
     config = _with_flags(target.config, named, after)
-    checks = _chosen(config, named, namespace)
+    checks = one_object.checks_among(_chosen(config, named, None)) if one_object else _chosen(config, named, namespace)
 
-    async def audit(kube: Kube, show: Callable[[str], None]) -> Report:
+    async def audit(kube: Kube, show: Callable[[str], None]) -> tuple[Report, list[UnderWay], str]:
         await kube.request("GET", "/version")
         with unless(403):
             if namespace and not await kube.get(Ref(NAMESPACE, "", namespace)):
@@ -70,30 +81,41 @@ def command(
             show(f"Reading the cluster: {read.total():,} objects")
 
         reader = Reader(kube, Installation(install_namespace), reading)
-        return await one_pass.audit(
-            reader, config, checks, namespace or "", fix, lambda one: show(f"Fixing {one.target}")
-        )
+        only = await one_object.find(reader, checks, namespace or "") if one_object else None
+        within = (only and namespace_of_target(only)) or namespace or ""
+        one_pass = OnePass(reader, config, checks, within, only, fix, lambda one: show(f"Fixing {one.target}"))
+        is_whole = not (named or only)
+        snapshot = await one_pass.read(blocked_changes.INPUTS if is_whole else ())
+        report = await one_pass.run(snapshot)
+        blocked, gaps = await blocked_changes.find(kube, snapshot, within, config) if is_whole else ([], [])
+        report.gaps += gaps
+        return report, blocked, _where(only, within)
 
     with render.progress("Reading the cluster") as show:
-        report = target.run(lambda kube: audit(kube, show))
+        report, blocked, where = target.run(lambda kube: audit(kube, show))
     flags = [*target.flags, *([f"--install-namespace={install_namespace}"] * (install_namespace != DEFAULT_NAME))]
     report.results = [(replace(one, remedy=_remedy(one, after, flags)), result) for one, result in report.results]
     if output == "json":
-        skipped = [{"check": check, "why": why} for check, why in report.skipped]
-        render.as_json({"findings": [_as_json(*pair) for pair in report.results], "skipped": skipped})
+        render.as_json(audit_output.as_json(report, blocked))
     else:
-        _print(report, f"namespace {namespace}" if namespace else "any namespace")
-    if report.skipped:
-        raise UnstuckError(f"could not run: {', '.join(dict.fromkeys(check for check, _ in report.skipped))}")
-    sys.exit(any(result.outcome not in _SETTLED for _, result in report.results))
+        audit_output.print_report(report, blocked, where, named, flags)
+    if failed := dict.fromkeys(gap.check for gap in report.gaps if exit_status.is_a_failure(gap, named)):
+        raise UnstuckError(f"could not run{' in full' * any(gap.in_part for gap in report.gaps)}: {', '.join(failed)}")
+    sys.exit(bool(blocked) or any(result.outcome not in audit_output.SETTLED for _, result in report.results))
+
+
+def _where(only: Ref | None, namespace: str) -> str:
+    if only and namespace_of_target(only) == namespace:
+        return f"about {only}"
+    return (f"about {only} " if only else "") + (f"in namespace {namespace}" if namespace else "in any namespace")
 
 
 def _chosen(config: Config, named: tuple[str, ...], namespace: str | None) -> list[Check[Any]]:
-    """A check about Nodes or the cluster needs cluster-wide rights, so with `-n` it runs only if it is named."""
+    """A check about Nodes or the cluster needs cluster-wide rights, so with `-n` it may have to be named."""
     return [
         check
         for check in CHECKS
-        if (check.id in named if named else not namespace or check.about is About.NAMESPACE)
+        if (check.id in named if named else not namespace or check.runs_for_a_namespace)
         and config.check_mode(check.id) is not Mode.OFF
     ]
 
@@ -113,55 +135,3 @@ def _remedy(finding: Finding, after: float | None, flags: list[str]) -> str:
         return finding.remedy
     found_early = after is not None and finding.remedy.endswith(" --fix") and not finding.at_once
     return " ".join((finding.remedy, *(("--after", f"{after:.0f}s") if found_early else ()), *map(text.command, flags)))
-
-
-def _as_json(finding: Finding, result: Result) -> dict[str, Any]:
-    return {
-        "check": finding.check,
-        "kind": finding.target.resource.kind,
-        "namespace": finding.namespace,
-        "name": finding.target.name,
-        "reason": finding.reason,
-        "evidence": finding.evidence,
-        "remedy": finding.remedy,
-        "outcome": result.outcome,
-        "note": result.note,
-        "ageSeconds": None if finding.since is None else max(0, int(time.time() - finding.since)),
-    }
-
-
-def _print(report: Report, where: str) -> None:
-    for check, grouped in groupby(report.results, key=lambda pair: pair[0].check):
-        results = list(grouped)
-        orphaned = sum(finding.size for finding, _ in results)
-        render.line(
-            f"{check}: {text.count(len(results), 'finding')}"
-            + (f", {text.size(orphaned)} of storage" if orphaned else ""),
-            bold=True,
-        )
-        heads = render.table(
-            [(str(finding.target), finding.reason, _age(finding), result.outcome) for finding, result in results], "  "
-        )
-        for head, (finding, result) in zip(heads, results, strict=True):
-            render.line(head, "green" if result.outcome in _SETTLED else "yellow")
-            render.line(f"    why: {finding.evidence}")
-            if result.note:
-                render.line(f"    {result.outcome}: {result.note}")
-            if result.outcome not in _SETTLED:
-                render.line(f"    fix: {finding.remedy}")
-        render.line()
-    for check, why in report.skipped:
-        render.line(f"{check}: skipped. {why}", "red")
-    ran = text.count(report.checks - len({check for check, _ in report.skipped}), "check")
-    if report.results:
-        outcomes = Counter(result.outcome for _, result in report.results)
-        tally = ", ".join(f"{number} {word}" for word, number in outcomes.items())
-        render.line(f"{text.count(len(report.results), 'finding')} from {ran}: {tally}.")
-    elif report.skipped or not report.checks:
-        render.line(f"{ran} ran, and found nothing.")
-    else:
-        render.line(f"All is well: {ran} found nothing stuck in {where}.", "green")
-
-
-def _age(finding: Finding) -> str:
-    return "age unknown" if finding.since is None else f"for {text.age(time.time() - finding.since)}"

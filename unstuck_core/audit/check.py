@@ -79,16 +79,21 @@ class About(Enum):
 class Check(Generic[S]):
     id: str
     about: About = About.NAMESPACE
+    # `audit -n` runs a check about Nodes or the cluster only if it is named, or has this and only `Reach.CLUSTER` inputs.
+    in_namespace_audits: bool = False
     settings: type[S]
     # The objects that it passes judgement on. It runs only where there is at least one of them.
     examines: tuple[Input[Any] | InputPerEntry[Any], ...]
     # What else it must know. If one of these cannot be read, the check is skipped rather than left to guess.
-    also_reads: tuple[Input[Any], ...] = ()
+    also_reads: tuple[Input[Any] | InputPerEntry[Any], ...] = ()
+    # If RBAC forbids only these, it still runs. It must then ask `View.lacks`, and fix nothing that they bear on.
+    can_lack: tuple[Resource, ...] = ()
     # A pure function of the objects, the settings and the time. It returns its fixes as data.
     find: Callable[[View, S, float], Iterable[Finding | Bookkeeping]]
     # The rights to report follow from the inputs. To fix, it also needs `get` on a finding's target and on whatever
     # it writes, because the executor reads each write back.
     rights_to_fix: tuple[Right, ...] = ()
+    rights_to_follow_up: tuple[Right, ...] = ()
     # Its cells in the table of docs/checks.md.
     finds: str
     after_counts_from: str
@@ -97,13 +102,22 @@ class Check(Generic[S]):
     position: int = 1000
 
     @property
-    def context(self) -> tuple[Input[Any], ...]:
+    def context(self) -> tuple[Input[Any] | InputPerEntry[Any], ...]:
         """What it reads besides the objects that it examines. An annotation on a Node can lower the mode there."""
         return (*self.also_reads, NODES) if self.about is About.NODE else self.also_reads
 
+    @property
+    def runs_for_a_namespace(self) -> bool:
+        return self.about is About.NAMESPACE or self.in_namespace_audits
+
     def examined(self, settings: S) -> tuple[Input[Any], ...]:
-        return tuple(
-            source
-            for declared in self.examines
-            for source in (declared.inputs(settings) if isinstance(declared, InputPerEntry) else (declared,))
-        )
+        return _under(settings, self.examines)
+
+    def consulted(self, settings: S) -> tuple[Input[Any], ...]:
+        return _under(settings, self.context)
+
+
+def _under(settings: CheckSettings, declared: Iterable[Input[Any] | InputPerEntry[Any]]) -> tuple[Input[Any], ...]:
+    return tuple(
+        source for one in declared for source in (one.inputs(settings) if isinstance(one, InputPerEntry) else (one,))
+    )

@@ -46,6 +46,20 @@ class Fix:
 
 
 @dataclass(frozen=True, slots=True)
+class QuoteWarning:
+    """The cause is in the object's newest Warning Event."""
+
+    required: bool = False  # without such an Event it is not stuck, so only `unstuck audit` can report it
+
+
+@dataclass(frozen=True, slots=True)
+class NameObjects:
+    """The objects of these resources that are left in the target, which is a namespace."""
+
+    resources: tuple[str, ...]  # each as `plural.group`
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """One object that is stuck. It is shown and fixed only once it is due: when it has been so for `after`."""
 
@@ -60,7 +74,12 @@ class Finding:
     at_once: bool = False  # it is due at `since`, without waiting for `after`
     detail: str = ""  # tells apart several findings on one object
     size: int = 0  # the bytes of orphaned storage
-    # The evaluation fills in these three.
+    not_before: float = 0  # until then it is neither due nor shown, whatever `since` and `after` say
+    watch_first: bool = False  # it may have been fine long after `since`, so the auditor watches it for a while itself
+    needs_naming: bool = False  # the proof falls short, so it is fixed only if a person names it with `--object`
+    also_in: tuple[str, ...] = ()  # other namespaces whose `audit -n` shows it
+    follow_up: QuoteWarning | NameObjects | None = None  # what to read when it is reported, since no watch keeps that
+    # The evaluation fills in these three. A check about the cluster may give the namespace of an object that has none.
     check: str = ""
     scope: Scope = NO_NAMESPACE
     namespace: str = ""  # for a volume, that of its PVC
@@ -71,7 +90,7 @@ class Finding:
 
     @property
     def will_fix(self) -> bool:
-        return self.fix is not None and self.mode is Mode.FIX
+        return self.fix is not None and self.mode is Mode.FIX and not self.needs_naming
 
     @property
     def needs_watching(self) -> bool:
@@ -80,12 +99,17 @@ class Finding:
 
     def due_at(self, since: float, after: float) -> float:
         if self.at_once:
-            return since
+            return max(since, self.not_before)
         # The API server's clock may run ahead of this one, and `after: 0s` must not wait for that.
-        return since + after if after else 0
+        return max(since + after if after else 0, self.not_before)
 
     def is_due(self, since: float | None, after: float, now: float) -> bool:
         return self.due_at(now if since is None else since, after) <= now
+
+
+def once_older_than(after: float, created: float) -> float:
+    """A `not_before` for a state of unknown age, which at least cannot be older than its object."""
+    return created + after if after else 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from unstuck_core.objects import Json, parse_time
 
 Key = tuple[str, str]  # an object's namespace and name
 Identity = tuple[str, str, str, str, float, float | None, Mode]
+FORBIDDEN = "forbidden"  # how a store's problem begins if RBAC is its cause
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +93,10 @@ class Store(Generic[R]):
         self.unreadable: set[Key] = set()  # the objects on which `compact` failed
         self.by_scope: dict[Scope, dict[Key, R]] = {}
 
+    @property
+    def forbidden(self) -> bool:
+        return (self.problem or "").startswith(FORBIDDEN)
+
     def put(self, key: Key, record: R | None) -> set[Scope]:
         """Adds or changes a record, or removes it if it is None. Returns the scopes in which that made a difference."""
         old = self.records.pop(key, None)
@@ -142,6 +147,15 @@ class View:
         store = self.snapshot[source]
         return (store.records if self.scope is WHOLE_CLUSTER else store.by_scope.get(self.scope, {})).values()
 
-    def named(self, source: Input[R], name: str) -> R | None:
-        """Looks up a cluster-scoped object, or an object in this view's namespace."""
-        return self.snapshot[source].records.get((self.namespace if source.resource.namespaced else "", name))
+    def named(self, source: Input[R], name: str, namespace: str = "") -> R | None:
+        """Looks up a cluster-scoped object, or an object in a namespace, which is by default that of this view."""
+        where = namespace or self.namespace
+        return self.snapshot[source].records.get((where if source.resource.namespaced else "", name))
+
+    def everywhere(self, source: Input[R]) -> Collection[R]:
+        """All the objects of a cluster-scoped resource."""
+        return self.snapshot[source].records.values()
+
+    def lacks(self, source: Input[Any]) -> bool:
+        """Whether reading it is forbidden. A check runs all the same only for the resources in its `can_lack`."""
+        return self.snapshot[source].forbidden

@@ -1,0 +1,1 @@
+"""The parts of `unstuck audit` that the auditor has no need of."""

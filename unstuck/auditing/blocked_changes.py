@@ -1,0 +1,28 @@
+"""The changes of immutable fields that are blocked, which an audit lists beside its findings."""
+
+from auditor.one_pass import Gap
+from unstuck import overview
+from unstuck.overview import UnderWay
+from unstuck_changes.kinds import KINDS
+from unstuck_core.audit.inputs.journals import JOURNALS
+from unstuck_core.audit.snapshot import Snapshot
+from unstuck_core.config import Config
+from unstuck_core.kube.client import Kube
+from unstuck_core.kube.resources import EVENT
+
+INPUTS = (JOURNALS, *(kind.watched for kind in KINDS.values()))
+NAME = "blocked-changes"  # where the output has the id of a check
+
+
+async def find(kube: Kube, snapshot: Snapshot, namespace: str, config: Config) -> tuple[list[UnderWay], list[Gap]]:
+    """Only Events say that a change is blocked. They are listed only if a change is, or may be, under way."""
+    under_way = {(one.kind, one.workload_namespace, one.workload_name) for one in snapshot[JOURNALS].records.values()}
+    for name, kind in KINDS.items():
+        under_way |= {(name, one.namespace, one.name) for one in snapshot[kind.watched].records.values() if one.pending}
+    under_way = {key for key in under_way if namespace in ("", key[1])}
+    seen_all = not any(snapshot[source].problem for source in INPUTS)
+    if seen_all and not under_way:
+        return [], []
+    if (blocked := await overview.blocked(kube, namespace, under_way if seen_all else None)) is None:
+        return [], [Gap(NAME, "events: forbidden, needs permission to list events", forbidden=(EVENT,))]
+    return [one for one in blocked if not config.excludes(one.namespace)], []
