@@ -92,7 +92,7 @@ class OnePass:
         scopes = [self.namespace] if here else evaluation.scopes_of(check, snapshot, self.config)
 
         def is_asked_for(target: Ref, *namespaces: str) -> bool:
-            return self._named_uid in ("", target.uid) and (here or self.namespace in ("", *namespaces))
+            return target.uid == self._named_uid if self.only else here or self.namespace in ("", *namespaces)
 
         for scope in sorted(scopes, key=name_of_scope):
             findings, bookkeeping = evaluation.run(check, snapshot, scope, self.config, now, self._named_uid)
@@ -143,8 +143,8 @@ class OnePass:
             return "the proof falls short and nobody has named it with --object"
         if not finding.will_fix:
             return "the config or an annotation holds it to mode report"
-        if self.namespace not in ("", finding.namespace):
+        if not self.only and self.namespace not in ("", finding.namespace):
             return f"it is in namespace {finding.namespace}"
-        return (
-            "" if self._is_due(check, finding, now) else "nothing shows that it has been stuck for as long as `after`"
-        )
+        if not self._is_due(check, finding, now):
+            return "nothing shows that it has been stuck for as long as `after`"
+        return ""

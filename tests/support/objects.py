@@ -40,6 +40,8 @@ def pod(name, claim=None, phase=None, **meta):
 
 
 def pvc(name="data-db-3", spec=None, **meta):
+    """By default, with the label that the StatefulSet `db` would have given it."""
+    meta = {"labels": {"app": "db"}} | meta
     disk = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     return obj("v1", "PersistentVolumeClaim", name, spec=disk | (spec or {}), **meta)
 

@@ -5,24 +5,31 @@ CronJob. By default a StatefulSet puts no ownerReference on its PVCs either, so 
 `<template>-<set>-<ordinal>` ties a PVC to its set.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
 from unstuck_core import selectors
 from unstuck_core.audit.check import CheckSettings
+from unstuck_core.audit.inputs.custom_users import KRUISE_SETS, MONITORS, VIRTUAL_MACHINES
 from unstuck_core.audit.inputs.journals import JOURNALS
 from unstuck_core.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
 from unstuck_core.audit.inputs.workloads import JOBS, OTHER_WORKLOADS, PODS, STATEFUL_SETS
-from unstuck_core.audit.snapshot import View
+from unstuck_core.audit.snapshot import Input, View
 from unstuck_core.sets.statefulset import split_ordinal
 
-CLAIM_USERS = (PODS, STATEFUL_SETS, JOBS, JOURNALS, *OTHER_WORKLOADS)
+# Somebody with rights in one namespace can seldom read these. A PVC is then reported, with that caveat, and not fixed.
+RARELY_READABLE: tuple[Input[Any], ...] = (JOURNALS, KRUISE_SETS, VIRTUAL_MACHINES, *MONITORS.values())
+CLAIM_USERS: tuple[Input[Any], ...] = (PODS, STATEFUL_SETS, JOBS, *OTHER_WORKLOADS, *RARELY_READABLE)
+_NAMING_CLAIMS: tuple[Input[Any], ...] = (STATEFUL_SETS, JOBS, *OTHER_WORKLOADS, KRUISE_SETS, VIRTUAL_MACHINES)
 # The values of `app.kubernetes.io/managed-by` whose tools do not look after a PVC once its StatefulSet is gone.
 _LEAVE_CLAIMS_BEHIND = ("", "helm", "juju")
+# A development environment that is stopped keeps only its PVC, and the record of it lies outside the cluster.
+_WORKSPACE_LABEL = re.compile(r"coder\.|devfile\.io/|che\.eclipse|devpod|gitpod|okteto|kubeflow|workspace|notebook")
 
 
 def _selector(text: str) -> str:
@@ -56,10 +63,9 @@ class Demand:
     @classmethod
     def of(cls, view: View) -> "Demand":
         named = {name for pod in view[PODS] if not pod.finished for name in pod.claims}
-        named.update(name for one in (*view[STATEFUL_SETS], *view[JOBS]) for name in one.claims)
-        named.update(name for source in OTHER_WORKLOADS for one in view[source] for name in one.claims)
+        named.update(name for source in _NAMING_CLAIMS for one in view[source] for name in one.claims)
         named.update(claim.clones[1] for claim in view[CLAIMS] if claim.clones and claim.clones[0] == view.namespace)
-        sets = [(one.name, one.templates) for one in view[STATEFUL_SETS]]
+        sets = [(one.name, one.templates) for one in (*view[STATEFUL_SETS], *view[KRUISE_SETS])]
         sets += [(journal.workload_name, journal.templates) for journal in view[JOURNALS]]
         return cls(named, sets, {f"{template}-{name}" for name, templates in sets for template in templates})
 
@@ -82,8 +88,23 @@ def not_in_use(view: View, settings: ClaimSettings, demand: Demand) -> Iterator[
         stem, labels = _stem(claim.name), dict(claim.labels)
         if any(selectors.matches(selector, labels) for selector in keep):
             continue
+        manager = labels.get("app.kubernetes.io/managed-by", "").lower()
+        monitors = MONITORS.get(labels.get("app.kubernetes.io/name", "")) if manager == "prometheus-operator" else None
+        if monitors and (instance := labels.get("app.kubernetes.io/instance")):
+            if view.named(monitors, instance):
+                continue  # its operator makes the StatefulSet again
+            manager = ""
+        looked_after = manager not in _LEAVE_CLAIMS_BEHIND or any(map(_WORKSPACE_LABEL.search, labels))
         # Any dash could be the one between the template's name and the set's. If a set of such a name exists, it has
         # only dropped this template, and the PVC is no orphan.
         creators = {stem[index + 1 :] for index, char in enumerate(stem) if char == "-"}
-        managed = labels.get("app.kubernetes.io/managed-by", "").lower() not in _LEAVE_CLAIMS_BEHIND
-        yield claim, Use.ORPHANED if creators and not creators & set_names and not managed else Use.UNUSED
+        yield claim, Use.ORPHANED if creators and not creators & set_names and not looked_after else Use.UNUSED
+
+
+def unseen_users(view: View) -> list[str]:
+    """The resources that could want a PVC here, and that may not be read."""
+    return [
+        "kube-unstuck's journals" if source is JOURNALS else source.resource.full_name
+        for source in RARELY_READABLE
+        if view.lacks(source)
+    ]

@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 
 from unstuck_core.audit.check import Check
-from unstuck_core.audit.claim_use import CLAIM_USERS, ClaimSettings, Demand, Use, not_in_use
+from unstuck_core.audit.claim_use import (
+    CLAIM_USERS,
+    RARELY_READABLE,
+    ClaimSettings,
+    Demand,
+    Use,
+    not_in_use,
+    unseen_users,
+)
 from unstuck_core.audit.findings import Finding
 from unstuck_core.audit.inputs.storage import CLAIMS
 from unstuck_core.audit.snapshot import View
@@ -17,13 +25,14 @@ class UnusedClaimSettings(ClaimSettings):
 
 
 def find(view: View, settings: UnusedClaimSettings, now: float) -> Iterator[Finding]:
+    unseen = unseen_users(view)
     for claim, use in not_in_use(view, settings, Demand.of(view)):
         if use is Use.UNUSED:
-            evidence = (
-                f"nothing mounts or names it; it {'asks for' if claim.never_bound else 'holds'} {size(claim.size)}"
-            )
+            amount = f"{'asks for' if claim.never_bound else 'holds'} {size(claim.size)}"
+            caveat = f", unless one of these does, which may not be read: {', '.join(unseen)}" if unseen else ""
+            evidence = f"nothing mounts or names it{caveat}; it {amount}"
             remedy = f"if nobody needs its data: {kubectl(claim.namespace, 'delete', 'pvc', claim.name)}"
-            yield Finding(claim.ref(CLAIM), claim.mode, "not-in-use", evidence, None, remedy)
+            yield Finding(claim.ref(CLAIM), claim.mode, "not-in-use", evidence, claim.unmounted_at, remedy)
 
 
 CHECK = Check(
@@ -31,8 +40,9 @@ CHECK = Check(
     settings=UnusedClaimSettings,
     examines=(CLAIMS,),
     also_reads=CLAIM_USERS,
+    can_lack=tuple(source.resource for source in RARELY_READABLE),
     find=find,
     finds="any other PVC that nothing uses",
-    after_counts_from="when the auditor first sees it",
+    after_counts_from="the `Unused` condition, or when the auditor first sees it",
     position=60,
 )

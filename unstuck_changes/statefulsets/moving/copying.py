@@ -5,11 +5,12 @@ from unstuck_changes.journal import Ending
 from unstuck_changes.recreating import preconditions
 from unstuck_changes.statefulsets import pods
 from unstuck_changes.statefulsets.journal import SetRun
-from unstuck_changes.statefulsets.moving import holding, marks, movers, staging, swapping, transfers, turns, volumes
+from unstuck_changes.statefulsets.moving import holding, marks, movers, staging, swapping, transfers, turns
 from unstuck_changes.statefulsets.moving.mover_pods import STOPPED
 from unstuck_changes.statefulsets.moving.transfers import Transfer
 from unstuck_changes.steps import CalledOff, Halt, Waiting, read_workload
 from unstuck_core import annotations
+from unstuck_core.audit.inputs.storage import PROTECTION
 from unstuck_core.kube.client import Query
 from unstuck_core.kube.resources import POD, Ref
 from unstuck_core.objects import Json, annotations_of, finalizers_of, is_deleting, text_at
@@ -72,7 +73,7 @@ async def _wait_for_others(run: SetRun, due: list[Transfer]) -> None:
     for one in due:
         for why in move_sources.other_users(one.name, run.replica, users):
             raise Waiting(why, blocked=True)
-        if others := set(finalizers_of(one.claim)) - {volumes.PROTECTION, annotations.MOVE}:
+        if others := set(finalizers_of(one.claim)) - {PROTECTION, annotations.MOVE}:
             raise Waiting(f"the claim {one.name} has the finalizer {min(others)}, which would keep its name taken")
 
 

@@ -11,6 +11,7 @@ from unstuck_changes.statefulsets.journal import SetRun
 from unstuck_changes.statefulsets.moving import marks
 from unstuck_changes.steps import Waiting
 from unstuck_core import annotations, stored
+from unstuck_core.audit.inputs.storage import PROTECTION
 from unstuck_core.decisions.facts import Claim
 from unstuck_core.kube.client import Kube, unless
 from unstuck_core.kube.resources import CLAIM, VOLUME, Ref
@@ -33,7 +34,6 @@ from unstuck_core.sets.move_sources import volume_of
 from unstuck_core.text import kubectl
 
 POLICY = "persistentVolumeReclaimPolicy"
-PROTECTION = "kubernetes.io/pvc-protection"
 _OF_THE_BINDING = ("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/", annotations.RENAMED_FROM)
 _AS_THE_VOLUME = ("storageClassName", "volumeMode", "volumeAttributesClassName")
 

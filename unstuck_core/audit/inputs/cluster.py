@@ -1,12 +1,14 @@
 """Namespaces, Nodes and Argo CD's Applications."""
 
+import sys
 from dataclasses import dataclass
 
 from unstuck_core.audit.scopes import OnNode, Scope
 from unstuck_core.audit.snapshot import Input, Reach, Record, identity
 from unstuck_core.kube.resources import APPLICATION, NAMESPACE, NODE
-from unstuck_core.objects import Json, map_at, maps_at, parse_time, text_at
+from unstuck_core.objects import Json, condition_of, labels_of, map_at, maps_at, parse_time, text_at
 
+OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _FINISHED_PHASES = ("Succeeded", "Failed", "Error")
 _WORKLOADS = ("StatefulSet", "Deployment", "DaemonSet")
 
@@ -23,6 +25,22 @@ class Node(Record):
     @property
     def scopes(self) -> tuple[Scope, ...]:
         return (OnNode(self.name),)
+
+
+@dataclass(frozen=True, slots=True)
+class NodeState(Node):
+    ready: bool
+    out_of_service: bool
+    labels: tuple[str, ...]  # each as `key=value`, since most Nodes can then share them
+
+
+def _node_state(raw: Json) -> NodeState:
+    return NodeState(
+        *identity(raw),
+        ready=condition_of(raw, "Ready").get("status") == "True",
+        out_of_service=any(taint["key"] == OUT_OF_SERVICE for taint in maps_at(raw, "spec", "taints")),
+        labels=tuple(sys.intern(f"{key}={value}") for key, value in labels_of(raw).items()),
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,4 +97,5 @@ def _application(raw: Json) -> Application:
 
 NAMESPACES = Input(NAMESPACE, lambda raw: Namespace(*identity(raw)), Reach.THE_NAMESPACE_ITSELF, metadata_only=True)
 NODES = Input(NODE, lambda raw: Node(*identity(raw)), Reach.CLUSTER, metadata_only=True)
+NODE_STATES = Input(NODE, _node_state, Reach.CLUSTER)
 APPLICATIONS = Input(APPLICATION, _application, Reach.CLUSTER, custom=True)

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import lru_cache
 from typing import Any
 
@@ -9,11 +10,15 @@ from unstuck_core import annotations, stored
 from unstuck_core.audit.scopes import NO_NAMESPACE, Scope
 from unstuck_core.audit.snapshot import Input, Reach, Record, identity
 from unstuck_core.kube.resources import CLAIM, VOLUME
+from unstuck_core.managed_fields import LAST_APPLIED, entries_of
 from unstuck_core.objects import (
     Json,
     annotations_of,
     byte_count,
+    canonical,
+    condition_of,
     dig,
+    finalizers_of,
     labels_of,
     map_at,
     name_of,
@@ -22,7 +27,7 @@ from unstuck_core.objects import (
     text_at,
     uid_of,
 )
-from unstuck_core.sets.statefulset import requested_size
+from unstuck_core.sets.statefulset import class_of, requested_size
 
 # A PVC with one of the following labels or annotations counts as in use, even if nothing mounts it.
 # These say that Helm, Argo CD or Flux deploys it. If it were deleted, they would create it again, empty.
@@ -55,6 +60,30 @@ _KEEPING_VALUES = {
     "component": {"singleuser-storage"},  # JupyterHub
     "app.kubernetes.io/created-by": {"volsync"},
 }
+
+
+# The field managers under which a StatefulSet's controller runs, and the beginnings of those that never are one.
+_SET_CONTROLLERS = ("kube-controller-manager", "k3s", "kubelite", "kruise-manager")
+_TOOLS = ("kubectl", "terraform", "hashicorp", "pulumi", "helm", "argocd", "rancher", "mozilla", "manager")
+PROTECTION = "kubernetes.io/pvc-protection"
+
+
+class Maker(Enum):
+    """Who created a PVC, by its `managedFields`. A backup tool or an admission webhook can hide that."""
+
+    SET_CONTROLLER = auto()
+    TOOL = auto()
+    UNKNOWN = auto()
+
+
+def _maker(raw: Json) -> Maker:
+    # Access modes are required and immutable, so their manager is the one that created the PVC.
+    entries = (one for one in entries_of(raw) if "f:accessModes" in map_at(one, "fieldsV1", "f:spec"))
+    managers = [text_at(one, "manager").lower() for one in entries]
+    if any(one in _SET_CONTROLLERS for one in managers):
+        return Maker.SET_CONTROLLER
+    by_tool = LAST_APPLIED in annotations_of(raw) or any(one.startswith(_TOOLS) for one in managers)
+    return Maker.TOOL if by_tool else Maker.UNKNOWN
 
 
 @lru_cache(maxsize=1024)
@@ -90,6 +119,18 @@ class PersistentVolumeClaim(Record):
     clones: tuple[str, str] | None  # the namespace and name of the PVC that is its data source
     has_unused_since: bool  # it has that annotation, even if its value is not a time
     unused_since: float | None
+    # When its `Unused` condition last changed, if that is now True, or else if it is now False.
+    unmounted_at: float | None
+    mounted_at: float | None
+    maker: Maker
+    has_data_source: bool
+    phase: str
+    storage_class: str | None
+    requested: int
+    selected_node: bool  # the scheduler has chosen a Node for its first consumer
+    provisioner: str  # that which has been asked for its volume
+    finalizers: tuple[str, ...]  # but for the one that every PVC has
+    move: str  # the mark of the move that has made it for the time being
 
     @property
     def scopes(self) -> tuple[str, ...]:
@@ -101,17 +142,30 @@ class PersistentVolumeClaim(Record):
 def _claim(raw: Json) -> PersistentVolumeClaim:
     who, spec = identity(raw), raw["spec"]
     source = spec.get("dataSourceRef") or spec.get("dataSource") or {}
-    unused_since = annotations_of(raw).get(annotations.UNUSED_SINCE)
+    notes, phase, storage_class = annotations_of(raw), text_at(raw, "status", "phase"), class_of(raw)
+    unused_since, unused = notes.get(annotations.UNUSED_SINCE), condition_of(raw, "Unused")
+    use_changed = parse_time(unused.get("lastTransitionTime")) if unused else None
     return PersistentVolumeClaim(
         *who,
         volume=spec.get("volumeName", ""),
-        never_bound=text_at(raw, "status", "phase") == "Pending" and not spec.get("volumeName"),
+        never_bound=phase == "Pending" and not spec.get("volumeName"),
         size=_bytes(dig(raw, "status", "capacity", "storage") or requested_size(raw)),
         kept=_is_kept(raw),
         labels=tuple((sys.intern(key), sys.intern(value)) for key, value in labels_of(raw).items()),
         clones=(source.get("namespace") or who[0], source["name"]) if source.get("kind") == CLAIM.kind else None,
         has_unused_since=unused_since is not None,
         unused_since=parse_time(unused_since) if unused_since else None,
+        unmounted_at=use_changed if unused.get("status") == "True" else None,
+        mounted_at=use_changed if unused.get("status") == "False" else None,
+        maker=_maker(raw),
+        has_data_source=bool(source),
+        phase=sys.intern(phase),
+        storage_class=storage_class and sys.intern(storage_class),
+        requested=_bytes(requested_size(raw)),
+        selected_node="volume.kubernetes.io/selected-node" in notes,
+        provisioner=sys.intern(notes.get("volume.kubernetes.io/storage-provisioner", "")),
+        finalizers=tuple(one for one in finalizers_of(raw) if one != PROTECTION),
+        move=labels_of(raw).get(annotations.MOVE, ""),
     )
 
 
@@ -139,6 +193,7 @@ class Volume(Record):
     aside: SetAsideMark | None
     changing_hands: bool  # a move is giving it to another claim
     newer_format: str  # if a newer release wrote its `set-aside` annotation, the message that says so
+    node_affinity: str  # the terms of which a Node must match one, as JSON; empty if any Node will do
 
     @property
     def scopes(self) -> tuple[Scope, ...]:
@@ -147,6 +202,7 @@ class Volume(Record):
 
 def _volume(raw: Json) -> Volume:
     aside, newer_format, claim = None, "", map_at(raw, "spec", "claimRef")
+    terms = dig(raw, "spec", "nodeAffinity", "required", "nodeSelectorTerms")
     try:
         if (record := stored.set_aside_of(raw)) and (at := parse_time(record.at)) is not None:
             text = annotations_of(raw)[annotations.SET_ASIDE]
@@ -173,6 +229,7 @@ def _volume(raw: Json) -> Volume:
         aside=aside,
         changing_hands=annotations.RECLAIM_POLICY in annotations_of(raw),
         newer_format=newer_format,
+        node_affinity=sys.intern(canonical(terms)) if terms else "",
     )
 
 

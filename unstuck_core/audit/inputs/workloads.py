@@ -42,6 +42,8 @@ class Pod(Record):
     finished: bool
     claims: tuple[str, ...]
     held: bool = False  # by a move
+    scheduled: bool = True
+    gated: bool = False  # the scheduler is not to look at it yet
 
 
 def _pod(raw: Json) -> Pod | None:
@@ -49,7 +51,10 @@ def _pod(raw: Json) -> Pod | None:
     claims = _claims_in(raw["spec"], name_of(raw))
     held = is_deleting(raw) and annotations.MOVE in finalizers_of(raw)
     # No check that reads this input cares about a running pod with no PVC, and leaving those out saves memory.
-    return Pod(*identity(raw), finished, claims, held) if finished or claims else None
+    if not (finished or claims):
+        return None
+    spec = raw["spec"]
+    return Pod(*identity(raw), finished, claims, held, bool(spec.get("nodeName")), bool(spec.get("schedulingGates")))
 
 
 @dataclass(frozen=True, slots=True)
