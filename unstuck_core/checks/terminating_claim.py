@@ -1,19 +1,26 @@
-"""PVCs that were deleted, but are held by pods that have all finished.
+"""PVCs that were deleted, but that something holds which will not let go by itself.
 
 The finalizer `kubernetes.io/pvc-protection` keeps a PVC for as long as a scheduled pod names it, even a pod that has
 finished. The pod of an old Job can thus keep a PVC in Terminating for ever.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 
+from unstuck_core import annotations
 from unstuck_core.annotations import Mode, lowest
 from unstuck_core.audit.check import Check, CheckSettings, Right
 from unstuck_core.audit.findings import Delete, Finding, Fix
-from unstuck_core.audit.inputs.storage import CLAIMS
+from unstuck_core.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
 from unstuck_core.audit.inputs.workloads import PODS, Pod
-from unstuck_core.audit.snapshot import View
-from unstuck_core.kube.resources import CLAIM, POD
+from unstuck_core.audit.snapshot import Input, Record, View, identity
+from unstuck_core.kube.resources import CLAIM, POD, VOLUME_SNAPSHOT
+from unstuck_core.objects import Json, dig, text_at
 from unstuck_core.settings import MINUTE, Duration, ModeWord
+from unstuck_core.text import command, kubectl, quoted, some_of
+
+_SOURCE_OF_A_SNAPSHOT = "snapshot.storage.kubernetes.io/pvc-as-source-protection"
 
 
 class TerminatingClaimSettings(CheckSettings):
@@ -21,31 +28,88 @@ class TerminatingClaimSettings(CheckSettings):
     after: Duration = 10 * MINUTE
 
 
+@dataclass(frozen=True, slots=True)
+class UnfinishedSnapshot(Record):
+    claim: str
+    error: str
+
+
+def _unfinished_snapshot(raw: Json) -> UnfinishedSnapshot | None:
+    claim, error = (
+        text_at(raw, "spec", "source", "persistentVolumeClaimName"),
+        text_at(raw, "status", "error", "message"),
+    )
+    return UnfinishedSnapshot(*identity(raw), claim, error) if claim and not dig(raw, "status", "readyToUse") else None
+
+
+SNAPSHOTS = Input(VOLUME_SNAPSHOT, _unfinished_snapshot, custom=True)
+
+
 def find(view: View, settings: TerminatingClaimSettings, now: float) -> Iterator[Finding]:
     claims = [claim for claim in view[CLAIMS] if claim.deleted and claim.namespace == view.namespace]
-    holders: dict[str, list[Pod]] = {claim.name: [] for claim in claims}
+    naming: dict[str, list[Pod]] = {claim.name: [] for claim in claims}
     for pod in view[PODS] if claims else ():
-        for name in holders.keys() & pod.claims:
-            holders[name].append(pod)
+        for name in naming.keys() & pod.claims:
+            naming[name].append(pod)
     for claim in claims:
-        pods = sorted((pod for pod in holders[claim.name] if not pod.deleted), key=lambda pod: pod.name)
-        if pods and all(pod.finished for pod in holders[claim.name]):
-            names = ", ".join(pod.name for pod in pods)
-            fix = Fix(f"deleted the finished pods that held it: {names}", tuple(Delete(pod.ref(POD)) for pod in pods))
-            mode = claim.mode if all(pod.mode is Mode.FIX for pod in pods) else lowest(claim.mode, Mode.REPORT)
-            evidence = f"it was deleted, and only finished pods hold it: {names}"
-            yield Finding(claim.ref(CLAIM), mode, "held-by-finished-pods", evidence, claim.deleted, fix=fix)
+        pods = sorted(naming[claim.name], key=lambda pod: pod.name)
+        in_use = any(pod.scheduled and not (pod.finished or pod.deleted) for pod in pods)
+        is_being_moved = annotations.MOVE in claim.finalizers or any(pod.held for pod in pods)
+        if not (in_use or is_being_moved) and (finding := _held_by_pods(claim, pods) or _held_otherwise(claim, view)):
+            yield finding
+
+
+def _held_by_pods(claim: PersistentVolumeClaim, pods: list[Pod]) -> Finding | None:
+    found = partial(Finding, claim.ref(CLAIM))
+    if finished := [pod for pod in pods if pod.finished and not pod.deleted]:
+        names = [pod.name for pod in finished]
+        if others := [pod.name for pod in pods if not pod.finished]:
+            evidence = (
+                f"it was deleted, and finished pods hold it: {some_of(names)}; it is also named by {some_of(others)}"
+            )
+            remedy = f"if its data may go: {kubectl(claim.namespace, 'delete', 'pod', *names)}"
+            return found(claim.mode, "held-by-finished-pods", evidence, claim.deleted, remedy)
+        deletions = tuple(Delete(pod.ref(POD)) for pod in finished)
+        fix = Fix(f"deleted the finished pods that held it: {', '.join(names)}", deletions)
+        mode = claim.mode if all(pod.mode is Mode.FIX for pod in finished) else lowest(claim.mode, Mode.REPORT)
+        evidence = f"it was deleted, and only finished pods hold it: {', '.join(names)}"
+        return found(mode, "held-by-finished-pods", evidence, claim.deleted, fix=fix)
+    if deleted := [pod for pod in pods if pod.scheduled]:
+        grace_ends = max(pod.deleted or 0 for pod in deleted)
+        evidence = (
+            f"it was deleted, and is held by deleted pods that do not go: {some_of([pod.name for pod in deleted])}"
+        )
+        why = command("unstuck", "audit", "-n", claim.namespace, "--object", f"Pod/{deleted[0].name}", "--after", "0s")
+        since = max(claim.deleted or 0, grace_ends)
+        return found(claim.mode, "held-by-deleted-pod", evidence, since, why, not_before=grace_ends)
+    return None
+
+
+def _held_otherwise(claim: PersistentVolumeClaim, view: View) -> Finding | None:
+    found = partial(Finding, claim.ref(CLAIM), claim.mode, since=claim.deleted)
+    snapshots = sorted((one for one in view[SNAPSHOTS] if one.claim == claim.name), key=lambda one: one.name)
+    if snapshots and _SOURCE_OF_A_SNAPSHOT in claim.finalizers:
+        names, error = [one.name for one in snapshots], next((one.error for one in snapshots if one.error), "")
+        evidence = f"it was deleted, and is held by VolumeSnapshots that are not ready: {some_of(names)}"
+        remedy = f"mend or delete them: {kubectl(claim.namespace, 'describe', 'volumesnapshot', *names)}"
+        return found("held-by-snapshot", evidence + (f" ({quoted(error)})" if error else ""), remedy=remedy)
+    if claim.finalizers:
+        look = kubectl(claim.namespace, "describe", "pvc", claim.name)
+        evidence = f"it was deleted, and is held by the finalizer {some_of(claim.finalizers)}"
+        return found("held-by-finalizer", evidence, remedy=f"see why its controller does not remove that: {look}")
+    return None
 
 
 CHECK = Check(
     id="terminating-claim",
     settings=TerminatingClaimSettings,
     examines=(CLAIMS,),
-    also_reads=(PODS,),
+    also_reads=(PODS, SNAPSHOTS),
+    can_lack=(VOLUME_SNAPSHOT,),
     find=find,
     rights_to_fix=(Right(CLAIM, ("get",)), Right(POD, ("get", "delete"))),
-    finds="a deleted PVC that only finished pods hold",
+    finds="a deleted PVC that a finished or deleted pod, a snapshot or a finalizer holds",
     after_counts_from="the deletion",
-    fix="delete those pods",
+    fix="delete the finished pods",
     position=70,
 )
