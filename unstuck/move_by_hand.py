@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from unstuck_changes import rights
 from unstuck_changes.kinds import MOVE_BY_HAND
 from unstuck_changes.statefulsets.journal import ClaimWork, Moving, StatefulSetJournal, Work
-from unstuck_changes.statefulsets.moving import marks, transfers
+from unstuck_changes.statefulsets.moving import transfers
 from unstuck_changes.statefulsets.moving.transfers import Transfer
 from unstuck_changes.steps import Access
 from unstuck_core import annotations, stored
@@ -68,7 +68,7 @@ async def new_journal(kube: Kube, ref: Ref, mover: Json) -> StatefulSetJournal |
     if not (live := await kube.get(ref)) or is_deleting(live):
         raise UnstuckError(f"{ref} does not exist")
     claims, classes = await transfers.storage_in(kube, live)
-    theirs = marks.mark_for(ref.name, by_hand=False)
+    theirs = annotations.mark_for(ref.name, by_hand=False)
     if stored.pending_of(live) or any(dig(one, "metadata", "labels", annotations.MOVE) == theirs for one in claims):
         wait = command("unstuck", "status", "-n", ref.namespace, "--wait")
         raise UnstuckError(f"{ref} has a change under way. Let that end first: {wait}")

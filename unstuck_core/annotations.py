@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from unstuck_core.objects import Json, annotations_of
+from unstuck_core.objects import Json, annotations_of, digest
 
 PREFIX = "kube-unstuck.io/"
 MODE = PREFIX + "mode"
@@ -38,6 +38,11 @@ class Accept(StrEnum):
 def fit(notes: Json) -> bool:
     """Whether the API server takes this much in one object's annotations."""
     return sum(len(f"{key}{value}".encode()) for key, value in notes.items()) <= _MAX_BYTES
+
+
+def mark_for(name: str, *, by_hand: bool) -> str:
+    """The value of the labels on all that a move of this set makes. A set's name may be too long for one."""
+    return f"{'command' if by_hand else 'auditor'}-{digest(name)[:16]}"
 
 
 def lowest(*modes: Mode) -> Mode:

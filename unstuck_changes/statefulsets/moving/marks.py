@@ -6,7 +6,7 @@ from unstuck_changes.steps import CalledOff
 from unstuck_core import annotations
 from unstuck_core.kube.client import Kube, Query, unless
 from unstuck_core.kube.resources import Ref, Resource
-from unstuck_core.objects import Json, digest, finalizers_of, is_deleting
+from unstuck_core.objects import Json, finalizers_of, is_deleting
 
 
 def moving(run: SetRun) -> Moving:
@@ -18,13 +18,8 @@ def state(run: SetRun) -> ReplicaState:
     return run.journal.replicas[run.replica]
 
 
-def mark_for(name: str, *, by_hand: bool) -> str:
-    """The value of the labels. A set's name may be too long for one."""
-    return f"{'command' if by_hand else 'auditor'}-{digest(name)[:16]}"
-
-
 def mark(run: SetRun) -> str:
-    return mark_for(run.ref.name, by_hand=moving(run).by_hand)
+    return annotations.mark_for(run.ref.name, by_hand=moving(run).by_hand)
 
 
 async def marked(run: SetRun, resource: Resource, label: str = annotations.MOVE) -> list[Json]:

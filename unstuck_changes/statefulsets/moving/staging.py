@@ -48,7 +48,7 @@ async def withdraw(run: SetRun) -> None:
 
 async def wait_for_other_move(run: SetRun) -> None:
     by_hand = marks.moving(run).by_hand
-    theirs = f"{annotations.MOVE}={marks.mark_for(run.ref.name, by_hand=not by_hand)}"
+    theirs = f"{annotations.MOVE}={annotations.mark_for(run.ref.name, by_hand=not by_hand)}"
     if await run.kube.select(Query(CLAIM, run.ref.namespace, theirs, metadata_only=True)):
         if by_hand:
             raise marks.failure("the auditor is moving this set's data")
