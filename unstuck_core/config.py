@@ -123,6 +123,8 @@ def _explain(error: ErrorDetails) -> str:
             return f"is not a config key{nearest(str(error['loc'][-1]), keys)}"
         case "value_error":
             return str(error["ctx"]["error"])
+        case "missing":
+            return "is missing"
         case "tuple_type":
             return "must be a list, such as [a, b]"
         case "model_type":

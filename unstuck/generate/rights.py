@@ -18,7 +18,9 @@ _HEADER = """\
 # Each part gets its `read` rules unless its mode is off, and its `fix` rules only in mode fix. `default` is its mode if
 # the config gives none, but `workloads` then follows `statefulsets`. A rule with `onlyWith` is granted only while that
 # list in the part's config has entries, and those entries replace the rule's `resourceNames`. `lists` holds the
-# defaults of such lists. A rule with `unlessFalse` is not granted if that key of the part's config is false.
+# defaults of such lists. With `where`, only the entries that contain it count. With `nameAt`, that key of each gives
+# the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is not granted if that key of the part's config
+# is false.
 """
 
 
@@ -77,7 +79,9 @@ def _part(check: Check[Any]) -> Json:
             return plain
         key = check.settings.model_fields[right.on.setting].alias
         lists[key] = defaults[key]
-        return plain | ({"resourceNames": defaults[key]} if right.on.entries_are_names else {}) | {"onlyWith": key}
+        names = {"resourceNames": defaults[key]} if right.on.entries_are_names else {}
+        narrowing = {"where": right.on.where, "nameAt": right.on.name_at}
+        return plain | names | {"onlyWith": key} | {word: value for word, value in narrowing.items() if value}
 
     rules = {"read": list(map(rule, to_report(check))), "fix": list(map(rule, check.rights_to_fix))}
     return {key: value for key, value in {"default": defaults["mode"], "lists": lists, **rules}.items() if value}

@@ -53,7 +53,7 @@ def _in_words(check: Check[Any], granted: Iterable[Right]) -> str:
         name = right.rbac_name
         if isinstance(right.on, InputPerEntry):
             key = check.settings.model_fields[right.on.setting].alias
-            name += f" (those in `{key}`)" if right.on.entries_are_names else f" (if `{key}` has entries)"
+            name += f" (those in `{key}`)" if right.on.entries_are_names else f" (as `{key}` needs)"
         resources_for[right.verbs].append(name)
     return "; ".join(f"{', '.join(verbs)}: {', '.join(names)}" for verbs, names in resources_for.items())
 

@@ -11,6 +11,7 @@ from unstuck_core.audit.inputs.cluster import NODES
 from unstuck_core.audit.scopes import NO_NAMESPACE, WHOLE_CLUSTER, OnNode, Scope
 from unstuck_core.audit.snapshot import Input, R, View
 from unstuck_core.kube.resources import Resource
+from unstuck_core.objects import Json, contains
 from unstuck_core.settings import DAY, Duration, ModeWord, Section, Word
 
 
@@ -36,11 +37,15 @@ class InputPerEntry(Generic[R]):
     resource: Resource
     input_for: Callable[[Any], Input[R] | None]  # None for an entry that is about another resource
     entries_are_names: bool  # if so, the RBAC rules are narrowed to those `resourceNames`
+    # For entries that are mappings: only those that contain this count, and this key of theirs is a name or a glob.
+    where: Json | None = None
+    name_at: str = ""
     # The snapshot finds an input's records by the input's identity, so each entry must always give the same one.
     _made: dict[Any, Input[R] | None] = field(default_factory=dict, init=False)
 
     def inputs(self, settings: CheckSettings) -> tuple[Input[R], ...]:
-        entries = dict.fromkeys(getattr(settings, self.setting))
+        listed = getattr(settings, self.setting)
+        entries = dict.fromkeys(one for one in listed if not self.where or contains(one.model_dump(), self.where))
         self._made.update((entry, self.input_for(entry)) for entry in entries if entry not in self._made)
         return tuple(source for entry in entries if (source := self._made[entry]))
 
@@ -79,7 +84,7 @@ class About(Enum):
 class Check(Generic[S]):
     id: str
     about: About = About.NAMESPACE
-    # `audit -n` runs a check about Nodes or the cluster only if it is named, or has this and only `Reach.CLUSTER` inputs.
+    # `audit -n` runs a check about the cluster unasked only if it has this. All its inputs must have `Reach.CLUSTER`.
     in_namespace_audits: bool = False
     settings: type[S]
     # The objects that it passes judgement on. It runs only where there is at least one of them.

@@ -20,11 +20,18 @@
     {{- range concat ($rights.read | default list) (ternary (list) ($rights.fix | default list) (has "report" $modes)) }}
       {{- if .onlyWith }}
         {{- $given := get $section .onlyWith }}
-        {{- $entries := ternary $given (get $rights.lists .onlyWith) (kindIs "slice" $given) }}
+        {{- $rule := omit . "onlyWith" "where" "nameAt" }}
+        {{- $where := .where }}
+        {{- $nameAt := .nameAt }}
+        {{- $entries := list }}
+        {{- range ternary $given (get $rights.lists .onlyWith) (kindIs "slice" $given) }}
+          {{- if or (not $where) (deepEqual . (mergeOverwrite (deepCopy .) (deepCopy $where))) }}
+            {{- $entries = append $entries (and $nameAt (get . $nameAt | toString) | default .) }}
+          {{- end }}
+        {{- end }}
         {{- /* An empty `resourceNames` would cover every object, so a list with no entries brings no rule. */}}
         {{- if $entries }}
-          {{- $rule := omit . "onlyWith" }}
-          {{- if hasKey . "resourceNames" }}
+          {{- if or (hasKey . "resourceNames") (and $nameAt (not (regexMatch "[*?[]" (join "" $entries)))) }}
             {{- $rule = set $rule "resourceNames" $entries }}
           {{- end }}
 - {{ toJson $rule }}
