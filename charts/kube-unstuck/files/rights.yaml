@@ -3,7 +3,9 @@
 # Each part gets its `read` rules unless its mode is off, and its `fix` rules only in mode fix. `default` is its mode if
 # the config gives none, but `workloads` then follows `statefulsets`. A rule with `onlyWith` is granted only while that
 # list in the part's config has entries, and those entries replace the rule's `resourceNames`. `lists` holds the
-# defaults of such lists. A rule with `unlessFalse` is not granted if that key of the part's config is false.
+# defaults of such lists. With `where`, only the entries that contain it count. With `nameAt`, that key of each gives
+# the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is not granted if that key of the part's config
+# is false.
 statefulsets:
   default: fix
   read:
@@ -83,6 +85,25 @@ terraform-lock:
     - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
   fix:
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, patch]}
+custom-lock:
+  default: report
+  lists: {locks: []}
+  read:
+    - {apiGroups: [''], resources: [configmaps], verbs: [list, watch], onlyWith: locks, where: {kind: ConfigMap}, nameAt: name}
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch], onlyWith: locks, where: {kind: Lease}, nameAt: name}
+    - {apiGroups: [''], resources: [pods], verbs: [list, watch], onlyWith: locks, where: {holder: {kind: Pod}}}
+    - {apiGroups: [batch], resources: [jobs], verbs: [list, watch], onlyWith: locks, where: {holder: {kind: Job}}}
+    - {apiGroups: [''], resources: [nodes], verbs: [list, watch], onlyWith: locks, where: {holder: {kind: Node}}}
+  fix:
+    - {apiGroups: [''], resources: [configmaps], verbs: [get, delete], onlyWith: locks, where: {kind: ConfigMap}, nameAt: name}
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, patch], onlyWith: locks, where: {kind: Lease}, nameAt: name}
+argocd-hook:
+  default: report
+  read:
+    - {apiGroups: [argoproj.io], resources: [applications], verbs: [list, watch]}
+    - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  fix:
+    - {apiGroups: [argoproj.io], resources: [applications], verbs: [get, patch]}
 orphaned-claim:
   default: report
   read:
@@ -95,6 +116,10 @@ orphaned-claim:
     - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
     - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
     - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
+    - {apiGroups: [apps.kruise.io], resources: [statefulsets], verbs: [list, watch]}
+    - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [list, watch]}
+    - {apiGroups: [monitoring.coreos.com], resources: [prometheuses], verbs: [list, watch]}
+    - {apiGroups: [monitoring.coreos.com], resources: [alertmanagers], verbs: [list, watch]}
   fix:
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, patch, delete]}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, patch]}
@@ -109,17 +134,48 @@ unused-claim:
     - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
     - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
     - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
+    - {apiGroups: [apps.kruise.io], resources: [statefulsets], verbs: [list, watch]}
+    - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [list, watch]}
+    - {apiGroups: [monitoring.coreos.com], resources: [prometheuses], verbs: [list, watch]}
+    - {apiGroups: [monitoring.coreos.com], resources: [alertmanagers], verbs: [list, watch]}
 terminating-claim:
   default: fix
   read:
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
     - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [list, watch]}
   fix:
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get]}
     - {apiGroups: [''], resources: [pods], verbs: [get, delete]}
+pending-claim:
+  default: report
+  read:
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
+    - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [events], verbs: [list]}
+stranded-claim:
+  default: report
+  read:
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [nodes], verbs: [list, watch]}
+claim-drift:
+  default: report
+  read:
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
 released-volume:
   default: report
   read:
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch]}
+stale-attachment:
+  default: report
+  read:
+    - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [nodes], verbs: [list, watch]}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch]}
 openshift-machine:
   default: fix
@@ -135,3 +191,40 @@ cluster-api-machine:
     - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch]}
   fix:
     - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, patch]}
+karpenter-node-claim:
+  default: report
+  read:
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch]}
+gardener-machine:
+  default: report
+  read:
+    - {apiGroups: [machine.sapcloud.io], resources: [machines], verbs: [list, watch]}
+    - {apiGroups: [machine.sapcloud.io], resources: [machineclasses], verbs: [list, watch]}
+wedged-rollout:
+  default: report
+  read:
+    - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
+  fix:
+    - {apiGroups: [''], resources: [pods], verbs: [get, delete]}
+terminating-pod:
+  default: report
+  read:
+    - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [nodes], verbs: [list, watch]}
+terminating-namespace:
+  default: report
+  read:
+    - {apiGroups: [''], resources: [namespaces], verbs: [list, watch]}
+dead-webhook:
+  default: report
+  read:
+    - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list, watch]}
+    - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [services], verbs: [list, watch]}
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+dead-api-service:
+  default: report
+  read:
+    - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list, watch]}
