@@ -116,7 +116,7 @@ def machine(name="worker-a", spec=None, status=None, **meta):
 
 
 def capi_condition(kind, status, message=""):
-    return {"type": kind, "status": status, "reason": "Because", "message": message, "lastTransitionTime": LONG_AGO}
+    return condition(kind, status, message=message)
 
 
 def capi_machine(status=None, **meta):
@@ -129,3 +129,44 @@ def capi_machine(status=None, **meta):
         status or {}
     )
     return obj("cluster.x-k8s.io/v1beta2", "Machine", "worker-a", spec=spec, status=status, **meta)
+
+
+def condition(kind, status, reason="Because", message="", at=LONG_AGO):
+    return {"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": at}
+
+
+def node(name, ready="True", **more):
+    """No kubelet serves it, unless its name begins with `node-a`."""
+    return obj("v1", "Node", name, status={"conditions": [condition("Ready", ready)]}, **more)
+
+
+def volume(name, namespace, claim, **spec):
+    """One that is reserved for a claim, and that no driver serves."""
+    fixed = {
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": "1Gi"},
+        "claimRef": {"namespace": namespace, "name": claim},
+        "local": {"path": "/mnt/disk"},
+    }
+    return obj("v1", "PersistentVolume", name, spec=fixed | spec)
+
+
+def on_host(host):
+    """A volume's node affinity."""
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [host]}]}
+    return {"required": {"nodeSelectorTerms": [term]}}
+
+
+def unscheduled(name, claim, **spec):
+    """A pod that the stand-in leaves without a Node, since no Node fits it."""
+    return obj("v1", "Pod", name, spec=pod_spec(claim, nodeSelector={"none": "here"}, **spec))
+
+
+def api_service(namespace):
+    spec = {"group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100}
+    spec |= {"service": {"namespace": namespace, "name": "metrics-server"}, "insecureSkipTLSVerify": True}
+    return obj("apiregistration.k8s.io/v1", "APIService", "v1beta1.metrics.k8s.io", spec=spec)
+
+
+def service(name, **spec):
+    return obj("v1", "Service", name, spec={"ports": [{"port": 443}], **spec})

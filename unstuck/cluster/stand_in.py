@@ -1,6 +1,7 @@
 """A stand-in for the scheduler, the kubelet and a storage driver. It runs no container and stores no byte.
 
 It binds pods, marks them Ready and finishes their deletion, and it provisions, grows and deletes volumes.
+A pod whose `nodeSelector` asks for more than Linux is never bound.
 A pod never becomes Ready if an image's name has "broken" in it, or while it has the annotation `stand-in/unready`.
 A claim with the annotation `stand-in/resize` gets that condition instead of growing.
 It serves the Node `node-a`, and any other whose name begins so. Only a DaemonSet's pods go to those.
@@ -21,11 +22,13 @@ from unstuck_core.objects import (
     annotations_of,
     claims_named_by,
     condition_of,
+    contains,
     dig,
     finalizers_of,
     format_time,
     is_deleting,
     labels_of,
+    map_at,
     maps_at,
     name_of,
     namespace_of,
@@ -37,6 +40,8 @@ from unstuck_core.sets.statefulset import requested_size
 
 NODE_NAME = "node-a"
 DRIVER = "stand-in.kube-unstuck.io"
+_NODE_LABELS = {"kubernetes.io/os": "linux"}
+_POD_ADDRESS = "192.0.2.1"  # only so that a Service has endpoints; it is reserved for examples, and nothing calls it
 _CLASSES = {"standard": True, "fixed": False}  # and whether they expand; the first is the default
 _ASKED_OF = "volume.kubernetes.io/storage-provisioner"
 _AS_CLAIMED = ("accessModes", "storageClassName", "volumeMode", "volumeAttributesClassName")
@@ -44,7 +49,7 @@ _AS_CLAIMED = ("accessModes", "storageClassName", "volumeMode", "volumeAttribute
 
 async def add_node(kube: Kube, name: str) -> None:
     """The API server taints a new Node as not ready, and the controller that would lift that is switched off."""
-    made = await kube.create(NODE, {"metadata": {"name": name, "labels": {"kubernetes.io/os": "linux"}}})
+    made = await kube.create(NODE, {"metadata": {"name": name, "labels": _NODE_LABELS}})
     await kube.patch(Ref.to(NODE, made, unchanged=False), {"spec": {"taints": None}})
     ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
     await kube.patch(Ref.to(NODE, made, unchanged=False), ready, "status")
@@ -111,12 +116,11 @@ class StandIn:
             ready = str(not broken and "stand-in/unready" not in annotations_of(pod))
             if condition_of(pod, "Ready").get("status") != ready:
                 conditions = [{"type": "Ready", "status": ready, "lastTransitionTime": format_time(time.time())}]
-                await self._kube.patch(
-                    Ref.to(POD, pod), {"status": {"phase": "Running", "conditions": conditions}}, "status"
-                )
+                status = {"phase": "Running", "conditions": conditions, "podIP": _POD_ADDRESS}
+                await self._kube.patch(Ref.to(POD, pod), {"status": status}, "status")
 
     async def _schedule(self, pod: Json) -> None:
-        if dig(pod, "spec", "schedulingGates"):
+        if dig(pod, "spec", "schedulingGates") or not contains(_NODE_LABELS, map_at(pod, "spec", "nodeSelector")):
             return
         for name in claims_named_by(pod):
             claim = await self._kube.get(Ref(CLAIM, namespace_of(pod), name))

@@ -1,5 +1,8 @@
 """What the tests of the checks share: running `unstuck audit --fix`, and comparing what it did to one object."""
 
+import json
+import shlex
+
 from unstuck.cluster.processes import wait_for
 from unstuck_core.checks import CHECKS
 from unstuck_core.objects import annotations_of, contains, dig, is_deleting, name_of, uid_of
@@ -30,3 +33,25 @@ def judge(space, target, expect, then=GONE, config=FIX_ALL):
     else:
         assert contains(space.get(target), then)
     return found and found[0]
+
+
+def findings(space, check, *flags, everywhere=False, **more):
+    """Of one check, however young. `everywhere` is for objects in no namespace."""
+    where = ("-A",) if everywhere else ("-n", space.name)
+    done = space.unstuck("audit", *where, f"--check={check}", "--after=0s", "-o", "json", *flags, **more)
+    report = json.loads(done.stdout)
+    assert report["skipped"] == report["notInstalled"] == []
+    return report["findings"]
+
+
+def the_finding(space, check, name, reason, *says, **more):
+    """The only finding of a check that has no fix for it. All that it `says` is in its evidence or its remedy."""
+    (found,) = findings(space, check, "--fix", **more)
+    assert (found["name"], found["reason"], found["outcome"]) == (name, reason, "reported"), found
+    assert [words for words in says if words not in found["evidence"] + found["remedy"]] == [], found
+    return found
+
+
+def run_remedy(space, finding):
+    """Runs the last kubectl command of a remedy, as a person would paste it."""
+    return space.cluster.run("kubectl", *shlex.split(finding["remedy"].rpartition("kubectl ")[2])).stdout

@@ -1,0 +1,29 @@
+"""Running a check on objects that no cluster has stored."""
+
+from auditor import evaluation
+from auditor.feeds import feeds_of
+from tests.support.objects import LONG_AGO
+from unstuck_core.audit.snapshot import Snapshot
+from unstuck_core.config import Config
+from unstuck_core.objects import name_of, union
+
+
+def findings_of(check, *objects, **settings):
+    config = Config.model_validate({"checks": {check.id: settings}})
+    snapshot = Snapshot(evaluation.inputs_of(check, config))
+    for feed in feeds_of(snapshot):
+        resource = feed.selection.resource
+        for raw in (
+            one for one in objects if (one["apiVersion"], one["kind"]) == (resource.api_version, resource.kind)
+        ):
+            namespace = "shop" if resource.namespaced else ""
+            stored = {
+                "namespace": namespace,
+                "uid": name_of(raw),
+                "resourceVersion": "1",
+                "creationTimestamp": LONG_AGO,
+            }
+            feed.put((namespace, name_of(raw)), union({"metadata": stored}, raw))
+    assert not any(store.unreadable for store in snapshot.stores.values())
+    scopes = evaluation.scopes_of(check, snapshot, config)
+    return [one for scope in scopes for one in evaluation.run(check, snapshot, scope, config, 0)[0]]
