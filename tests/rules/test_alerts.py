@@ -1,12 +1,14 @@
 """A promtool unit test for each alert: when it fires, and when it must stay quiet."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support.chart import MONITORING, needs_prometheus, rendered
+from unstuck_core.checks import CHECKS
 
 FINDING = 'unstuck_findings{{check="{}", namespace="shop", reason="{}"}}'.format
 FIXES = 'unstuck_fixes_total{{check="{}", outcome="{}"}}'.format
@@ -33,6 +35,26 @@ CASES = {
         4,
         6,
         {"check": "openshift-machine", "namespace": "shop"},
+    ),
+    "UnstuckRolloutWedged": ({FINDING("wedged-rollout", "image"): "1x20"}, 4, 6, {"namespace": "shop"}),
+    "UnstuckStorageStuck": (
+        {FINDING("pending-claim", "class-missing"): "1x20", FINDING("claim-drift", "size"): "1x20"},
+        4,
+        6,
+        {"check": "pending-claim", "namespace": "shop"},
+    ),
+    "UnstuckClaimDrift": ({FINDING("claim-drift", "size"): "1x90"}, 55, 65, {"namespace": "shop"}),
+    "UnstuckDeletionStuck": (
+        {FINDING("terminating-pod", "node-silent"): "1x20", FINDING("terminating-claim", "x"): "1 1 stale"},
+        4,
+        6,
+        {"check": "terminating-pod", "namespace": "shop"},
+    ),
+    "UnstuckRequestsBlocked": (
+        {FINDING("dead-webhook", "no-endpoints"): "1x20"},
+        4,
+        6,
+        {"check": "dead-webhook", "namespace": "shop"},
     ),
     "UnstuckChangeNotApplied": ({"unstuck_oldest_pending_change_age_seconds": "0+60x40"}, 29, 32, {}),
     "UnstuckReplicaHeld": (
@@ -92,6 +114,12 @@ def test_every_alert_has_a_test_a_severity_and_a_runbook(rules):
         page, _, anchor = rule["annotations"]["runbook_url"].partition("#")
         assert anchor == name.lower() and f"\n### {name}\n" in (Path(__file__).parents[2] / page).read_text()
         assert rule["labels"]["severity"] in ("info", "warning", "critical")
+
+
+def test_every_check_has_an_alert_but_those_of_idle_storage(rules):
+    selected = (re.findall(r'unstuck_findings\{check=~?"([^"]+)"', rule["expr"]) for rule in alerts_of(rules).values())
+    alerted = {check for found in selected for checks in found for check in checks.split("|")}
+    assert alerted == {check.id for check in CHECKS} - {"unused-claim", "released-volume"}
 
 
 @needs_prometheus

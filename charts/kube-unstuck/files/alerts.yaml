@@ -3,28 +3,58 @@ groups:
   - name: kube-unstuck.findings
     rules:
       - alert: UnstuckStaleLock
-        expr: sum by (check, namespace) (unstuck_findings{check=~"ztp-lock|helm-pending|kured-lock|terraform-lock"}) > 0
+        expr: sum by (check, namespace) (unstuck_findings{check=~"ztp-lock|helm-pending|kured-lock|terraform-lock|custom-lock|argocd-hook"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "A stale lock ({{ $labels.check }}) blocks work in {{ $labels.namespace }}."
       - alert: UnstuckOrphanedClaims
-        expr: sum by (namespace) (unstuck_findings{check="orphaned-claim", reason=~"creator-gone|never-bound|volume-unclear"}) > 0
+        expr: sum by (namespace) (unstuck_findings{check="orphaned-claim", reason=~"creator-gone|never-bound|volume-unclear|unproven|not-checked|has-data-source"}) > 0
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "Claims in {{ $labels.namespace }} have outlived their StatefulSet."
+          summary: "Claims in {{ $labels.namespace }} seem to have outlived their StatefulSet."
       - alert: UnstuckClaimNameReused
         expr: sum by (namespace) (unstuck_findings{check="orphaned-claim", reason="name-reused"}) > 0
         labels: {severity: critical}
         annotations:
           summary: "An application in {{ $labels.namespace }} is back on an empty disk, and its data is on a volume that was set aside."
       - alert: UnstuckMachineStuck
-        expr: sum by (check, namespace) (unstuck_findings{check=~"openshift-machine|cluster-api-machine"}) > 0
+        expr: sum by (check, namespace) (unstuck_findings{check=~"openshift-machine|cluster-api-machine|karpenter-node-claim|gardener-machine"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "A Machine in {{ $labels.namespace }} is stuck."
+          summary: "A Machine or NodeClaim does not come up or go away ({{ $labels.check }})."
+      - alert: UnstuckRolloutWedged
+        expr: sum by (namespace) (unstuck_findings{check="wedged-rollout"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A StatefulSet in {{ $labels.namespace }} waits for a pod of an earlier revision."
+      - alert: UnstuckStorageStuck
+        expr: sum by (check, namespace) (unstuck_findings{check=~"pending-claim|stranded-claim|stale-attachment"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A volume cannot be made, reached or detached ({{ $labels.check }})."
+      - alert: UnstuckClaimDrift
+        expr: sum by (namespace) (unstuck_findings{check="claim-drift"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "The claims of a StatefulSet in {{ $labels.namespace }} differ from their template."
+      - alert: UnstuckDeletionStuck
+        expr: sum by (check, namespace) (unstuck_findings{check=~"terminating-claim|terminating-pod|terminating-namespace"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A deletion in {{ $labels.namespace }} does not finish ({{ $labels.check }})."
+      - alert: UnstuckRequestsBlocked
+        expr: sum by (check, namespace) (unstuck_findings{check=~"dead-webhook|dead-api-service"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The API server refuses requests for want of a Service in {{ $labels.namespace }} ({{ $labels.check }})."
       - alert: UnstuckChangeNotApplied
         expr: max(unstuck_oldest_pending_change_age_seconds) > 1800
         labels: {severity: warning}
