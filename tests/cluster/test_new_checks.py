@@ -110,12 +110,19 @@ def test_the_audit_command_runs_them_and_prints_commands_that_fix_them(source, s
     shown = unstuck("audit", "--config=config.json")
     assert "4 findings from 2 checks: 4 reported." in shown
     fixes = list(dict.fromkeys(re.findall(r"^    fix: unstuck (.*)", shown, re.MULTILINE)))
+    doomed, spare = f"audit -n {space.name} --check doomed-pod --object Pod/on-", "audit --check spare-class --object"
     assert fixes == [
-        f"audit -n {space.name} --check doomed-pod --fix --config=config.json",
-        "audit --check spare-class --fix --config=config.json",
+        f"{start}{name} --fix --config=config.json"
+        for start, names in (
+            (doomed, ("annotated", "cordoned")),
+            (f"{spare} StorageClass/spare-", ("annotated", "plain")),
+        )
+        for name in names
     ]
     for line in fixes:
-        assert "2 findings from 1 check: 1 reported, 1 fixed." in unstuck(*shlex.split(line))
+        assert f"1 finding from 1 check: 1 {'reported' if 'annotated' in line else 'fixed'}." in unstuck(
+            *shlex.split(line)
+        )
     assert left(space) == NOT_TO_FIX
 
 

@@ -63,7 +63,7 @@ def test_the_rights_table_covers_every_check_with_its_default_mode():
 def test_a_reporting_check_may_read_exactly_its_inputs(check):
     granted = rights(ALL_OFF | {"checks": ALL_OFF["checks"] | {check.id: {"mode": "report"}}})
     inputs = {source.resource.plural for source in inputs_of(check, Config()) if "journal" not in source.labels}
-    assert {resource for resource, _ in granted} == inputs and {verb for _, verb in granted} <= READS
+    assert {resource for resource, _ in granted} == inputs - ALWAYS and {verb for _, verb in granted} <= READS
 
 
 def test_rights_follow_the_config():
@@ -79,6 +79,28 @@ def test_rights_follow_the_config():
         assert [rule["resourceNames"] for rule in rules if "configmaps" in rule["resources"]] == [names] * 2 * len(
             names
         )
+
+
+BY_POD = {"kind": "ConfigMap", "name": "deploy-lock", "holder": {"kind": "Pod", "from": "data.owner"}}
+BY_AGE = {"kind": "ConfigMap", "name": "nightly-*", "maxAge": "6h"}
+BY_NODE = {"kind": "Lease", "name": "drain", "holder": {"kind": "Node", "from": "spec.holderIdentity"}}
+
+
+@pytest.mark.parametrize(
+    ("locks", "expected"),
+    [
+        ([], {}),
+        ([BY_POD], {"configmaps": ["deploy-lock"], "pods": None}),
+        ([BY_POD, BY_AGE], {"configmaps": None, "pods": None}),
+        ([BY_AGE, BY_NODE], {"configmaps": None, "leases": ["drain"], "nodes": None}),
+    ],
+)
+def test_declared_locks_bring_only_the_rights_that_they_need_and_by_name_if_they_can(locks, expected):
+    config = ALL_OFF | {"checks": ALL_OFF["checks"] | {"custom-lock": {"mode": "fix", "locks": locks}}}
+    rules = rendered("ClusterRole", {"config": config})["rules"]
+    granted = [(name, rule.get("resourceNames")) for rule in rules for name in rule["resources"]]
+    granted = [pair for pair in granted if pair[0] not in (*ALWAYS, "namespaces")]
+    assert dict(granted) == expected and all(pair in expected.items() for pair in granted)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +125,7 @@ def test_the_rights_on_deployments_follow_the_mode_that_the_daemons_go_by(sets, 
 @pytest.mark.parametrize("cert_manager", [False, True])
 def test_only_a_webhook_that_keeps_its_own_bundle_may_patch_webhook_configurations(cert_manager):
     rules = rendered("ClusterRole", {"certManager": {"enabled": cert_manager}})["rules"]
-    assert ("webhookconfigurations" in json.dumps(rules)) != cert_manager
+    assert ("webhookconfigurations" in json.dumps([rule for rule in rules if "patch" in rule["verbs"]])) != cert_manager
 
 
 def test_a_config_change_restarts_the_pods():

@@ -37,6 +37,10 @@ def test_it_reads_what_people_write(load, encoding):
     assert load("# nothing\n") == config.Config()
 
 
+def lock(entry):
+    return "checks: {custom-lock: {locks: [{" + entry + "}]}}"
+
+
 @pytest.mark.parametrize(
     ("text", "says"),
     [
@@ -53,6 +57,23 @@ def test_it_reads_what_people_write(load, encoding):
         ("budget: {per: 10}", "budget.per must be a duration"),
         ("budget: {per: -1h}", "budget.per must be a duration"),
         ("budget: {fixes: -1}", "budget.fixes is not valid"),
+        (
+            lock("kind: Secret, name: a, maxAge: 1h"),
+            "locks.0.kind is not valid: input should be 'ConfigMap' or 'Lease'",
+        ),
+        (lock("kind: Lease, maxAge: 1h"), "checks.custom-lock.locks.0.name is missing"),
+        (lock("kind: Lease, name: Deploy_Lock, maxAge: 1h"), "locks.0.name must be a name or a glob"),
+        (lock("kind: Lease, name: 'a[', maxAge: 1h"), "locks.0.name must be a name or a glob"),
+        (lock("kind: ConfigMap, name: '*', maxAge: 1h"), "would take nearly every object for a lock"),
+        (lock("kind: Lease, name: a"), "checks.custom-lock.locks.0 needs a holder or a maxAge"),
+        (lock("kind: Lease, name: a, maxAge: soon"), "locks.0.maxAge must be a duration"),
+        (lock("kind: Lease, name: a, maxage: 1h"), "locks.0.maxage is not a config key; did you mean maxAge?"),
+        (lock("kind: Lease, name: a, holder: {kind: Pod}"), "locks.0.holder.from is missing"),
+        (lock("kind: Lease, name: a, holder: {kind: Pod, from: data.a, form: b}"), "did you mean from?"),
+        (lock("kind: Lease, name: a, holder: {kind: Deployment, from: spec.holderIdentity}"), "locks.0.holder.kind"),
+        (lock("kind: Lease, name: a, holder: {kind: Pod, from: owner}"), "locks.0.holder.from must be data.KEY"),
+        (lock("kind: Lease, name: a, holder: {kind: Pod, from: data.a}"), "but a Lease has no such field"),
+        (lock("kind: ConfigMap, name: a, holder: {kind: Job, from: spec.holderIdentity}"), "a ConfigMap has no such"),
         ("checks: {unused-claim: {keepLabels: ['a b']}}", "must be a label selector"),
         ("mode: report\nmode: fix", "line 2: the key mode is given twice"),
         ('{"mode": "report", "mode": "fix"}', "the key mode is given twice"),
