@@ -109,9 +109,11 @@ def test_a_pod_that_would_come_back_as_it_is_gets_a_command_that_works(space):
 def test_without_a_partition_the_controller_does_bring_such_a_pod_back_as_it_was(space):
     wedge_without_a_partition(space)
     before = uid_of(pod_of(space, "db-0"))
-    space.api.delete(POD, space.name, "db-0")
-    after = wait_for(lambda: uid_of(pod := pod_of(space, "db-0")) not in ("", before) and pod, "the next db-0")
-    assert after["spec"]["containers"][0]["image"] == "db:1"
+    with space.replaying_pods() as moments:
+        space.api.delete(POD, space.name, "db-0")
+        space.settle()  # here the successor can start, so the rollout soon replaces it too
+    successor = next(pod for pods in moments if (pod := pods.get("db-0")) and uid_of(pod) != before)
+    assert successor["spec"]["containers"][0]["image"] == "db:1"
 
 
 @pytest.mark.parametrize("change", ["pending", "move-by-hand"])
