@@ -42,8 +42,10 @@ class Installed:
         self.cluster, self.api = cluster, cluster.api
         self.prefix = f"unstuck-test-{secrets.token_hex(3)}"
         self.orphans_namespace = f"{self.prefix}-orphans"  # the only one in which claims are set aside
+        self.rollouts_prefix = f"{self.prefix}-rollouts"  # of those in which wedged pods are deleted
         checks = {field.alias: {"namespaces": [f"{self.prefix}-*"]} for field in Checks.model_fields.values()}
         checks["orphaned-claim"] = {"mode": "fix", "after": "0s", "namespaces": [self.orphans_namespace]}
+        checks["wedged-rollout"] = {"mode": "fix", "after": "10s", "namespaces": [f"{self.rollouts_prefix}-*"]}
         repository, _, tag = image.rpartition(":")
         self._values = {
             "image": {"repository": repository, "tag": tag},
