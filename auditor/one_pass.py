@@ -9,7 +9,7 @@ from auditor import evaluation, follow_ups
 from auditor.executor import Executor, Result
 from auditor.reader import Reader
 from unstuck_core.audit.check import About, Check
-from unstuck_core.audit.findings import Bookkeeping, Delete, Finding, Outcome, SetClaimAside
+from unstuck_core.audit.findings import Bookkeeping, Delete, Finding, Outcome, QuoteWarning, SetClaimAside
 from unstuck_core.audit.scopes import name_of_scope
 from unstuck_core.audit.snapshot import Input, Snapshot
 from unstuck_core.config import Config
@@ -112,16 +112,17 @@ class OnePass:
 
     async def _to_show(self, check: Check[Any], findings: list[Finding], now: float) -> list[Finding]:
         kube, shown = self.reader.kube, []
-        findings, errors = await follow_ups.with_warnings(kube, findings)
-        for error in errors:
-            self._report.gaps.append(Gap(check.id, f"events: {error}", True, (EVENT,) * (error.status == 403)))
         for one in sorted(findings, key=lambda one: (one.namespace, one.target.name)):
             if one.target.uid in self._deleted:
                 continue
             if self._is_due(check, one, now) or (one.needs_watching and one.not_before <= now):
                 shown.append(await follow_ups.with_names(kube, one))
-            elif not one.at_once and (one.since or 0) <= now:  # or else it is not even stuck yet
+            # What is not even stuck yet, or is stuck only if an Event says so, is not counted.
+            elif not one.at_once and (one.since or 0) <= now and one.follow_up != QuoteWarning(required=True):
                 self._report.too_young += 1
+        shown, errors = await follow_ups.with_warnings(kube, shown)
+        for error in errors:
+            self._report.gaps.append(Gap(check.id, f"events: {error}", True, (EVENT,) * (error.status == 403)))
         return shown
 
     def _is_due(self, check: Check[Any], finding: Finding, now: float) -> bool:
