@@ -15,6 +15,7 @@ from pydantic import AfterValidator, Field
 
 from unstuck_core import selectors
 from unstuck_core.audit.check import CheckSettings
+from unstuck_core.audit.inputs.cluster import NAMESPACES
 from unstuck_core.audit.inputs.custom_users import KRUISE_SETS, MONITORS, VIRTUAL_MACHINES
 from unstuck_core.audit.inputs.journals import JOURNALS
 from unstuck_core.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
@@ -78,6 +79,9 @@ def _stem(claim: str) -> str:
 
 
 def not_in_use(view: View, settings: ClaimSettings, demand: Demand) -> Iterator[tuple[PersistentVolumeClaim, Use]]:
+    # A namespace that is deleted may lose its StatefulSets a moment before their PVCs.
+    if (namespace := view.named(NAMESPACES, view.namespace)) and namespace.deleted:
+        return
     set_names = {name for name, _ in demand.sets}
     keep = [selectors.parse(text) for text in settings.keep_labels]
 

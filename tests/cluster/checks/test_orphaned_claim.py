@@ -7,6 +7,7 @@ import pytest
 from tests.cluster.checks.expectations import FIX_ALL, findings, judge
 from tests.support.objects import LONG_AGO, condition, obj, pod, pvc, soon
 from tests.support.sets import db
+from tests.support.staging import frozen
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.kube import resources
@@ -156,3 +157,11 @@ def test_the_auditor_does_not_take_a_long_unused_claim_from_a_set_that_is_being_
     assert NAME in space.claims() and not plant.auditor.metric(
         "unstuck_findings", namespace=space.name, check="orphaned-claim"
     )
+
+
+def test_a_claim_that_its_namespace_is_about_to_take_along_is_no_finding(space):
+    space.bound(pvc())
+    space.bound(pvc("uploads"))
+    with frozen(space.cluster.controllers):
+        space.api.delete(resources.NAMESPACE, "", space.name)
+        assert len(space.claims()) == 2 and not space.audit()["findings"]
