@@ -148,6 +148,21 @@ def test_it_notices_a_silent_watch_and_meanwhile_lists_nothing(space, plant):
     assert calls and not [call for call in calls if call.path.endswith(("/pods", "/statefulsets", "/secrets"))]
 
 
+def test_with_findings_to_report_it_lists_nothing_while_nothing_changes(space, plant):
+    locks = [{"kind": "Lease", "name": "migrate-*", "holder": {"kind": "Pod", "from": "spec.holderIdentity"}}]
+    checks = {"pending-claim": {"after": "0s"}, "custom-lock": {"locks": locks}}
+    space.create(pvc("uploads", {"volumeName": "none"}), pod("web", "uploads"))
+    plant.run({"checks": checks, "timings": {"watch": "1s", "discovery": "500ms"}}, relayed=True).wait_for_watches()
+    space.event("Stuck", "pending-claim")
+    calls = []
+    plant.relay.before = calls.append
+    wait_for(lambda: sum(call.path == POD.path() for call in calls) >= 4, "the watches to be renewed a few times")
+    # Only the discovery of CRDs and the Lease are read with no watch.
+    read = {call.path for call in calls if call.method == "GET" and "watch" not in call.query}
+    assert {path for path in read if path.count("/") > 3} <= {LEASE.path(DEFAULT_NAME, DEFAULT_NAME)}
+    assert not [path for path in read if path.startswith("/api/")]
+
+
 def holder(space):
     return dig(space.api.get(LEASE, DEFAULT_NAME, DEFAULT_NAME), "spec", "holderIdentity") or ""
 
