@@ -4,7 +4,6 @@ import shlex
 
 import pytest
 
-from tests.support.objects import obj
 from tests.support.plant import is_on_set
 from tests.support.sets import claim, db, sized
 from tests.support.staging import is_journal_write, once
@@ -30,10 +29,7 @@ def fail_a_growth(space, plant):
 
 @pytest.fixture
 def admin(space):
-    """Someone with the built-in role `admin` in this namespace, and nothing else."""
-    space.create(obj("v1", "ServiceAccount", "owner"))
-    space.kubectl("create", "rolebinding", "owner", "--clusterrole=admin", f"--serviceaccount={space.name}:owner")
-    return space.cluster.kubeconfig_for(f"{space.name}-owner", space.api.token(space.name, "owner"))
+    return space.admin()
 
 
 def test_a_change_that_failed_earlier_fails_the_wait_until_the_printed_command_is_run(space, plant, admin):

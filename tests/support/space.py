@@ -100,6 +100,12 @@ class Space:
             self.api.create(one, "" if cluster_wide else self.name)
         return self.cluster.kubeconfig_for(role, self.api.token(self.name, name))
 
+    def admin(self):
+        """The kubeconfig of someone with the built-in role `admin` in this namespace, and nothing else."""
+        self.create(obj("v1", "ServiceAccount", "owner"))
+        self.kubectl("create", "rolebinding", "owner", "--clusterrole=admin", f"--serviceaccount={self.name}:owner")
+        return self.cluster.kubeconfig_for(f"{self.name}-owner", self.api.token(self.name, "owner"))
+
     def apply(self, manifest, *flags, **more):
         return self.kubectl("apply", *_WITHOUT_OPENAPI, *flags, manifest=manifest, **more)
 
