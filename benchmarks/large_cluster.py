@@ -16,7 +16,19 @@ from unstuck.cluster.processes import wait_for
 from unstuck.cluster.relay import Call, Relay
 from unstuck.cluster.release import Container, Release
 from unstuck_core.errors import UnstuckError
-from unstuck_core.kube.resources import CLAIM, LEASE, POD, VOLUME, Ref, Resource
+from unstuck_core.kube.resources import (
+    ATTACHMENT,
+    CLAIM,
+    ENDPOINT_SLICE,
+    LEASE,
+    NODE,
+    POD,
+    SERVICE,
+    STATEFUL_SET,
+    VOLUME,
+    Ref,
+    Resource,
+)
 from unstuck_core.objects import Json, parse_time, with_value
 
 _ORPHAN_EVERY = 100
@@ -31,23 +43,35 @@ def fill(cluster: Cluster, claims: int, namespaces: int) -> tuple[Places, int]:
     names = [cluster.api.namespace(f"team-{index}") for index in range(namespaces)]
     cluster.controllers.kill()
     places, orphans = [(names[index % namespaces], index) for index in range(claims)], claims // _ORPHAN_EVERY
-    _create(cluster, ((CLAIM, where, load.claim(f"data-db-{index}")) for where, index in places))
+    _create(cluster, ((CLAIM, where, load.bound_claim(where, f"data-db-{index}")) for where, index in places))
     mounts = [(where, f"db-{index}", f"data-db-{index}" if index >= orphans else None) for where, index in places]
     mounts += [(where, f"web-{index}", None) for where, index in places]
     _create(cluster, ((POD, where, load.pod(name, claim)) for where, name, claim in mounts))
     return places, orphans
 
 
-def add_volumes(cluster: Cluster, places: Places) -> None:
-    _create(cluster, ((VOLUME, "", load.volume(where, f"data-db-{index}")) for where, index in places))
+def add_the_rest(cluster: Cluster, places: Places) -> str:
+    """What the checks read besides claims and pods. Returns it in words."""
+    nodes, sets = [f"node-{index}" for index in range(len(places) // 20)], places[: len(places) // 5]
+    claims = [(where, f"data-db-{index}", nodes[index % len(nodes)]) for where, index in places]
+    _create(cluster, ((NODE, "", load.node(name)) for name in nodes))
+    _create(cluster, ((VOLUME, "", load.volume(where, name)) for where, name, _ in claims))
+    _create(cluster, ((ATTACHMENT, "", load.attachment(*claim)) for claim in claims))
+    _create(cluster, ((STATEFUL_SET, where, load.statefulset(f"app-{index}", "1Gi", 5)) for where, index in sets))
+    _create(cluster, ((SERVICE, where, load.service(f"app-{index}")) for where, index in sets))
+    _create(cluster, ((ENDPOINT_SLICE, where, load.endpoint_slice(f"app-{index}")) for where, index in sets))
+    services = f"{len(sets)} StatefulSets, Services and EndpointSlices"
+    return f"a volume and an attachment for each claim, {len(nodes)} Nodes, and {services}"
 
 
 def _create(cluster: Cluster, objects: Iterable[tuple[Resource, str, Json]]) -> None:
-    queue = iter(objects)
+    kube, queue = cluster.api.kube, iter(objects)
 
     async def work() -> None:
         for resource, namespace, obj in queue:
-            await cluster.api.kube.create(resource, with_value(obj, ("metadata", "namespace"), namespace or None))
+            made = await kube.create(resource, with_value(obj, ("metadata", "namespace"), namespace or None))
+            if "status" in obj:
+                await kube.patch(Ref.to(resource, made), {"status": obj["status"]}, "status")
 
     async def together() -> None:
         await asyncio.gather(*(work() for _ in range(12)))

@@ -1,8 +1,9 @@
 """Objects of the size that charts really make."""
 
-from unstuck_core.objects import Json
+from unstuck_core.objects import Json, with_value
 
 LABELS = {"app.kubernetes.io/name": "db", "app.kubernetes.io/component": "primary", "app.kubernetes.io/part-of": "shop"}
+_DRIVER = "disks.example.com"
 
 
 def pod_spec(variables: int) -> Json:
@@ -58,12 +59,39 @@ def pod(name: str, claim_name: str | None) -> Json:
     return {"metadata": {"name": name, "labels": LABELS}, "spec": spec}
 
 
+def bound_claim(namespace: str, name: str) -> Json:
+    made = with_value(claim(name), ("spec", "volumeName"), f"{namespace}-{name}")
+    return made | {"status": {"phase": "Bound", "capacity": {"storage": "1Gi"}}}
+
+
 def volume(namespace: str, claim_name: str) -> Json:
     name = f"{namespace}-{claim_name}"
     spec = {
         "accessModes": ["ReadWriteOnce"],
         "capacity": {"storage": "1Gi"},
-        "csi": {"driver": "disks.example.com", "volumeHandle": name},
+        "csi": {"driver": _DRIVER, "volumeHandle": name},
         "claimRef": {"namespace": namespace, "name": claim_name},
     }
     return {"metadata": {"name": name}, "spec": spec}
+
+
+def attachment(namespace: str, claim_name: str, node_name: str) -> Json:
+    name = f"{namespace}-{claim_name}"
+    spec = {"attacher": _DRIVER, "nodeName": node_name, "source": {"persistentVolumeName": name}}
+    return {"metadata": {"name": f"csi-{name}"}, "spec": spec}
+
+
+def node(name: str) -> Json:
+    labels = {f"node.example.com/property-{index}": f"value-{index}" for index in range(20)}
+    return {"metadata": {"name": name, "labels": labels | {"kubernetes.io/hostname": name}}}
+
+
+def service(name: str) -> Json:
+    selector = LABELS | {"app.kubernetes.io/instance": name}
+    return {"metadata": {"name": name, "labels": LABELS}, "spec": {"clusterIP": "None", "selector": selector}}
+
+
+def endpoint_slice(service_name: str) -> Json:
+    endpoints = [{"addresses": [f"192.0.2.{index}"], "conditions": {"ready": True}} for index in range(1, 11)]
+    metadata = {"name": service_name, "labels": {"kubernetes.io/service-name": service_name}}
+    return {"metadata": metadata, "addressType": "IPv4", "endpoints": endpoints}

@@ -16,7 +16,11 @@ from unstuck.cluster.release import Container, Release
 
 _ROUNDS, _RELIST_ROUNDS = 3, 2
 _IDLE_SECONDS = 35  # longer than any one watch request
-_VALUES = {"config": {"checks": {"orphaned-claim": {"after": "0s"}}}}
+_CHECKS = {"orphaned-claim": {"after": "0s"}}
+_VALUES = {"config": {"checks": _CHECKS}}
+# Every other check is on by default. This is the costliest kind of lock, for which the name of every pod is kept.
+_LOCKS = [{"kind": "Lease", "name": "migrate-*", "holder": {"kind": "Pod", "from": "spec.holderIdentity"}}]
+_ALL_CHECKS = {"config": {"checks": _CHECKS | {"custom-lock": {"locks": _LOCKS}}}}
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,8 @@ class Scale:
             show(f"auditor, memory over those {self.churn_seconds} s", figure, "within 2%", late <= early * 1.02)
             _show_peak_and_stop("auditor, peak memory", auditor)
             if self.extras:
-                large_cluster.add_volumes(cluster, places)
+                show("cluster", f"now also {large_cluster.add_the_rest(cluster, places)}")
+                release.install(_ALL_CHECKS)
                 _show_relist(release, orphans)
 
     def compare(self, comparison: Comparison) -> None:
@@ -77,7 +82,7 @@ class Scale:
                 add("auditor, peak memory, MiB", mebibytes(auditor.process, peak=True), 0)
                 auditor.process.stop()
             if self.extras:
-                large_cluster.add_volumes(cluster, places)
+                large_cluster.add_the_rest(cluster, places)
                 for product in comparison.turns(_RELIST_ROUNDS):
                     _compare_relist(comparison, product, cluster, orphans)
 
@@ -103,13 +108,12 @@ def _show_peak_and_stop(what: str, auditor: Container) -> None:
 
 
 def _show_relist(release: Release, orphans: int) -> None:
-    show("cluster", "now with a volume for each claim")
     with Relay(release.cluster) as relay:
         auditor = _show_start(release, orphans, relay.url)
         seconds, probe, lease_age = large_cluster.relist(release.cluster, auditor, relay)
         figure = f"{seconds:.1f} s; slowest probe {probe:.2f} s; oldest Lease {lease_age:.1f} s"
         show("auditor, a relist of everything", figure, "1 s and 5 s", probe < 1 and lease_age < 5)
-        _show_peak_and_stop("auditor, peak memory with volumes and the relist", auditor)
+        _show_peak_and_stop("auditor, peak memory with all checks and the relist", auditor)
 
 
 def _compare_idle(comparison: Comparison, product: Product, cluster: Cluster, auditor: Container) -> None:
@@ -126,7 +130,7 @@ def _compare_relist(comparison: Comparison, product: Product, cluster: Cluster, 
     with Relay(cluster) as relay:
         auditor, _ = large_cluster.start_auditor(release, orphans, relay.url)
         seconds, probe, lease_age = large_cluster.relist(cluster, auditor, relay)
-        add("auditor, a relist with volumes, s", seconds, 1)
+        add("auditor, a relist of everything, s", seconds, 1)
         add("auditor, the slowest probe meanwhile, s", probe, 1)
         add("auditor, the oldest Lease meanwhile, s", lease_age, 0)
         add("auditor, peak memory with the relist, MiB", mebibytes(auditor.process, peak=True), 0)
