@@ -92,7 +92,9 @@ def _orphan(claim: PersistentVolumeClaim, view: View, doubt: str, unseen: list[s
     if claim.never_bound and claim.has_data_source:
         return found("has-data-source", f"{why}. It has a data source, and may still be filled from that", remedy=look)
     if unseen:
-        return found("not-checked", f"{why}. Only somebody who may read these can fix it: {', '.join(unseen)}")
+        again = command("unstuck", "audit", "-n", claim.namespace, "--object", f"{CLAIM.kind}/{claim.name}")
+        evidence = f"{why}. Only somebody who may read these can fix it: {', '.join(unseen)}"
+        return found("not-checked", evidence, remedy=f"ask an administrator to look at it: {again}")
     if claim.never_bound:
         delete = Fix("deleted the claim, which never bound", (Delete(target),))
         return found("unproven" if doubt else "never-bound", why, fix=delete)

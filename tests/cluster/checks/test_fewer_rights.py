@@ -57,6 +57,7 @@ def test_the_admin_of_a_namespace_gets_every_finding_there_and_what_was_not_chec
     assert done.exit_code == fixing.exit_code == 2 and "8 findings from" in done.stdout
     for line in ("orphaned-claim: ran in part.", "released-volume: skipped.", "permission to list persistentvolumes"):
         assert line in done.stdout
+    assert "--fix" not in done.stdout.partition("orphaned-claim:")[2].partition("\n\n")[0]
     assert (space.claims(), space.pods()) == (claims, pods)
 
 
