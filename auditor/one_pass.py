@@ -32,6 +32,7 @@ class Report:
     results: list[tuple[Finding, Result]] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     not_installed: list[tuple[str, str]] = field(default_factory=list)  # a check, and the CRD that it is about
+    not_configured: list[str] = field(default_factory=list)  # the checks whose settings list nothing to examine
     too_young: int = 0  # the findings that are not shown, since they have not lasted as long as `after`
     checks: int = 0
 
@@ -74,6 +75,7 @@ class OnePass:
         if evaluation.is_not_installed(check, snapshot, config):
             examined = check.examined(config.checks.of(check.id))
             report.not_installed += [(check.id, source.resource.full_name) for source in examined]
+            report.not_configured += [] if examined else [check.id]
         runs = not evaluation.why_skipped(check, snapshot, config)
         if missing := evaluation.not_read(check, snapshot, config):
             only_rights = all(snapshot[source].forbidden for source in missing)

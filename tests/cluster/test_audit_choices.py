@@ -93,6 +93,12 @@ def test_a_check_whose_crd_is_missing_says_so(space):
     assert {"check": "karpenter-node-claim", "crd": "nodeclaims.karpenter.sh"} in space.audit()["notInstalled"]
 
 
+def test_a_check_that_the_config_gives_nothing_to_look_for_says_so(space):
+    done = space.unstuck("audit", "--check=custom-lock")
+    assert done.exit_code == 0 and "All is well" not in done.stdout
+    assert "custom-lock: nothing to check, since the config" in done.stdout
+
+
 def test_a_blocked_change_is_listed_for_as_long_as_it_is_blocked(space, plant):
     plant.run()
     space.start(db(replicas=1))

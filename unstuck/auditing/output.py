@@ -58,10 +58,12 @@ def print_report(report: Report, blocked: list[UnderWay], where: str, named: tup
     for gap in report.gaps:
         _print_gap(gap)
     # No cluster has every CRD, so those that nobody asked about are a remark for a person, and not for a script.
-    absent = {check for check, _ in report.not_installed if check in named}
-    for check, crd in report.not_installed:
+    idle = [(check, f"the CRD {crd} is not installed") for check, crd in report.not_installed]
+    idle += [(check, "the config gives it nothing to look for; see --config") for check in report.not_configured]
+    absent = {check for check, _ in idle if check in named}
+    for check, why in idle:
         if check in absent:
-            render.line(f"{check}: nothing to check, since the CRD {crd} is not installed.", "yellow")
+            render.line(f"{check}: nothing to check, since {why}.", "yellow")
     if sys.stderr.isatty() and (others := [check for check, _ in report.not_installed if check not in absent]):
         render.line(f"No CRD is installed for {', '.join(others)}.", err=True)
     skipped = {gap.check for gap in report.gaps if not gap.in_part} - {blocked_changes.NAME}
