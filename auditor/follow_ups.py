@@ -35,7 +35,7 @@ async def with_warnings(kube: Kube, findings: list[Finding]) -> tuple[list[Findi
             # An Event can outlive its object, and another can take that name.
             if target and text_at(event, "involvedObject", "uid") in ("", target.uid):
                 said[target] = f"; its last warning is {text_at(event, 'reason')}: {quoted(text_at(event, 'message'))}"
-    kept = (one for one in findings if one.target in said or one.follow_up != QuoteWarning(required=True))
+    kept = (one for one in findings if one.target in said or not one.needs_warning)
     return [replace(one, evidence=one.evidence + said.get(one.target, "")) for one in kept], errors
 
 

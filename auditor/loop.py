@@ -13,7 +13,7 @@ from auditor.executor import Executor
 from auditor.reader import Reader
 from unstuck_core import logs
 from unstuck_core.audit.check import Check
-from unstuck_core.audit.findings import Bookkeeping, Finding, Outcome, QuoteWarning
+from unstuck_core.audit.findings import Bookkeeping, Finding, Outcome
 from unstuck_core.audit.scopes import WHOLE_CLUSTER, OnNode, Scope, name_of_scope
 from unstuck_core.audit.snapshot import Input, Snapshot
 from unstuck_core.config import Config
@@ -120,7 +120,7 @@ class Loop:
             return
         tracked, after = {}, self.config.checks.of(check.id).after
         for finding in findings:
-            if finding.follow_up == QuoteWarning(required=True):
+            if finding.needs_warning:
                 continue  # to learn of that Event, an idle auditor would have to list again and again
             one = tracked[finding.key] = earlier.get(finding.key) or Tracked(finding, now)
             one.finding = finding

@@ -9,7 +9,7 @@ from auditor import evaluation, follow_ups
 from auditor.executor import Executor, Result
 from auditor.reader import Reader
 from unstuck_core.audit.check import About, Check
-from unstuck_core.audit.findings import Bookkeeping, Delete, Finding, Outcome, QuoteWarning, SetClaimAside
+from unstuck_core.audit.findings import Bookkeeping, Delete, Finding, Outcome, SetClaimAside
 from unstuck_core.audit.scopes import name_of_scope
 from unstuck_core.audit.snapshot import Input, Snapshot
 from unstuck_core.config import Config
@@ -120,7 +120,7 @@ class OnePass:
             if self._is_due(check, one, now) or (one.needs_watching and one.not_before <= now):
                 shown.append(await follow_ups.with_names(kube, one))
             # What is not even stuck yet, or is stuck only if an Event says so, is not counted.
-            elif not one.at_once and (one.since or 0) <= now and one.follow_up != QuoteWarning(required=True):
+            elif not one.at_once and (one.since or 0) <= now and not one.needs_warning:
                 self._report.too_young += 1
         shown, errors = await follow_ups.with_warnings(kube, shown)
         for error in errors:

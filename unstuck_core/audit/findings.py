@@ -97,19 +97,22 @@ class Finding:
         """Whether only a running auditor, and not one `unstuck audit`, can tell how long this has lasted."""
         return self.since is None or self.watched
 
+    @property
+    def needs_warning(self) -> bool:
+        """Whether it counts as stuck only if the object has a Warning Event."""
+        return isinstance(self.follow_up, QuoteWarning) and self.follow_up.required
+
     def due_at(self, since: float, after: float) -> float:
-        if self.at_once:
-            return max(since, self.not_before)
-        # The API server's clock may run ahead of this one, and `after: 0s` must not wait for that.
-        return max(since + after if after else 0, self.not_before)
+        return max(since if self.at_once else once_older_than(after, since), self.not_before)
 
     def is_due(self, since: float | None, after: float, now: float) -> bool:
         return self.due_at(now if since is None else since, after) <= now
 
 
-def once_older_than(after: float, created: float) -> float:
-    """A `not_before` for a state of unknown age, which at least cannot be older than its object."""
-    return created + after if after else 0
+def once_older_than(after: float, since: float) -> float:
+    """From an object's creation, this gives the `not_before` of a state of unknown age, which cannot be older."""
+    # The API server's clock may run ahead of this one, and `after: 0s` must not wait for that.
+    return since + after if after else 0
 
 
 @dataclass(frozen=True, slots=True)
