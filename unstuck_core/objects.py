@@ -85,8 +85,18 @@ def finalizers_of(obj: Json | None) -> list[str]:
     return dig(obj, "metadata", "finalizers") or []
 
 
+def is_observed(obj: Json) -> bool:
+    """Whether its controller has seen its newest spec."""
+    return bool(dig(obj, "status", "observedGeneration") == dig(obj, "metadata", "generation"))
+
+
 def has_finished(pod: Json) -> bool:
     return text_at(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def container_statuses(pod: Json) -> list[Json]:
+    """Those of its init containers come first."""
+    return [*maps_at(pod, "status", "initContainerStatuses"), *maps_at(pod, "status", "containerStatuses")]
 
 
 def claims_named_by(pod: Json) -> list[str]:

@@ -11,7 +11,7 @@ from unstuck_core import selectors
 from unstuck_core.decisions import contrast
 from unstuck_core.kube.resources import CLAIM, Ref
 from unstuck_core.objects import Json, dig, name_of, namespace_of
-from unstuck_core.text import excerpt, kubectl, printable
+from unstuck_core.text import excerpt, kubectl, printable, some_of
 
 _MOST_NAMED = 10  # changes in a message
 # Whether the StorageClass of this name allows volume expansion, or None if that cannot be known.
@@ -44,10 +44,9 @@ class RefusedApply:
 
     @property
     def message(self) -> str:
-        named = [f"{excerpt(one.field)} ({' -> '.join(one.values)})" for one in self.changes[:_MOST_NAMED]]
-        more = f" and {len(self.changes) - _MOST_NAMED} more" if len(self.changes) > _MOST_NAMED else ""
+        named = [f"{excerpt(one.field)} ({' -> '.join(one.values)})" for one in self.changes]
         assumed = [f"Assumed: {'; '.join(self.assumed)}."] if self.assumed else []
-        refusal = f"{printable(str(self.ref))}: Kubernetes refuses to change {', '.join(named)}{more}."
+        refusal = f"{printable(str(self.ref))}: Kubernetes refuses to change {some_of(named, _MOST_NAMED)}."
         return "\n".join((refusal, *self.remedies, *assumed))
 
 

@@ -18,7 +18,7 @@ from unstuck_core.decisions.decision import Request, Ruling, Verdict
 from unstuck_core.decisions.facts import Facts
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import Ref, Resource
-from unstuck_core.objects import Json, dig, is_deleting, namespace_of, with_annotation
+from unstuck_core.objects import Json, dig, is_deleting, is_observed, namespace_of, with_annotation
 from unstuck_core.shapes import Malformed
 from unstuck_core.text import kubectl
 
@@ -30,10 +30,6 @@ def deleted_by_another(run: Run[J]) -> Gone:
 async def exists(run: Run[J]) -> None:
     if not await read_workload(run):
         raise deleted_by_another(run)
-
-
-def is_observed(live: Json) -> bool:
-    return bool(dig(live, "status", "observedGeneration") == live["metadata"]["generation"])
 
 
 async def wait_until_observed(kube: Kube, resource: Resource, live: Json) -> None:

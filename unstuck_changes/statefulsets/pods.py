@@ -27,10 +27,16 @@ from unstuck_core.objects import (
     text_at,
     uid_of,
 )
-from unstuck_core.sets.statefulset import is_on_delete, is_parallel, ordinal_in, ordinals, templates_by_name
+from unstuck_core.sets.statefulset import (
+    REVISION_LABEL,
+    is_on_delete,
+    is_parallel,
+    ordinal_in,
+    ordinals,
+    templates_by_name,
+)
 
 Pods = dict[int, Json]  # by ordinal
-REVISION_LABEL = "controller-revision-hash"
 _STARTING_SECONDS = 10 * 60
 
 

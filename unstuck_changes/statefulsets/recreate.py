@@ -22,7 +22,7 @@ from unstuck_core.objects import (
     with_value,
 )
 from unstuck_core.sets import differences, statefulset
-from unstuck_core.sets.statefulset import WHEN_DELETED
+from unstuck_core.sets.statefulset import REVISION_LABEL, WHEN_DELETED
 
 
 async def create(run: SetRun) -> None:
@@ -84,7 +84,7 @@ async def _keep_current_revision(kube: Kube, journal: StatefulSetJournal, live: 
         return
     below = statefulset.ordinals(live)[: statefulset.partition(live)]
     held = [pod for ordinal, pod in (await pods.pods_of(kube, live)).items() if ordinal in below]
-    in_use = current in {labels_of(pod).get(pods.REVISION_LABEL) for pod in held}
+    in_use = current in {labels_of(pod).get(REVISION_LABEL) for pod in held}
     if in_use and current in map(name_of, await pods.parts_of(kube, live, REVISION)):
         # With observedGeneration reset, the next try waits until the controller has written the status itself.
         status = {"currentRevision": current, "observedGeneration": 0}

@@ -9,7 +9,6 @@ lacks an added claim stalls the controller (see `pods.py`), so we delete those o
 from unstuck_changes.statefulsets import claims, ownership
 from unstuck_changes.statefulsets.journal import SetRun, Work
 from unstuck_changes.statefulsets.pods import (
-    REVISION_LABEL,
     Pods,
     claims_mounted,
     down_of,
@@ -34,7 +33,7 @@ from unstuck_core.objects import (
     uid_of,
 )
 from unstuck_core.sets import statefulset
-from unstuck_core.sets.statefulset import ordinals, templates_by_name
+from unstuck_core.sets.statefulset import REVISION_LABEL, ordinals, templates_by_name
 from unstuck_core.text import kubectl
 
 _OUTDATED = "outdated-by-kube-unstuck"

@@ -22,6 +22,7 @@ from unstuck_core.objects import (
     dig,
     has_finished,
     is_deleting,
+    is_observed,
     map_at,
     name_of,
     namespace_of,
@@ -82,8 +83,7 @@ async def _hand_over(run: WorkloadRun, source: Json, target: Json) -> None:
     # Once the status shows this, the controller's caches hold the labels that were written above.
     replica_sets = await _replica_sets(kube, target)
     for one in replica_sets:
-        observed = dig(one, "status", "observedGeneration") == one["metadata"]["generation"]
-        if not _is_current(one, target) and (dig(one, "status", "replicas") or not observed):
+        if not _is_current(one, target) and (dig(one, "status", "replicas") or not is_observed(one)):
             raise Waiting(f"the ReplicaSet {name_of(one)} is being scaled down")
     pods = await _pods_of(kube, [one for one in replica_sets if not one["spec"]["replicas"]], whole=True)
     await patch_each(kube, POD, ((pod, for_pod(pod, owner)) for pod, owner in pods))

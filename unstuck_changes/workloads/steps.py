@@ -14,7 +14,7 @@ from unstuck_core.decisions import messages, rewrite
 from unstuck_core.decisions.facts import Facts
 from unstuck_core.kube.resources import Resource
 from unstuck_core.managed_fields import entries_of
-from unstuck_core.objects import Json, is_deleting, name_of, with_value
+from unstuck_core.objects import Json, is_deleting, is_observed, name_of, with_value
 
 _BY_ANOTHER = "somebody else created the {} meanwhile, and theirs stands"
 
@@ -68,7 +68,7 @@ class _Acts:
     async def begin(self, run: WorkloadRun) -> None:
         release = await preconditions.still_asked(run, run.attempt.checked_release)
         run.attempt.checked_release = release.record if release else None
-        rolled_out = preconditions.is_observed(run.live) and not self.controller.rollout(run.live)
+        rolled_out = is_observed(run.live) and not self.controller.rollout(run.live)
         moment.wait_for_deployer(run, release, rolled_out=rolled_out, urgent=True)
         await self._safe_now(run, release)
 

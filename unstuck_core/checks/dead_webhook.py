@@ -15,6 +15,7 @@ from unstuck_core.audit.check import Check, CheckSettings
 from unstuck_core.audit.findings import Finding, once_older_than
 from unstuck_core.audit.snapshot import Input, Reach, Record, View, identity
 from unstuck_core.kube.resources import ENDPOINT_SLICE, MUTATING_WEBHOOKS, SERVICE, VALIDATING_WEBHOOKS, Resource
+from unstuck_core.managed_fields import entries_of
 from unstuck_core.objects import Json, annotations_of, dig, labels_of, map_at, maps_at, parse_time, text_at
 from unstuck_core.settings import MINUTE, Duration
 from unstuck_core.text import excerpt, kubectl, some_of
@@ -77,7 +78,7 @@ def _slice(raw: Json) -> Slice:
     who, since = identity(raw), None
     if all(dig(one, "conditions", "ready") is False for one in maps_at(raw, "endpoints")):
         # The controller does not always set this annotation, as when a pod is deleted. It is always a manager.
-        written = [one.get("time") for one in maps_at(raw, "metadata", "managedFields")]
+        written = [one.get("time") for one in entries_of(raw)]
         triggered = annotations_of(raw).get("endpoints.kubernetes.io/last-change-trigger-time")
         since = max(parse_time(one) or who[4] for one in (*written, triggered))
     return Slice(*who, labels_of(raw).get("kubernetes.io/service-name", ""), since)

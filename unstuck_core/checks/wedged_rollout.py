@@ -20,17 +20,18 @@ from unstuck_core.kube.resources import POD, STATEFUL_SET
 from unstuck_core.objects import (
     Json,
     condition_of,
+    container_statuses,
     controller_of,
     dig,
     has_finished,
     is_deleting,
+    is_observed,
     labels_of,
     map_at,
-    maps_at,
     parse_time,
     text_at,
 )
-from unstuck_core.sets.statefulset import is_parallel, ordinal_in, ordinals, partition, strategy
+from unstuck_core.sets.statefulset import REVISION_LABEL, is_parallel, ordinal_in, ordinals, partition, strategy
 from unstuck_core.settings import MINUTE, Duration
 from unstuck_core.text import excerpt, kubectl
 
@@ -65,7 +66,7 @@ def _why_down(pod: Json) -> tuple[str, str]:
     scheduled = condition_of(pod, "PodScheduled")
     if (scheduled.get("status"), scheduled.get("reason")) == ("False", "Unschedulable"):
         return "unschedulable", f"no Node fits it ({excerpt(text_at(scheduled, 'message')) or 'Unschedulable'})"
-    containers = [*maps_at(pod, "status", "initContainerStatuses"), *maps_at(pod, "status", "containerStatuses")]
+    containers = container_statuses(pod)
     # This comes first: while a database replays its log, the exporter beside it may crash for want of it.
     if busy := next((one for one in containers if "running" in map_at(one, "state") and not one.get("ready")), None):
         return _NOT_READY, f"its container {busy.get('name')} runs but is not ready, and may be recovering"
@@ -92,7 +93,7 @@ def _down_replica(raw: Json) -> DownReplica | None:
     since = parse_time((ready or condition_of(raw, "PodScheduled")).get("lastTransitionTime"))
     # The controller itself replaces a pod that has finished.
     why = (_STARTING, "") if is_deleting(raw) or has_finished(raw) else _why_down(raw)
-    revision = "" if not why[1] else labels_of(raw).get("controller-revision-hash", "")
+    revision = "" if not why[1] else labels_of(raw).get(REVISION_LABEL, "")
     return DownReplica(*identity(raw), owner["uid"], revision, bool(dig(raw, "spec", "nodeName")), since, *why)
 
 
@@ -109,8 +110,7 @@ class Rollout(Record):
 
 def _rollout(raw: Json) -> Rollout | None:
     status = map_at(raw, "status")
-    is_seen = status.get("observedGeneration") == dig(raw, "metadata", "generation")
-    if strategy(raw) != "RollingUpdate" or is_deleting(raw) or not (is_seen and status.get("updateRevision")):
+    if strategy(raw) != "RollingUpdate" or is_deleting(raw) or not (is_observed(raw) and status.get("updateRevision")):
         return None
     kept = status.get("currentReplicas", 0) if dig(raw, "spec", "updateStrategy", "rollingUpdate") is None else 0
     revisions = status["updateRevision"], status.get("currentRevision", "")

@@ -8,7 +8,19 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from unstuck_core.objects import Json, annotations_of, dig, digest, map_at, maps_at, name_of, pruned, quantity, text_at
+from unstuck_core.objects import (
+    Json,
+    annotations_of,
+    dig,
+    digest,
+    is_observed,
+    map_at,
+    maps_at,
+    name_of,
+    pruned,
+    quantity,
+    text_at,
+)
 
 HISTORY_LIMIT = "revisionHistoryLimit"
 CLAIM_TEMPLATES = "volumeClaimTemplates"
@@ -16,6 +28,8 @@ FROZEN = ("selector", "serviceName", "podManagementPolicy", HISTORY_LIMIT, CLAIM
 WHEN_DELETED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
 # The old way to name a class. It still wins over the field, and cannot change on a claim.
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+PROTECTION = "kubernetes.io/pvc-protection"  # the finalizer that every PVC has
+REVISION_LABEL = "controller-revision-hash"
 _FORMS: dict[str, Callable[[Any], Any]] = {
     "selector": lambda selector: pruned(selector or {}),
     "serviceName": lambda name: name or "",
@@ -121,7 +135,7 @@ def has_ready_pods(statefulset: Json) -> bool:
 def is_rolled_out(statefulset: Json) -> bool:
     status, replicas = map_at(statefulset, "status"), len(ordinals(statefulset))
     return (
-        status.get("observedGeneration") == dig(statefulset, "metadata", "generation")
+        is_observed(statefulset)
         and status.get("availableReplicas", 0) >= replicas
         and (status.get("updatedReplicas", 0) >= replicas or not rolls_every_pod(statefulset))
     )

@@ -19,6 +19,7 @@ from unstuck_core.kube.resources import NODE, POD, Ref
 from unstuck_core.objects import (
     Json,
     condition_of,
+    container_statuses,
     dig,
     has_finished,
     is_deleting,
@@ -88,8 +89,7 @@ async def take(run: SetRun, pod: Json, *, even_if_missing: bool = False) -> None
 
 def _has_stopped(pod: Json) -> bool:
     """The kubelet lowers the grace period to 0 once it has released the volumes, but so does a forced delete."""
-    statuses = (one for key in ("initContainerStatuses", "containerStatuses") for one in maps_at(pod, "status", key))
-    ended = has_finished(pod) and not any(dig(one, "state", "running") for one in statuses)
+    ended = has_finished(pod) and not any(dig(one, "state", "running") for one in container_statuses(pod))
     return dig(pod, "metadata", "deletionGracePeriodSeconds") == 0 and (ended or not text_at(pod, "spec", "nodeName"))
 
 

@@ -22,6 +22,7 @@ from unstuck_core.objects import (
     Json,
     claims_named_by,
     condition_of,
+    container_statuses,
     dig,
     is_deleting,
     labels_of,
@@ -90,8 +91,7 @@ async def ensure(
 
 
 def _status(mover: Json, task: Task) -> Json:
-    statuses = (one for key in ("initContainerStatuses", "containerStatuses") for one in maps_at(mover, "status", key))
-    return next((map_at(one, "state") for one in statuses if one["name"] == task), {})
+    return next((map_at(one, "state") for one in container_statuses(mover) if one["name"] == task), {})
 
 
 async def outcome(run: SetRun, mover: Json, task: Task) -> MoverReport | None:

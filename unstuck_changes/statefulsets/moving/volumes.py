@@ -11,7 +11,6 @@ from unstuck_changes.statefulsets.journal import SetRun
 from unstuck_changes.statefulsets.moving import marks
 from unstuck_changes.steps import Waiting
 from unstuck_core import annotations, stored
-from unstuck_core.audit.inputs.storage import PROTECTION
 from unstuck_core.decisions.facts import Claim
 from unstuck_core.kube.client import Kube, unless
 from unstuck_core.kube.resources import CLAIM, VOLUME, Ref
@@ -31,6 +30,7 @@ from unstuck_core.objects import (
     version_of,
 )
 from unstuck_core.sets.move_sources import volume_of
+from unstuck_core.sets.statefulset import PROTECTION
 from unstuck_core.text import kubectl
 
 POLICY = "persistentVolumeReclaimPolicy"

@@ -27,7 +27,7 @@ from unstuck_core.objects import (
     text_at,
     uid_of,
 )
-from unstuck_core.sets.statefulset import class_of, requested_size
+from unstuck_core.sets.statefulset import PROTECTION, class_of, requested_size
 
 # A PVC with one of the following labels or annotations counts as in use, even if nothing mounts it.
 # These say that Helm, Argo CD or Flux deploys it. If it were deleted, they would create it again, empty.
@@ -65,7 +65,6 @@ _KEEPING_VALUES = {
 # The field managers under which a StatefulSet's controller runs, and the beginnings of those that never are one.
 _SET_CONTROLLERS = ("kube-controller-manager", "k3s", "kubelite", "kruise-manager")
 _TOOLS = ("kubectl", "terraform", "hashicorp", "pulumi", "helm", "argocd", "rancher", "mozilla", "manager")
-PROTECTION = "kubernetes.io/pvc-protection"
 
 
 class Maker(Enum):
@@ -112,7 +111,6 @@ def _bytes(amount: Any) -> int:
 @dataclass(frozen=True, slots=True)
 class PersistentVolumeClaim(Record):
     volume: str
-    never_bound: bool
     size: int
     kept: bool  # it has an ownerReference, or one of the labels and annotations above
     labels: tuple[tuple[str, str], ...]
@@ -133,6 +131,10 @@ class PersistentVolumeClaim(Record):
     move: str  # the mark of the move that has made it for the time being
 
     @property
+    def never_bound(self) -> bool:
+        return self.phase == "Pending" and not self.volume
+
+    @property
     def scopes(self) -> tuple[str, ...]:
         return (
             (self.namespace, self.clones[0]) if self.clones and self.clones[0] != self.namespace else (self.namespace,)
@@ -148,7 +150,6 @@ def _claim(raw: Json) -> PersistentVolumeClaim:
     return PersistentVolumeClaim(
         *who,
         volume=spec.get("volumeName", ""),
-        never_bound=phase == "Pending" and not spec.get("volumeName"),
         size=_bytes(dig(raw, "status", "capacity", "storage") or requested_size(raw)),
         kept=_is_kept(raw),
         labels=tuple((sys.intern(key), sys.intern(value)) for key, value in labels_of(raw).items()),
