@@ -37,7 +37,7 @@ from unstuck_core.sets.statefulset import split_ordinal
 
 TARGET = int(os.environ.get("UNSTUCK_RANDOM_CHANGES", "200"))
 SEED = os.environ.get("UNSTUCK_RANDOM_SEED", "1")
-SECONDS = 120 + 1.5 * TARGET  # after which a run that is short of its target stops, and fails
+DRY_SECONDS = 2 * PATIENCE_SECONDS  # with no change admitted, after which a run stops short of its target, and fails
 APPLIERS = (appliers.client_side, appliers.server_side)
 POLICIES = ("OrderedReady", "Parallel")
 # Each role is played once for each way to apply under each policy.
@@ -74,7 +74,7 @@ def play(owners, disruptions, tally, stand_in):
         try:
             disruptions.pause(stand_in, open_while_no_pod_can_start)
             disruptions.until(
-                lambda: tally.enough.is_set() or tally.seconds > SECONDS or all(one.done() for one in working)
+                lambda: tally.enough.is_set() or tally.dry_seconds > DRY_SECONDS or all(one.done() for one in working)
             )
         finally:
             tally.enough.set()
@@ -82,7 +82,7 @@ def play(owners, disruptions, tally, stand_in):
         owner.check_again()
 
 
-@pytest.mark.timeout(SECONDS + 5 * PATIENCE_SECONDS)
+@pytest.mark.timeout(1.5 * TARGET + 6 * PATIENCE_SECONDS)
 def test_random_changes_lose_nothing_and_every_set_ends_as_its_manifest(space, running, capsys):
     began, tally, cluster = format_time(time.time()), Tally(TARGET), space.cluster
     disruptions = Disruptions(running, random.Random(SEED), tally)

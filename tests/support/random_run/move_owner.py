@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 from tests.support.moves import MOVE, leftovers, lost_writes, signing
 from tests.support.random_run import convergence
-from tests.support.random_run.player import MOMENTS, PATIENCE_SECONDS, Player, Stuck
+from tests.support.random_run.player import MOMENTS, Player, Stuck
 from tests.support.random_run.tally import MOVES, RENAMES
 from tests.support.sets import claim
-from unstuck.cluster.processes import TimedOut, wait_for
 from unstuck_core.kube.resources import CLAIM
 from unstuck_core.objects import byte_count, name_of, uid_of
 from unstuck_core.sets.statefulset import class_of, requested_size
@@ -108,10 +107,7 @@ class MoveOwner(Player):
             yield from self._claim_faults()
             yield from leftovers(space, name)
 
-        try:
-            wait_for(lambda: not any(faults()), f"{name} to come to rest", PATIENCE_SECONDS)
-        except TimedOut as error:
-            raise Stuck(str(error), *faults()) from None
+        self._wait_until_none(faults)
         seen = {(uid_of(pod), pod["status"]["phase"]): pod for _, pod in list(self.witness.pod_events)}
         if lost := list(lost_writes(space, name, seen.values())):
             raise Stuck(*lost)

@@ -6,10 +6,9 @@ from dataclasses import replace
 from tests.support.random_run import convergence, manifests
 from tests.support.random_run.appliers import Rejected
 from tests.support.random_run.manifests import not_covered
-from tests.support.random_run.player import MOMENTS, PATIENCE_SECONDS, Player, Stuck
+from tests.support.random_run.player import MOMENTS, Player
 from tests.support.random_run.tally import CHANGES, REFUSALS, claims_added_mid_roll
 from tests.support.random_run.witness import SetVersion
-from unstuck.cluster.processes import TimedOut, wait_for
 from unstuck_changes.statefulsets.pods import lacks_claims
 from unstuck_core.annotations import Accept
 from unstuck_core.kube.client import KubeError, unless
@@ -174,10 +173,7 @@ class Owner(Player):
             yield from convergence.pod_faults(space, name, spec, {self.manifest.service, *self._services})
             yield from convergence.claim_faults(space, name, spec, self.witness.recreates(name))
 
-        try:
-            wait_for(lambda: not any(faults()), f"{name} to come to rest", PATIENCE_SECONDS)
-        except TimedOut as error:
-            raise Stuck(str(error), *faults()) from None
+        self._wait_until_none(faults)
         pods = {ordinal: uid_of(pod) for ordinal, pod in convergence.pods_of(space, name).items()}
         if restarted := [ordinal for ordinal, uid in self._protected.items() if pods.get(ordinal) != uid]:
             self._fail(f"the pods {restarted} restarted, and nothing that was applied since the last rest asks for it")

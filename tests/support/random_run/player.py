@@ -6,9 +6,10 @@ import time
 import traceback
 
 from tests.support.random_run.appliers import Rejected
+from unstuck.cluster.processes import TimedOut, wait_for
 from unstuck_core import annotations
 
-PATIENCE_SECONDS = 150  # only to end a run that hangs. On a starved machine, one change has taken 77 s.
+PATIENCE_SECONDS = 150  # for any progress, and only to end a run that hangs
 MOMENTS = (0, 0, 0.05, 0.2, 0.5, 1, 2)  # between two actions of a burst, in seconds
 _RETRY_SECONDS = 0.3
 _RETRIED = {
@@ -20,6 +21,11 @@ _RETRIED = {
 
 class Stuck(Exception):
     """The workload is left as it is from here on, so that the report shows the state in which it went wrong."""
+
+
+def _place_of(journal):
+    replicas = {name: one.step for name, one in sorted(journal.replicas.items())}
+    return f"at step {journal.step}, with the replicas at {replicas}, for: {journal.summary}"
 
 
 class Player:
@@ -64,6 +70,24 @@ class Player:
     def _fail(self, *faults):
         self.faults += faults
         self._note(f"FAULT: {faults[0].splitlines()[0][:200]}")
+
+    def _wait_until_none(self, faults):
+        """For as long as the change advances. How long all of it takes depends on what else shares the cores.
+
+        Only a place that the journal was not at before counts, so a change that goes round in circles is stuck too.
+        """
+        reached = set()
+        while True:
+            try:
+                wait_for(lambda: not any(faults()), f"{self.name} to come to rest", PATIENCE_SECONDS)
+                return
+            except TimedOut:
+                journal = self.journal()
+            place = _place_of(journal) if journal else "closed"
+            if place in reached:
+                raise Stuck(f"{self.name} is not at rest, and has come no further in {PATIENCE_SECONDS} s", *faults())
+            reached.add(place)
+            self._note(f"  not yet at rest, and the journal is {place}")
 
     def _send(self, request):
         """Repeats a request as a user would. None if it is refused for want of an acceptance."""

@@ -24,14 +24,22 @@ class Tally:
     def __init__(self, target):
         self.counts, self.enough = Counter(), threading.Event()
         self._target, self._began, self._lock = target, time.monotonic(), threading.Lock()
+        self._changed_at = 0
 
     @property
     def seconds(self):
         return time.monotonic() - self._began
 
+    @property
+    def dry_seconds(self):
+        """Since a change was last admitted."""
+        return self.seconds - self._changed_at
+
     def add(self, what):
         with self._lock:
             self.counts[what] += 1
+            if what == CHANGES:
+                self._changed_at = self.seconds
             if self.counts[CHANGES] >= self._target:
                 self.enough.set()
 

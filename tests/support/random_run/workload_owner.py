@@ -2,10 +2,9 @@
 
 import time
 
-from tests.support.random_run.player import MOMENTS, PATIENCE_SECONDS, Player, Stuck
+from tests.support.random_run.player import MOMENTS, Player
 from tests.support.random_run.tally import REFUSALS, SELECTORS
 from tests.support.workloads import ACCEPTED, Workload, breach
-from unstuck.cluster.processes import TimedOut
 from unstuck_core import annotations
 from unstuck_core.objects import annotations_of, canonical, dig, name_of, uid_of, version_of, with_value
 
@@ -62,10 +61,7 @@ class WorkloadOwner(Player):
         self.admitted.append(wanted)
 
     def _rest(self):
-        try:
-            self.workload.settle(self.manifest, PATIENCE_SECONDS)
-        except TimedOut as error:
-            raise Stuck(str(error), *self.workload.faults(self.manifest)) from None
+        self._wait_until_none(lambda: self.workload.faults(self.manifest))
         if not self._held or self._held[-1][1]:
             self._held.append((int(self.space.page_of_pods().metadata["resourceVersion"]), None))
         self._note("at rest, and equal to its manifest")
