@@ -102,7 +102,9 @@ class StandIn:
             self._unscheduled[ref.uid] = pod
             await self._schedule(pod)
         elif node.startswith(NODE_NAME) and is_deleting(pod):
-            if dig(pod, "metadata", "deletionGracePeriodSeconds"):  # with 0, it is gone or only finalizers hold it
+            # The API server removes a pod in a second write, which it skips if the client has hung up meanwhile. So
+            # a pod with no grace period left needs the kubelet too, unless it is finalizers that hold it.
+            if dig(pod, "metadata", "deletionGracePeriodSeconds") or not finalizers_of(pod):
                 if annotations.MOVE in finalizers_of(pod):
                     await self._kube.patch(ref, {"status": {"phase": "Succeeded", "conditions": None}}, "status")
                 await self._kube.delete(ref, gracePeriodSeconds=0)
