@@ -64,7 +64,7 @@ class Files:
         budget(self.space, maxUnavailable=0)
         self.space.accept("move-data")
         self.apply("400Mi", storage_class)
-        eventually(lambda: any("disruption budget" in one for one in self.space.events()), "the live copy to end")
+        self.space.event("disruption budget", seconds=PATIENCE_SECONDS)  # the live copy has ended
 
     def let_it_stop(self):
         self.space.api.delete(DISRUPTION_BUDGET, self.space.name, "db")

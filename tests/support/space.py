@@ -192,10 +192,11 @@ class Space:
         found = self.api.call(self.api.kube.select(Query(EVENT, self.name, fields="source=kube-unstuck")))
         return [f"{event['reason']}: {event['message']}" for event in found]
 
-    def event(self, *words):
+    def event(self, *words, seconds=60):
         return wait_for(
             lambda: next((one for one in self.events() if all(word in one for word in words)), None),
             f"an Event with {words}",
+            seconds,
         )
 
     def _first_page(self, resource):
