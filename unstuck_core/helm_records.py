@@ -16,7 +16,8 @@ from msgspec import Raw, Struct
 
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.resources import CONFIG_MAP, SECRET, Resource
-from unstuck_core.objects import Json, labels_of, maps_at, text_at
+from unstuck_core.managed_fields import entries_of
+from unstuck_core.objects import Json, labels_of, text_at
 
 DRIVERS = (SECRET, CONFIG_MAP)
 PENDING = ("pending-install", "pending-upgrade", "pending-rollback")
@@ -64,9 +65,7 @@ def summary(record: Json, driver: Resource) -> Payload:
     release = _parse(text)
     hooks = _decode(release.hooks, list[_Hook] | None, "hooks are") or []
     # Flux puts its label on the objects that it deploys, and not always on the record.
-    written_by_flux = any(
-        entry.get("manager") == "helm-controller" for entry in maps_at(record, "metadata", "managedFields")
-    )
+    written_by_flux = any(entry.get("manager") == "helm-controller" for entry in entries_of(record))
     by_flux = written_by_flux or _FLUX_LABEL.decode() in labels_of(record) or _FLUX_LABEL in bytes(release.manifest)
     return Payload(frozenset(hook.name for hook in hooks if hook.kind == "Job"), by_flux)
 
