@@ -8,17 +8,16 @@ from collections.abc import Iterator, Sequence
 
 from unstuck_core import annotations
 from unstuck_core.annotations import Accept
+from unstuck_core.claims import origin_of, volume_of
 from unstuck_core.decisions.decision import Change, Ruling
 from unstuck_core.objects import (
     Json,
-    annotations_of,
     claims_named_by,
     has_finished,
     is_deleting,
     labels_of,
     name_of,
     namespace_of,
-    text_at,
 )
 from unstuck_core.sets.moves import is_block
 from unstuck_core.sets.statefulset import ordinal_in, ordinals
@@ -44,20 +43,6 @@ def pairs(live: Json, sources: Json, claims: Sequence[Json]) -> Iterator[tuple[J
                 ordinal = ordinal_in(f"{source['template']}-{name_of(live)}", name_of(claim))
             if ordinal is not None:
                 yield claim, template, f"{name_of(live)}-{ordinal}"
-
-
-def volume_of(claim: Json | None) -> str:
-    return text_at(claim, "spec", "volumeName")
-
-
-def is_reserved(claim: Json) -> bool:
-    """Whether it only keeps a new name free, until its replica's volume is bound to it."""
-    return annotations.RENAMED_FROM in annotations_of(claim) and text_at(claim, "status", "phase") != "Bound"
-
-
-def origin_of(claim: Json) -> str:
-    """The claim that has this one's volume now."""
-    return str(annotations_of(claim)[annotations.RENAMED_FROM]) if is_reserved(claim) else name_of(claim)
 
 
 def claims_used_by(pod: Json) -> set[str]:

@@ -28,7 +28,6 @@ FROZEN = ("selector", "serviceName", "podManagementPolicy", HISTORY_LIMIT, CLAIM
 WHEN_DELETED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
 # The old way to name a class. It still wins over the field, and cannot change on a claim.
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
-PROTECTION = "kubernetes.io/pvc-protection"  # the finalizer that every PVC has
 REVISION_LABEL = "controller-revision-hash"
 _FORMS: dict[str, Callable[[Any], Any]] = {
     "selector": lambda selector: pruned(selector or {}),

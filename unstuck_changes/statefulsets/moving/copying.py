@@ -10,11 +10,12 @@ from unstuck_changes.statefulsets.moving.mover_pods import STOPPED
 from unstuck_changes.statefulsets.moving.transfers import Transfer
 from unstuck_changes.steps import CalledOff, Halt, Waiting, read_workload
 from unstuck_core import annotations
+from unstuck_core.claims import PROTECTION
 from unstuck_core.kube.client import Query
 from unstuck_core.kube.resources import POD, Ref
 from unstuck_core.objects import Json, annotations_of, finalizers_of, is_deleting, text_at
 from unstuck_core.sets import move_sources
-from unstuck_core.sets.statefulset import PROTECTION, ordinals
+from unstuck_core.sets.statefulset import ordinals
 from unstuck_mover.protocol import Task
 
 _LIVE = "live"  # in the replica's notes: a mover has copied while it ran, and waits for it to stop

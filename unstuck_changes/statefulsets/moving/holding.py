@@ -13,6 +13,7 @@ from unstuck_changes.statefulsets.journal import SetRun
 from unstuck_changes.statefulsets.moving import admission, marks, movers
 from unstuck_changes.statefulsets.replacement import go_on_by_deleting
 from unstuck_changes.steps import Waiting
+from unstuck_changes.storage import pins
 from unstuck_core import annotations
 from unstuck_core.kube.client import Kube, KubeError, unless
 from unstuck_core.kube.resources import NODE, POD, Ref
@@ -52,7 +53,7 @@ def is_gate(pod: Json) -> bool:
 
 
 def is_held(pod: Json) -> bool:
-    return not is_deleting(pod) if is_gate(pod) else is_deleting(pod) and marks.is_pinned(pod)
+    return not is_deleting(pod) if is_gate(pod) else is_deleting(pod) and pins.is_pinned(pod)
 
 
 def is_intact(run: SetRun, pod: Json) -> bool:
@@ -101,9 +102,9 @@ async def _evict(run: SetRun, pod: Json) -> None:
         await kube.evict(ref, dry_run=True)
         state.held = uid_of(pod)
         await run.save()
-        if not marks.is_pinned(pod):
+        if not pins.is_pinned(pod):
             label = {"labels": {annotations.HELD: marks.mark(run)}}
-            await kube.patch(Ref.to(POD, pod), {"metadata": label | marks.pinned(pod)})
+            await kube.patch(Ref.to(POD, pod), {"metadata": label | pins.pinned(pod)})
         await _wait_for_turn(run, pod)
         await kube.evict(ref)
     except (Waiting, KubeError) as error:
@@ -140,7 +141,7 @@ async def _wait_for_turn(run: SetRun, pod: Json) -> bool:
 
 async def release(kube: Kube, pod: Json) -> None:
     if is_gate(pod):
-        await marks.delete(kube, POD, pod)
-    elif marks.is_pinned(pod) or annotations.HELD in labels_of(pod):
+        await pins.delete(kube, POD, pod)
+    elif pins.is_pinned(pod) or annotations.HELD in labels_of(pod):
         with unless(404):
-            await kube.patch(Ref.to(POD, pod), {"metadata": {"labels": {annotations.HELD: None}} | marks.unpinned(pod)})
+            await kube.patch(Ref.to(POD, pod), {"metadata": {"labels": {annotations.HELD: None}} | pins.unpinned(pod)})

@@ -14,6 +14,7 @@ from unstuck_changes.statefulsets.moving.mover_pods import PodDesign, mover_name
 from unstuck_changes.statefulsets.moving.transfers import Transfer
 from unstuck_changes.statefulsets.pods import claims_mounted
 from unstuck_changes.steps import Waiting
+from unstuck_changes.storage import pins
 from unstuck_core import annotations
 from unstuck_core.kube.client import KubeError, Query, unless
 from unstuck_core.kube.resources import EVENT, POD
@@ -61,7 +62,7 @@ async def current(run: SetRun) -> Json:
 
 async def remove(run: SetRun) -> None:
     with suppress(Waiting):
-        await marks.delete(run.kube, POD, await current(run))
+        await pins.delete(run.kube, POD, await current(run))
 
 
 def does(mover: Json, task: Task) -> bool:
@@ -84,7 +85,7 @@ async def ensure(
     if mover := await current(run):
         if fits(mover, pod, transfers, tasks[0]):
             return mover
-        await marks.delete(run.kube, POD, mover)
+        await pins.delete(run.kube, POD, mover)
         raise Waiting(f"an earlier mover of {run.replica} is ending")
     candidates = (design_for(run, pod).mover(transfers, tasks, stopped, as_root=as_root) for as_root in (True, False))
     return await admission.create(run, POD, f"the mover of {run.replica}", *candidates)

@@ -7,12 +7,13 @@ from contextlib import suppress
 
 from unstuck_changes.statefulsets import ownership, pods
 from unstuck_changes.statefulsets.journal import SetRun
-from unstuck_changes.statefulsets.moving import holding, marks, reservations, turns, volumes
+from unstuck_changes.statefulsets.moving import holding, marks, reservations, turns
 from unstuck_changes.steps import CalledOff, Waiting
+from unstuck_changes.storage import binding
 from unstuck_core import annotations
+from unstuck_core.claims import volume_of
 from unstuck_core.kube.resources import CLAIM, POD, VOLUME
 from unstuck_core.objects import Json, annotations_of, is_deleting, name_of, text_at
-from unstuck_core.sets.move_sources import volume_of
 from unstuck_core.sets.statefulset import ordinal_in, templates_by_name
 
 _CLAIMS = "claims"  # in the replica's notes: each new claim, and the name of the one that has its volume
@@ -55,7 +56,7 @@ async def stop(run: SetRun) -> None:
             raise Waiting(
                 f"the volume {volume_of(claim)}, which had the data of {origin}, has been deleted", blocked=True
             )
-        claims.append((volumes.claim_for(name_of(claim), volume, claim, claim), origin))
+        claims.append((binding.claim_for(name_of(claim), volume, claim, claim), origin))
         turns.note_owner(run, name_of(claim), await marks.get(run, CLAIM, origin))
     marks.state(run).notes[_CLAIMS] = claims
     if holding.is_wanted(run) and not holding.is_held(pod):
@@ -73,6 +74,6 @@ async def rebind(run: SetRun) -> None:
     notes = marks.state(run).notes
     if not await turns.is_namespace_going(run):
         for claim, origin in notes[_CLAIMS]:
-            await volumes.bind(run, claim, origin)
+            await binding.bind(run.kube, claim, origin)
         renamed = ", ".join(f"{origin} is now {name_of(claim)}" for claim, origin in notes[_CLAIMS])
         notes[turns.DONE] = f"Nothing was copied: {renamed}"

@@ -5,16 +5,17 @@ its predecessor and stays Pending while that one has it, so no pod can start on 
 """
 
 from unstuck_changes.statefulsets.journal import SetRun
-from unstuck_changes.statefulsets.moving import admission, marks, volumes
+from unstuck_changes.statefulsets.moving import admission, marks
 from unstuck_changes.statefulsets.moving.transfers import is_scaled_away
 from unstuck_changes.steps import Waiting
+from unstuck_changes.storage import binding, pins, policy
 from unstuck_core import annotations
+from unstuck_core.claims import belongs_to, is_reserved, origin_of, volume_of
 from unstuck_core.decisions.facts import Claim
 from unstuck_core.kube.client import Query, unless
 from unstuck_core.kube.resources import CLAIM, POD, VOLUME, Ref
 from unstuck_core.objects import Json, annotations_of, is_deleting, map_at, name_of, text_at, union
 from unstuck_core.sets import move_sources
-from unstuck_core.sets.move_sources import is_reserved, origin_of, volume_of
 from unstuck_core.sets.statefulset import templates_by_name
 
 
@@ -38,18 +39,16 @@ async def make(run: SetRun, wanted: Json) -> None:
         if not taken:
             # A plain claim's labels and annotations say that Helm or Argo CD deploys it, and they would prune this one.
             earlier = () if "claim" in renames[template] else (claim,)
-            made = volumes.claim_for(
+            made = binding.claim_for(
                 name, volume, claim, *earlier, templates[template], {"metadata": {"labels": selected}}
             )
             marked = {
                 "labels": {annotations.MOVE: marks.mark(run)},
                 "annotations": {annotations.RENAMED_FROM: origin_of(claim)},
             }
-            await admission.create(
-                run, CLAIM, f"the claim {name}", union(made, {"metadata": marked | marks.pinned({})})
-            )
+            await admission.create(run, CLAIM, f"the claim {name}", union(made, {"metadata": marked | pins.pinned({})}))
         # Helm deletes a plain claim that has left the chart. Only its pod keeps it from going, and the volume with it.
-        await volumes.retain(run.kube, volume)
+        await policy.retain(run.kube, volume)
 
 
 async def of_set(run: SetRun) -> list[Json]:
@@ -62,9 +61,9 @@ async def give_up(run: SetRun, claim: Json) -> None:
     bound_to = map_at(volume, "spec", "claimRef")
     holder = await marks.get(run, CLAIM, bound_to["name"]) if bound_to.get("namespace") == run.ref.namespace else {}
     if annotations.RECLAIM_POLICY in annotations_of(volume):
-        lasts = volumes.belongs_to(volume, holder) and not is_deleting(holder) and name_of(holder) != name_of(claim)
-        await volumes.put_back(run.kube, volume, "" if lasts else "Retain")
-    await marks.delete(run.kube, CLAIM, claim)
+        lasts = belongs_to(volume, holder) and not is_deleting(holder) and name_of(holder) != name_of(claim)
+        await policy.put_back(run.kube, volume, "" if lasts else "Retain")
+    await pins.delete(run.kube, CLAIM, claim)
     if claim := await marks.get(run, CLAIM, name_of(claim)):
         with unless(404):
-            await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": marks.unpinned(claim)})
+            await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": pins.unpinned(claim)})

@@ -8,16 +8,17 @@ from dataclasses import replace
 
 from unstuck_changes.statefulsets import ownership, pods
 from unstuck_changes.statefulsets.journal import SetRun
-from unstuck_changes.statefulsets.moving import admission, marks, movers, reservations, transfers, volumes
+from unstuck_changes.statefulsets.moving import admission, marks, movers, reservations, transfers
 from unstuck_changes.statefulsets.moving.transfers import Transfer
 from unstuck_changes.steps import Waiting
+from unstuck_changes.storage import pins, policy
 from unstuck_core import annotations, stored
+from unstuck_core.claims import belongs_to, volume_of
 from unstuck_core.decisions import rewrite
 from unstuck_core.kube.client import Query
 from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME, Ref
 from unstuck_core.objects import Json, annotations_of, contains, is_deleting, labels_of, name_of, text_at
 from unstuck_core.sets import statefulset
-from unstuck_core.sets.move_sources import volume_of
 from unstuck_core.text import command, quoted
 from unstuck_mover.protocol import MoverReport, Task
 
@@ -104,7 +105,7 @@ async def prove(run: SetRun, due: Sequence[Transfer]) -> None:
     if not (report := await movers.outcome(run, mover, Task.CHECK)):
         raise Waiting(f"the files of {run.replica} are being measured")
     if _suggests_user(run, movers.design_for(run, pod).context(due), report):
-        await marks.delete(run.kube, POD, mover)
+        await pins.delete(run.kube, POD, mover)
         marks.moving(run).owner = report.owner
         await run.save()
         raise Waiting(f"the mover of {run.replica} is starting")
@@ -113,7 +114,7 @@ async def prove(run: SetRun, due: Sequence[Transfer]) -> None:
         for claim in (claim for claim in claims if not contains(claim, note)):
             await run.kube.patch(Ref.to(CLAIM, claim, unchanged=False), note)
     movers.require(run, report)
-    await marks.delete(run.kube, POD, mover)
+    await pins.delete(run.kube, POD, mover)
 
 
 def _suggests_user(run: SetRun, context: Json, report: MoverReport) -> bool:
@@ -129,11 +130,11 @@ async def discard(run: SetRun, but: set[str]) -> None:
     going = {name_of(claim): claim for claim in claims if name_of(claim) not in but}
     for mover in await marks.marked(run, POD) if going else ():
         if going.keys() & pods.claims_mounted(mover).values():
-            await marks.delete(run.kube, POD, mover)
+            await pins.delete(run.kube, POD, mover)
     for claim in (claim for claim in going.values() if not is_deleting(claim)):
         volume = await marks.get(run, VOLUME, volume_of(claim)) if volume_of(claim) else {}
-        if volumes.belongs_to(volume, claim):
-            await volumes.put_back(run.kube, volume, _policy_to_discard(volume, claim))
+        if belongs_to(volume, claim):
+            await policy.put_back(run.kube, volume, _policy_to_discard(volume, claim))
         await run.kube.delete(Ref.to(CLAIM, claim))  # at this version, so that no volume has been bound unseen
     if going:
         raise Waiting(f"the claim {min(going)} is being deleted")

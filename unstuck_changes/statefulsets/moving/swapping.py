@@ -10,15 +10,16 @@ import msgspec
 from msgspec import Struct
 
 from unstuck_changes.statefulsets.journal import SetRun
-from unstuck_changes.statefulsets.moving import holding, marks, movers, turns, volumes
+from unstuck_changes.statefulsets.moving import holding, marks, movers, turns
 from unstuck_changes.statefulsets.moving.transfers import Transfer
 from unstuck_changes.steps import CalledOff, Waiting
+from unstuck_changes.storage import binding, pins, policy
 from unstuck_core import stored
+from unstuck_core.claims import belongs_to, volume_of
 from unstuck_core.kube.client import Query, unless
 from unstuck_core.kube.resources import CLAIM, POD, VOLUME, Ref
 from unstuck_core.objects import Json, has_finished, is_deleting, name_of, text_at, uid_of
 from unstuck_core.sets import move_sources
-from unstuck_core.sets.move_sources import volume_of
 from unstuck_core.text import command
 
 _SWAPS, _CURRENT, _BEGAN = "swaps", "current", "began"  # in the replica's notes
@@ -38,10 +39,10 @@ async def note_copies(run: SetRun, due: list[Transfer]) -> None:
         old, new = [
             await marks.get(run, VOLUME, volume_of(claim)) if volume_of(claim) else {} for claim in (one.claim, staged)
         ]
-        if is_deleting(staged) or not (volumes.belongs_to(old, one.claim) and volumes.belongs_to(new, staged)):
+        if is_deleting(staged) or not (belongs_to(old, one.claim) and belongs_to(new, staged)):
             await turns.start_over(run, f"the claims of {run.replica} have changed")
-        on_old = volumes.claim_for(one.name, old, one.claim, one.claim)
-        on_new = volumes.claim_for(one.name, new, staged, one.template, one.claim)
+        on_old = binding.claim_for(one.name, old, one.claim, one.claim)
+        on_new = binding.claim_for(one.name, new, staged, one.template, one.claim)
         swaps.append(Swap(uid_of(one.claim), one.staging, on_old, on_new))
         turns.note_owner(run, one.name, one.claim)
     notes[_SWAPS] = msgspec.to_builtins(swaps)
@@ -65,12 +66,12 @@ async def swap(run: SetRun) -> None:
         await run.save()
     wanted = [one.new if notes[_CURRENT] else one.old for one in swaps]
     claims = [await marks.get(run, CLAIM, name_of(one)) for one in wanted]
-    if not all(map(volumes.is_in_place, claims, wanted)):
+    if not all(map(binding.is_in_place, claims, wanted)):
         await _keep_pods_away(run, swaps)
     for one, claim, made in zip(swaps, claims, wanted, strict=True):
         if notes[_CURRENT] and uid_of(claim) == one.uid:  # once more, right before the claim goes
             await _set_aside(run, one, claim)
-        await volumes.bind(run, made, one.staging if notes[_CURRENT] else name_of(made))
+        await binding.bind(run.kube, made, one.staging if notes[_CURRENT] else name_of(made))
     if not notes[_CURRENT]:
         raise marks.failure(
             f"something else may have written to the volumes of {run.replica} while they were exchanged"
@@ -99,44 +100,44 @@ async def _why_stale(run: SetRun, swaps: list[Swap]) -> str | None:
 
 
 async def _set_aside(run: SetRun, one: Swap, claim: Json) -> None:
-    if volumes.belongs_to(volume := await marks.get(run, VOLUME, volume_of(one.old)), claim):
-        await volumes.set_aside(run.kube, volume, claim, volume_of(one.new))
+    if belongs_to(volume := await marks.get(run, VOLUME, volume_of(one.old)), claim):
+        await policy.set_aside(run.kube, volume, claim, volume_of(one.new))
 
 
 async def _close_old_claims(run: SetRun, swaps: list[Swap]) -> None:
     claims = [await marks.get(run, CLAIM, name_of(one.old)) for one in swaps]
-    if not any(is_deleting(claim) and marks.is_pinned(claim) for claim in claims):
+    if not any(is_deleting(claim) and pins.is_pinned(claim) for claim in claims):
         copies = [await marks.get(run, VOLUME, volume_of(one.new)) for one in swaps]
         why = await _why_stale(run, swaps)
         for one, claim, copy in zip(swaps, claims, copies, strict=True):
             staged = await marks.get(run, CLAIM, one.staging)
-            if uid_of(claim) != one.uid or is_deleting(claim) or not volumes.belongs_to(copy, staged):
+            if uid_of(claim) != one.uid or is_deleting(claim) or not belongs_to(copy, staged):
                 why = f"the claims of {run.replica} have changed"
         if why:
             await _undo(run, swaps, claims)
             await turns.start_over(run, why)
         for one, claim, copy in zip(swaps, claims, copies, strict=True):
-            await volumes.retain(run.kube, copy)
+            await policy.retain(run.kube, copy)
             await _set_aside(run, one, claim)
-            if not marks.is_pinned(claim):
-                await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": marks.pinned(claim)})
+            if not pins.is_pinned(claim):
+                await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": pins.pinned(claim)})
     for one, claim in zip(swaps, claims, strict=True):
         if uid_of(claim) == one.uid:
-            await marks.delete(run.kube, CLAIM, claim)
+            await pins.delete(run.kube, CLAIM, claim)
 
 
 async def _undo(run: SetRun, swaps: list[Swap], claims: list[Json]) -> None:
     for one, claim in zip(swaps, claims, strict=True):
         volume = await marks.get(run, VOLUME, volume_of(one.old))
-        if volumes.belongs_to(volume, claim) and stored.set_aside_of(volume):
-            await volumes.put_back(run.kube, volume)
+        if belongs_to(volume, claim) and stored.set_aside_of(volume):
+            await policy.put_back(run.kube, volume)
         await _unpin(run, claim)
 
 
 async def _unpin(run: SetRun, claim: Json) -> None:
-    if marks.is_pinned(claim):
+    if pins.is_pinned(claim):
         with unless(404):
-            await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": marks.unpinned(claim)})
+            await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": pins.unpinned(claim)})
 
 
 async def _keep_pods_away(run: SetRun, swaps: list[Swap]) -> None:

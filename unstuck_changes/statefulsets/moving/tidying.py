@@ -4,6 +4,7 @@ from unstuck_changes.journal import Ending
 from unstuck_changes.statefulsets.journal import SetRun
 from unstuck_changes.statefulsets.moving import holding, marks, renaming, reservations, staging, turns
 from unstuck_changes.steps import Waiting
+from unstuck_changes.storage import pins
 from unstuck_core import annotations
 from unstuck_core.kube.resources import POD
 from unstuck_core.objects import name_of
@@ -15,7 +16,7 @@ async def tidy(run: SetRun) -> None:
         await holding.release(run.kube, pod)
     movers = await marks.marked(run, POD)
     for mover in movers:
-        await marks.delete(run.kube, POD, mover)
+        await pins.delete(run.kube, POD, mover)
     in_use = {} if await turns.is_namespace_going(run) else await renaming.reserved_by_replica(run)
     for claim in await reservations.of_set(run):
         if not any(name_of(claim) in map(name_of, claims) for claims in in_use.values()):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from unstuck_changes.statefulsets.journal import SetRun, Work
 from unstuck_changes.statefulsets.moving import marks
+from unstuck_core.claims import origin_of, volume_of
 from unstuck_core.decisions.decision import Misfit
 from unstuck_core.decisions.facts import Claim, StorageClasses
 from unstuck_core.kube.client import Kube, Query
@@ -65,11 +66,11 @@ def due(
     }
     found = defaultdict(list)
     for listed, name, replica in move_sources.pairs(wanted, sources, claims):
-        claim, template = by_name.get(move_sources.origin_of(listed), listed), templates[name]
+        claim, template = by_name.get(origin_of(listed), listed), templates[name]
         lasts = Claim.of(claim).bound and not is_deleting(claim) and not is_scaled_away(claim)
         if lasts and set(misfits(claim, template, classes)) & set(work.claims[name].copies_for):
             shape = class_of(template), sorted(access_modes(template)), quantity(requested_size(template))
-            key = digest([mark, move_sources.volume_of(claim), *map(str, shape)])
+            key = digest([mark, volume_of(claim), *map(str, shape)])
             found[replica].append(Transfer(claim, template, f"{f'{name}-{replica}'[:240]}-{key[:6]}-new"))
     return dict(sorted(found.items(), key=lambda pair: (len(pair[0]), pair[0])))
 

@@ -9,6 +9,7 @@ from typing import Any
 from unstuck_core import annotations, stored
 from unstuck_core.audit.scopes import NO_NAMESPACE, Scope
 from unstuck_core.audit.snapshot import Input, Reach, Record, identity
+from unstuck_core.claims import PROTECTION
 from unstuck_core.kube.resources import CLAIM, VOLUME
 from unstuck_core.managed_fields import LAST_APPLIED, entries_of
 from unstuck_core.objects import (
@@ -27,7 +28,7 @@ from unstuck_core.objects import (
     text_at,
     uid_of,
 )
-from unstuck_core.sets.statefulset import PROTECTION, class_of, requested_size
+from unstuck_core.sets.statefulset import class_of, requested_size
 
 # A PVC with one of the following labels or annotations counts as in use, even if nothing mounts it.
 # These say that Helm, Argo CD or Flux deploys it. If it were deleted, they would create it again, empty.

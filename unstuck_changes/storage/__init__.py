@@ -1,0 +1,1 @@
+"""What any change does with PVCs and their volumes, whatever mounts them."""
