@@ -10,8 +10,10 @@ from unstuck_changes.journal import Ending, Journal, ReplicaState
 from unstuck_changes.kinds import KINDS
 from unstuck_changes.procedure import ActiveChange, Procedure
 from unstuck_core import logs
+from unstuck_core.annotations import Mode
 from unstuck_core.audit.findings import Outcome
 from unstuck_core.audit.inputs.journals import JOURNALS, JournalEntry
+from unstuck_core.audit.inputs.kept import UNSETTLED
 from unstuck_core.audit.snapshot import Input, Snapshot, View
 from unstuck_core.kube.resources import Ref, Resource
 
@@ -66,6 +68,26 @@ class Runner:
                     seen = {one.name: one.pending for one in View(self.snapshot, namespace)[source]}
                     for name, pending in ({ref.name: "" for ref in busy} | seen).items():
                         self._follow_workload(Ref(kind.resource, namespace, name), pending)
+        if UNSETTLED in self.snapshot.stores and (
+            source is UNSETTLED or source in (one.watched for one in KINDS.values())
+        ):
+            for namespace in namespaces:
+                self._follow_volumes(namespace)
+
+    async def sweep(self) -> None:
+        """A volume can be kept for an update that is never stored, and no watch tells of that."""
+        while True:
+            await asyncio.sleep(self.procedure.config.timings.poll)
+            for namespace in self.snapshot[UNSETTLED].scopes():
+                self._follow_volumes(str(namespace))
+
+    def _follow_volumes(self, namespace: str) -> None:
+        view = View(self.snapshot, namespace)
+        for one in view[UNSETTLED]:
+            if not (kind := KINDS.get(one.kind)) or kind.rules.mode(self.procedure.config) is not Mode.FIX:
+                continue
+            if not one.parked or view.named(kind.watched, one.workload_name):
+                self._task_for(Ref(kind.resource, namespace, one.workload_name)).change.is_unsettled = True
 
     def _follow_journal(self, entry: JournalEntry) -> None:
         if entry.kind not in KINDS:

@@ -17,6 +17,7 @@ from unstuck_changes.procedure import Procedure
 from unstuck_core import daemon, logs
 from unstuck_core.annotations import Mode
 from unstuck_core.audit.inputs.journals import JOURNALS
+from unstuck_core.audit.inputs.kept import UNSETTLED
 from unstuck_core.audit.scopes import WHOLE_CLUSTER, Scope
 from unstuck_core.audit.snapshot import Input, Snapshot
 from unstuck_core.checks import CHECKS
@@ -47,6 +48,8 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
         *(source for check in checks for source in evaluation.inputs_of(check, config)),
     ]
     inputs += [kind.watched for kind in KINDS.values() if kind.rules.mode(config) is not Mode.OFF]
+    keeps = config.statefulsets.move_data and any(kind.rules.mode(config) is Mode.FIX for kind in KINDS.values())
+    inputs += [UNSETTLED] if keeps else []
     snapshot, reader = Snapshot(inputs), Reader(kube, installation)
     loop = Loop(reader, config, checks, snapshot, metrics.count)
     try:
@@ -60,6 +63,8 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
 
             metrics.work = LeaderWork(loop, runner)
             group.create_task(loop.run())
+            if keeps:
+                group.create_task(runner.sweep())
             turns = asyncio.Semaphore(_PAGES_AT_ONCE)
             for feed in feeds_of(snapshot):
                 group.create_task(Watch(reader, feed, changed, config.timings, turns).run())

@@ -73,9 +73,8 @@ async def set_aside(
 
 
 async def _unmark(kube: Kube, volume: Json, policy: str) -> None:
-    await kube.patch(
-        Ref.to(VOLUME, volume), {"metadata": {"annotations": {annotations.SET_ASIDE: None}}, "spec": {_POLICY: policy}}
-    )
+    metadata = {"annotations": {annotations.SET_ASIDE: None}, "labels": {annotations.RETAINED: None}}
+    await kube.patch(Ref.to(VOLUME, volume), {"metadata": metadata, "spec": {_POLICY: policy}})
 
 
 async def restore(kube: Kube, namespace: str, name: str, new_name: str, volume_name: str | None) -> str:

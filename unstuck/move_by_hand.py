@@ -45,7 +45,11 @@ async def check_rights(kube: Kube, namespace: str) -> None:
     kind = MOVE_BY_HAND
     needed = {write.access for write in rights.writes_of(kind) if write.for_moves}
     needed |= {
-        Access(verb, one.resource, "") for one in kind.reads_to_move if not one.subresource for verb in one.verbs
+        Access(verb, one.resource, "")
+        for one in kind.reads_to_move
+        if not one.subresource
+        for verb in one.verbs
+        if verb != "watch"
     }
     needed |= {Access("list", resource, "") for resource in (CLAIM, POD, STORAGE_CLASS)} | {
         Access("get", NAMESPACE, "")

@@ -61,6 +61,10 @@ class Journal(stored.Stored, kw_only=True):
         }
         return begun | {name: stored.ReplicaProgress() for name in self.queue if name not in begun}
 
+    def reserves_name(self) -> bool:
+        """Whether the workload may be missing only because the auditor is about to create it."""
+        return False
+
     def annotations(self) -> dict[str, str]:
         """For the journal's Secret. The checks read only its metadata."""
         return {}

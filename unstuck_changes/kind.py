@@ -13,11 +13,15 @@ from unstuck_core.decisions.decision import Decision, Request
 from unstuck_core.decisions.facts import FactNeeded, Facts, decide_on_facts
 from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.decisions.rules import Rules
-from unstuck_core.kube.resources import DISRUPTION_BUDGET, QUOTA, SERVICE, Resource
+from unstuck_core.kube.resources import CLAIM, DISRUPTION_BUDGET, QUOTA, SERVICE, VOLUME, Resource
 from unstuck_core.objects import Json
 
-# In mode fix, for the warnings and for the dry run of the create.
-READ_FOR_ANY_KIND = tuple(Right(resource, ("list",)) for resource in (SERVICE, DISRUPTION_BUDGET, QUOTA))
+# In mode fix, for the warnings, for the dry run of the create, and to see whether a pruned claim would take its volume.
+READ_FOR_ANY_KIND = (
+    *(Right(resource, ("list",)) for resource in (SERVICE, DISRUPTION_BUDGET, QUOTA, CLAIM)),
+    Right(VOLUME, ("get",)),
+)
+READ_TO_KEEP = (Right(CLAIM, ("get",)), Right(VOLUME, ("get", "list", "watch")))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +48,8 @@ class Kind(Generic[J]):
     # The first step runs before the journal is stored, and fills it in. Until then the annotation `pending` is all
     # that there is, and calling the change off only removes that.
     steps: Sequence[Step[J]]
+    # The journal for what is left to do if a workload that was deleted in the middle of a change has come back.
+    unfinished: Callable[[Inquiry, Json], Awaitable[J | None]] | None = None
 
     async def decide_in_cluster(
         self, inquiry: Inquiry, old: Json, new: Json, facts: Facts, request: Request

@@ -16,6 +16,7 @@ from unstuck_changes.journal_secret import JournalSecret
 from unstuck_changes.kind import Kind
 from unstuck_changes.kinds import KINDS, MOVE_BY_HAND
 from unstuck_changes.steps import Attempt, CalledOff, Halt, Run, Step, Waiting
+from unstuck_changes.storage import settling
 from unstuck_changes.walk import Walk, take_first
 from unstuck_core import annotations, logs, stored
 from unstuck_core.audit.snapshot import Snapshot
@@ -27,7 +28,7 @@ from unstuck_core.installation import Installation
 from unstuck_core.kube import events
 from unstuck_core.kube.client import Kube, KubeError
 from unstuck_core.kube.resources import Ref
-from unstuck_core.objects import Json, uid_of
+from unstuck_core.objects import Json, is_deleting, uid_of
 from unstuck_core.text import command
 
 # Few at a time keeps the garbage collector's queue short, and with it the time for which each workload is missing.
@@ -59,6 +60,7 @@ class ActiveChange:
     advanced_at: float = 0  # when a long piece of work was last seen to get on
     by_hand: bool = False  # it is `unstuck move`'s
     halt: Halt | None = None
+    is_unsettled: bool = False  # volumes are kept for it, although it may have neither a journal nor a pending change
 
     @property
     def kind(self) -> Kind[Any]:
@@ -111,7 +113,13 @@ class Procedure:
         if not (journal := await secret.load()):
             change.announced = None
             live = await self._kube.get(change.ref) if self._snapshot else None
-            return live is not None and await self._begin(change, secret, live, None)
+            if live and change.is_unsettled and await self._take_up(change, secret, live):
+                return True
+            if live and await self._begin(change, secret, live, None):
+                return True
+            if change.is_unsettled:
+                await settling.settle(self._kube, self.config, replace(change.ref, uid="", version=""))
+            return False
         change.ref, change.journal, first = replace(change.ref, uid=journal.uid), journal, journal.step
         if change.announced != journal.pending and journal.step != FINISH:
             await self._tell(change, progress.STARTED, f"the change has started: {journal.summary}", journal)
@@ -137,6 +145,12 @@ class Procedure:
         return Run(
             self._kube, inquiry, rules, decide, self._snapshot, ref, journal, save, attempt, tell, lambda: change.halt
         )
+
+    async def _take_up(self, change: ActiveChange, secret: JournalSecret, live: Json) -> bool:
+        inquiry, unfinished = Inquiry(self._kube, self._installation, self.config), change.kind.unfinished
+        if journal := unfinished and not is_deleting(live) and await unfinished(inquiry, live):
+            await secret.save(journal)
+        return bool(journal)
 
     async def _begin(
         self, change: ActiveChange, secret: JournalSecret, live: Json, interrupted: Journal | None

@@ -20,6 +20,9 @@ MOVE = PREFIX + "move"  # a label on all that a move makes for the time being, a
 HELD = PREFIX + "held"  # a label on a pod that has that finalizer
 RENAMED_FROM = PREFIX + "renamed-from"
 RECLAIM_POLICY = PREFIX + "reclaim-policy"
+RETAINED = PREFIX + "retained"  # on what says `Retain` only for our sake: a label on a volume, an annotation on a set
+UNPRUNED = PREFIX + "unpruned"  # what an object had in place of our marks against pruning
+RENAMING = PREFIX + "renaming"  # a label on a PVC that a change gives, or has given, another name
 _MAX_BYTES = 256 << 10
 
 

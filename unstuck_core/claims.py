@@ -1,13 +1,18 @@
 """Which volume a PVC has, or is waiting for."""
 
 from unstuck_core import annotations
-from unstuck_core.objects import Json, annotations_of, name_of, text_at, uid_of
+from unstuck_core.objects import Json, annotations_of, labels_of, name_of, owners_of, text_at, uid_of
 
 PROTECTION = "kubernetes.io/pvc-protection"  # the finalizer that every PVC has
 
 
 def volume_of(claim: Json | None) -> str:
     return text_at(claim, "spec", "volumeName")
+
+
+def is_reservation(claim: Json) -> bool:
+    """Whether it was made to keep a name free, and the auditor is not through with it."""
+    return annotations.RENAMED_FROM in annotations_of(claim) and annotations.MOVE in labels_of(claim)
 
 
 def is_reserved(claim: Json) -> bool:
@@ -22,3 +27,8 @@ def origin_of(claim: Json) -> str:
 
 def belongs_to(volume: Json, claim: Json) -> bool:
     return bool(claim) and text_at(volume, "spec", "claimRef", "uid") == uid_of(claim)
+
+
+def is_scaled_away(claim: Json) -> bool:
+    """Under `whenScaled: Delete`, a claim goes with the pod that has come to own it."""
+    return any(owner.get("kind") == "Pod" for owner in owners_of(claim))

@@ -5,6 +5,7 @@ safely ignore can be added without raising it. One whose default is UNSET is not
 """
 
 from contextlib import suppress
+from enum import StrEnum
 from functools import cache
 from typing import TypeVar
 
@@ -37,6 +38,7 @@ class Pending(Stored, kw_only=True):
     labels: Json | None = None  # or only its labels
     base: str = ""  # a digest of what the live object has in place of the part that is held back
     moves: list[str] | UnsetType = UNSET  # the claim templates whose data may be moved
+    leaves: list[str] | UnsetType = UNSET  # the claim templates and plain claims that the workload stops mounting
 
 
 class Previous(Stored, kw_only=True):
@@ -49,6 +51,23 @@ class Previous(Stored, kw_only=True):
     moved: list[str] | UnsetType = UNSET  # the claim templates whose data that change could move
 
 
+class Keeping(StrEnum):
+    OPEN = "open"  # the change has not ended
+    PARKED = "parked"  # the workload was deleted before it had
+    LEFT = "left"  # the workload no longer mounts the claim
+
+
+class Kept(msgspec.Struct, rename="camel"):
+    """That a volume was put on `Retain` in case its PVC is pruned. It is set aside only if that happens."""
+
+    kind: str  # of the workload whose change this is for
+    name: str
+    state: Keeping
+    names: list[str] = []  # that the PVC has, had or is to have
+    goes_with_workload: bool = False  # by the workload's retention policy
+    admitted_on: str = ""  # the resourceVersion of the workload that the update was made to
+
+
 class SetAside(Stored, kw_only=True):
     """On a PersistentVolume: the PVC that was removed from it, and all that is needed to restore that PVC."""
 
@@ -58,6 +77,7 @@ class SetAside(Stored, kw_only=True):
     reclaim_policy: str
     name_reused: bool = False
     moved_to: str | UnsetType = UNSET  # the volume that has taken its place, with a copy of its data
+    kept: Kept | UnsetType = UNSET
 
 
 class ReplicaProgress(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -148,4 +168,5 @@ def saved_claim(claim: Json) -> Json:
         if not key.startswith("pv.kubernetes.io/") and key != annotations.UNUSED_SINCE
     }
     names = {"namespace": namespace_of(claim), "name": name_of(claim), "uid": uid_of(claim)}
-    return {"metadata": {**names, "labels": labels_of(claim), "annotations": notes}, "spec": claim["spec"]}
+    labels = {key: value for key, value in labels_of(claim).items() if key != annotations.RENAMING}
+    return {"metadata": {**names, "labels": labels, "annotations": notes}, "spec": claim["spec"]}

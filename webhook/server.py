@@ -16,6 +16,7 @@ from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube
 from unstuck_core.objects import Json
 from webhook import certificates, field_owners, metrics, review
+from webhook.creating import Creating
 from webhook.last_word import LastWord
 from webhook.mutate import Mutator
 from webhook.validate import Validator
@@ -84,12 +85,14 @@ async def serve(
         await source.refresh()
     else:
         source = certificates.SelfIssued(serving, kube, installation, lifetime, config.timings.certificate_check)
-    last_word = LastWord(Mutator(Inquiry(kube, installation, config)).answer)
+    inquiry = Inquiry(kube, installation, config)
+    last_word = LastWord(Mutator(inquiry).answer)
     routes = {
         "/decide": last_word.decide,
         "/mutate": last_word.mutate,
         "/field-owners": field_owners.answer,
         "/validate": Validator(kube, config).answer,
+        "/creating": Creating(inquiry).answer,
     }
     probes = daemon.telemetry(
         metrics.REGISTRY, lambda: None if trusted.is_set() else "caBundle does not hold the CA yet"

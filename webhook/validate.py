@@ -1,7 +1,8 @@
 """/validate: only someone who could make a change by hand may ask for it, and new workloads are warned of traps.
 
 The auditor acts on the annotation `pending` with its own wide rights, and anyone who may update a workload can write
-an annotation. So this webhook fails closed: whatever it cannot check, it refuses.
+an annotation. So this webhook fails closed: whatever it cannot check, it refuses. That also makes it the place to
+keep the volumes that a change leaves behind, since no pending change is stored without its answer.
 """
 
 import asyncio
@@ -9,12 +10,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from unstuck_changes.kind import Kind
-from unstuck_core import annotations, logs
+from unstuck_changes.storage.keeping import CannotKeep, Keeper
+from unstuck_core import annotations, logs, stored
 from unstuck_core.annotations import Mode, lowest, mode_of
 from unstuck_core.config import Config
+from unstuck_core.decisions import rewrite
 from unstuck_core.decisions.decision import Verdict
 from unstuck_core.kube.client import Kube, KubeError
-from unstuck_core.objects import Json, annotations_of, namespace_of
+from unstuck_core.objects import Json, annotations_of, namespace_of, version_of
+from unstuck_core.shapes import Malformed
 from webhook import metrics, requester, review
 from webhook.review import Review
 
@@ -47,14 +51,35 @@ class Validator:
                 f"this release of kube-unstuck cannot check {annotations.PENDING} on this kind of object. "
                 "If kube-unstuck is being upgraded, try again when that is over."
             )
+        doing = "the requester's rights could not be checked"
         try:
             async with asyncio.timeout(_REVIEW_SECONDS):
-                return await requester.lacks(self.kube, asked.kind, asked.user, asked.new) or None
+                asked.read_whole()
+                if lacking := await requester.lacks(self.kube, asked.kind, asked.user, asked.new):
+                    return lacking
+                doing = "the volumes that it leaves could not be made safe"
+                await self._keep_volumes(asked.kind, asked)
+                return None
+        except CannotKeep as error:
+            return str(error)
         except (KubeError, TimeoutError) as error:
-            return f"the requester's rights could not be checked: {str(error) or 'no answer in time'}"
+            return f"{doing}: {str(error) or 'no answer in time'}"
         except Exception as error:
             logs.bug("could not check a requester's rights", error, object=asked.title)
             return f"{annotations.PENDING} could not be read."
+
+    async def _keep_volumes(self, kind: Kind[Any], asked: Review) -> None:
+        """The deployer goes on to prune as soon as it has our answer."""
+        if kind.rules.mode(self.config) is not Mode.FIX or self.config.excludes(namespace_of(asked.old)):
+            return
+        try:
+            if not (pending := stored.pending_of(asked.new)):
+                return
+            kind.rules.check_shape(rewrite.join(asked.new, pending))
+        except (stored.NewerFormat, Malformed):  # this release carries out no such change
+            return
+        keeper = Keeper(self.kube, self.config, kind.rules, asked.old, version_of(asked.old), asked.dry_run)
+        await keeper.keep_for(asked.new, pending)
 
     def _warnings(self, kind: Kind[Any], new: Json) -> list[str]:
         is_off = lowest(kind.rules.mode(self.config), mode_of(new)) is Mode.OFF or self.config.excludes(

@@ -19,7 +19,7 @@ _HEADER = """\
 # the config gives none, but `workloads` then follows `statefulsets`. A rule with `onlyWith` is granted only while that
 # list in the part's config has entries, and those entries replace the rule's `resourceNames`. `lists` holds the
 # defaults of such lists. With `where`, only the entries that contain it count. With `nameAt`, that key of each gives
-# the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is not granted if that key of the part's config
+# the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is not granted if that key of `statefulsets`
 # is false.
 """
 
@@ -61,8 +61,8 @@ def _rule(right: Right) -> Json:
 def _kinds_part(section: str) -> Json:
     kinds = [kind for kind in KINDS.values() if kind.section == section]
     read = dict.fromkeys(right for kind in kinds for right in kind.reads)
-    fix = dict.fromkeys(right for kind in kinds for right in rights.to_fix(kind))
-    to_move = [right for kind in kinds for right in rights.to_move(kind)]
+    fix = dict.fromkeys(right for kind in kinds for right in rights.to_fix(kind) if right not in read)
+    to_move = dict.fromkeys(right for kind in kinds for right in rights.to_move(kind))
     return {
         "default": kinds[0].rules.mode(Config()).value,
         "read": list(map(_rule, read)),

@@ -2,7 +2,7 @@
 
 import time
 
-from unstuck_changes.recreating import moment, preconditions
+from unstuck_changes.recreating import moment, preconditions, pruning
 from unstuck_changes.statefulsets import claims, conditions, ownership, pods, work
 from unstuck_changes.statefulsets.journal import Moving, SetRun
 from unstuck_changes.steps import Waiting
@@ -34,6 +34,7 @@ async def begin(run: SetRun) -> None:
     await conditions.safe_now(run, rulings, release)
     if run.journal.pending.moves or (run.interrupted and run.interrupted.moving):
         run.journal.moving = Moving(run.inquiry.config.mover.model_dump(by_alias=True))
+    pruning.note_if_needed(run)
 
 
 async def _wait_for_first_roll(run: SetRun) -> None:

@@ -8,12 +8,14 @@ from unstuck_changes.recreating.deployers import HelmRelease
 from unstuck_changes.statefulsets import ownership, pods, work
 from unstuck_changes.statefulsets.journal import SetRun, Work
 from unstuck_changes.steps import Waiting
-from unstuck_core import stored
+from unstuck_core import claim_names, stored
 from unstuck_core.annotations import Accept
 from unstuck_core.decisions import messages, rewrite
 from unstuck_core.decisions.decision import STOPPING, Change, Effect, Ruling
 from unstuck_core.decisions.facts import Claim, Facts
-from unstuck_core.objects import Json, text_at, uid_of
+from unstuck_core.kube.client import Query
+from unstuck_core.kube.resources import CLAIM
+from unstuck_core.objects import Json, is_deleting, name_of, text_at, uid_of
 from unstuck_core.sets import statefulset
 from unstuck_core.sets.inquiry import claims_of
 
@@ -44,7 +46,8 @@ async def safe_now(run: SetRun, rulings: Sequence[Ruling], release: HelmRelease 
     if effects := {ruling.effect for ruling in rulings} & STOPPING - {Effect.REMAKE}:
         # So is a deployer that waits for a set which only this change can bring up.
         can_wait = not journal.inherited.restart and statefulset.has_ready_pods(live)
-        to_the_end = Effect.LEAVE in effects and can_wait
+        # And so is a sync that has pruned a claim first: it waits until the pods have let go of that.
+        to_the_end = Effect.LEAVE in effects and can_wait and not await _has_pruned_claim(run)
         deployers.wait_for_success(run, release, to_the_end=to_the_end)
     if todo.restart or statefulset.partition(live):
         await ownership.wait_until_observed(kube, live)
@@ -61,3 +64,10 @@ async def safe_now(run: SetRun, rulings: Sequence[Ruling], release: HelmRelease 
     journal.work = work.with_inherited_moves(todo, Work() if is_rollback else journal.inherited, wanted, rulings)
     journal.summary = "; ".join(messages.outcome(wanted, ruling) for ruling in rulings)
     return existing
+
+
+async def _has_pruned_claim(run: SetRun) -> bool:
+    query = Query(CLAIM, run.ref.namespace, metadata_only=True)
+    return bool(
+        await run.kube.select(query, lambda one: is_deleting(one) and claim_names.is_plain(run.live, name_of(one)))
+    )

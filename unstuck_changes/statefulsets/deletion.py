@@ -1,7 +1,7 @@
 """The step `delete`: delete the set, but not its pods and PVCs."""
 
 from unstuck_changes.recreating import orphaning, preconditions
-from unstuck_changes.statefulsets import conditions, ownership, pods
+from unstuck_changes.statefulsets import conditions, kept_claims, ownership, pods
 from unstuck_changes.statefulsets.journal import SetRun
 from unstuck_changes.statefulsets.moving import reservations
 from unstuck_changes.steps import CalledOff, Waiting, read_workload
@@ -24,11 +24,13 @@ async def is_safe(run: SetRun) -> None:
         release = await preconditions.still_asked(run, None)
         rulings = await conditions.decide_again(run, await conditions.claims_to_resize(run))
         existing = await conditions.safe_now(run, rulings, release)
+        await kept_claims.keep(run)
         await reservations.make(run, rewrite.join(run.live, run.journal.pending))
     except (Waiting, CalledOff) as why:
         # It could take days, so the set gets its retention policy back, and the change is pending as before.
         raise CalledOff(str(why), postponed=True) from None
     pods.wait_until_owned(run.live, existing)
+    await kept_claims.PARTS.mark(run)
     run.journal.workload = run.live
 
 

@@ -51,9 +51,9 @@ class Moving(Struct, rename="camel"):
     by_hand: bool = False
     owner: tuple[int, int] | None = None  # of the files, if the pod template does not say who its containers run as
     refused_since: float | None = None
-    templates: list[str] = []  # those that the set last had
     began: bool = False  # the set has its new templates, and the first replica's turn has come
     moved: list[str] = []  # the replicas that are on new volumes
+    plain: dict[str, Json] = {}  # by name, each plain claim that gets a template's volume, as its deployer made it
 
 
 class DeletePolicy(Struct, rename="camel"):

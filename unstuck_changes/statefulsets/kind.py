@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from unstuck_changes.kind import READ_FOR_ANY_KIND, Kind
+from unstuck_changes.kind import READ_FOR_ANY_KIND, READ_TO_KEEP, Kind
 from unstuck_changes.statefulsets.journal import StatefulSetJournal
+from unstuck_changes.statefulsets.moving import renaming
 from unstuck_changes.statefulsets.steps import STEPS, STEPS_BY_HAND
 from unstuck_core.audit.check import Right
 from unstuck_core.audit.inputs import workloads
-from unstuck_core.kube.resources import CLAIM, EVENT, NODE, POD, REVISION, STATEFUL_SET, STORAGE_CLASS, VOLUME
+from unstuck_core.kube.resources import CLAIM, EVENT, NODE, POD, REVISION, STATEFUL_SET, STORAGE_CLASS
 from unstuck_core.sets import decide, inquiry, statefulset, version_labels
 
 STATEFUL_SETS = Kind(
@@ -17,9 +18,9 @@ STATEFUL_SETS = Kind(
     reads=(Right(STATEFUL_SET, ("get", "list", "watch")), Right(CLAIM, ("list",)), Right(STORAGE_CLASS, ("list",))),
     reads_to_fix=(Right(REVISION, ("list",)), Right(POD, ("list",)), Right(EVENT, ("list",)), *READ_FOR_ANY_KIND),
     reads_to_move=(
-        *(Right(resource, ("get",)) for resource in (CLAIM, POD, NODE)),
+        *(Right(resource, ("get",)) for resource in (POD, NODE)),
         Right(POD, ("get",), "log"),  # for the mover's progress
-        Right(VOLUME, ("get", "list")),
+        *READ_TO_KEEP,
     ),
     outline=(*statefulset.FROZEN, "persistentVolumeClaimRetentionPolicy", "updateStrategy"),
     decide=decide.decide,
@@ -28,5 +29,6 @@ STATEFUL_SETS = Kind(
     watched=workloads.STATEFUL_SETS,
     journal=StatefulSetJournal,
     steps=STEPS,
+    unfinished=renaming.unfinished,
 )
 MOVE_BY_HAND = replace(STATEFUL_SETS, steps=STEPS_BY_HAND)

@@ -7,7 +7,7 @@ the same pod template it restarts nothing. But the name is free for a moment, an
 from unstuck_changes.journal import Ending
 from unstuck_changes.recreating import managers
 from unstuck_changes.recreating.creation import Creation, labels_for
-from unstuck_changes.statefulsets import claims, field_owners, ownership, pods, their_set
+from unstuck_changes.statefulsets import claims, field_owners, kept_claims, ownership, pods, their_set
 from unstuck_changes.statefulsets.journal import SetRun, StatefulSetJournal
 from unstuck_changes.steps import Waiting
 from unstuck_core.kube.client import Kube, unless
@@ -54,6 +54,7 @@ async def adopt(run: SetRun) -> None:
         run.live = await managers.restore_after_create(run, field_owners.to_keep(run.journal), run.live)
     await ownership.wait_until_observed(run.kube, run.live)
     pods.wait_until_owned(run.live, await pods.pods_of(run.kube, run.live))
+    await kept_claims.bring_back(run)
     await ownership.restore(run)
 
 

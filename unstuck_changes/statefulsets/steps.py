@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from unstuck_changes.recreating import preconditions
-from unstuck_changes.statefulsets import begin, claims, deletion, ownership, recreate, replacement
+from unstuck_changes.recreating import preconditions, pruning
+from unstuck_changes.statefulsets import begin, claims, deletion, kept_claims, ownership, recreate, replacement
 from unstuck_changes.statefulsets.journal import StatefulSetJournal
 from unstuck_changes.statefulsets.moving import steps as moving
 from unstuck_changes.steps import Proposal, Step, Write
@@ -55,6 +55,14 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         act=begin.begin,
         writes=(_PATCH_STATUS, _GROW_CLAIMS),
     ),
+    Step(
+        name="keep",
+        applies=lambda journal: journal.keeps,
+        needs=(preconditions.exists, preconditions.is_still_pending),
+        act=kept_claims.keep_and_take_back,
+        writes=pruning.BRING_BACK_CLAIMS,
+        undone_by="adopt",
+    ),
     moving.STAGE,
     Step(
         name="protect",
@@ -67,7 +75,13 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         name="delete",
         needs=(deletion.is_safe,),
         act=deletion.delete,
-        writes=(Write("delete", STATEFUL_SET), *_CHANGE_RETENTION, *moving.RESERVE_NAMES),
+        writes=(
+            Write("delete", STATEFUL_SET),
+            *_CHANGE_RETENTION,
+            *moving.RESERVE_NAMES,
+            *pruning.KEEP_CLAIMS,
+            *kept_claims.PARTS.writes,
+        ),
         undone_by="create",
     ),
     Step(
@@ -89,7 +103,11 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         act=recreate.adopt,
         # Where the admission plugin OwnerReferencesPermissionEnforcement is on, as on OpenShift, writing a PVC's
         # ownerReference counts as an update of the owner's finalizers.
-        writes=(*_CHANGE_RETENTION, Write("update", STATEFUL_SET, "finalizers", bookkeeping=True)),
+        writes=(
+            *_CHANGE_RETENTION,
+            Write("update", STATEFUL_SET, "finalizers", bookkeeping=True),
+            *pruning.BRING_BACK_CLAIMS,
+        ),
     ),
     Step(
         name="claims",
@@ -116,6 +134,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
     moving.MOVE,
     _STORAGE,
     moving.TIDY,
+    kept_claims.PARTS.settle_step(),
 )
 
 # `unstuck move` writes the journal itself, for a set that is already as asked.

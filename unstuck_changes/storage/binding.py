@@ -4,18 +4,23 @@ A `claimRef` with a name and no UID reserves the volume: whoever then creates a 
 StatefulSet controller.
 """
 
+from typing import NoReturn
+
 from unstuck_changes.steps import Waiting
 from unstuck_changes.storage import pins, policy
-from unstuck_core import annotations
+from unstuck_core import annotations, prune_marks
 from unstuck_core.claims import PROTECTION, belongs_to, volume_of
 from unstuck_core.decisions.facts import Claim
-from unstuck_core.kube.client import Kube, unless
-from unstuck_core.kube.resources import CLAIM, VOLUME, Ref
+from unstuck_core.kube.client import FIELD_MANAGER, Kube, Query, unless
+from unstuck_core.kube.resources import CLAIM, POD, VOLUME, Ref
+from unstuck_core.managed_fields import entries_of
 from unstuck_core.objects import (
     Json,
     annotations_of,
+    claims_named_by,
     contains,
     finalizers_of,
+    has_finished,
     is_deleting,
     labels_of,
     map_at,
@@ -23,6 +28,8 @@ from unstuck_core.objects import (
     namespace_of,
     owners_of,
     text_at,
+    uid_of,
+    union,
     version_of,
 )
 from unstuck_core.text import kubectl
@@ -81,12 +88,40 @@ async def bind(kube: Kube, wanted: Json, holder: str) -> None:
         claim = {}
     if not is_in_place(claim, wanted):
         await _get_bound(kube, claim, wanted, volume)
-    marked = {key: map_at(wanted, "metadata", key) for key in ("labels", "annotations")}
+    marked = {key: {**map_at(wanted, "metadata", key)} for key in ("labels", "annotations")}
     marked["labels"] |= {annotations.MOVE: None}
     marked["annotations"] |= {annotations.MOVE: None, annotations.RENAMED_FROM: None}
-    await policy.put_back(kube, volume)
-    if pins.is_pinned(claim) or not contains(claim, {"metadata": marked}):
-        await kube.patch(Ref.to(CLAIM, claim), {"metadata": marked | pins.unpinned(claim)})
+    await policy.end_handover(kube, volume, union(wanted, {"metadata": {"uid": uid_of(claim)}}))
+    # The fields that we have only copied must not be ours, or a server-side apply of the claim would conflict on them.
+    theirs = [entry for entry in entries_of(claim) if entry.get("manager") != FIELD_MANAGER]
+    if pins.is_pinned(claim) or not contains(claim, {"metadata": marked}) or theirs != entries_of(claim):
+        metadata = marked | pins.unpinned(claim) | {"managedFields": theirs or [{}]}
+        await kube.patch(Ref.to(CLAIM, claim), {"metadata": metadata})
+
+
+async def displace(kube: Kube, claim: Json, successor: str) -> NoReturn:
+    """Frees the name of a claim that a deployer has made anew. Nothing proves it empty, so its volume stays."""
+    name = name_of(claim)
+    for pod in await kube.select(Query(POD, namespace_of(claim)), lambda pod: name in claims_named_by(pod)):
+        if text_at(pod, "spec", "nodeName") and not has_finished(pod):
+            raise Waiting(f"the claim {name} is to get the volume {successor}, but the pod {name_of(pod)} mounts it")
+    volume = await kube.get(Ref(VOLUME, "", volume_of(claim))) if volume_of(claim) else None
+    if volume and belongs_to(volume, claim):
+        await policy.set_aside(kube, volume, claim, successor)
+    if not is_deleting(claim):
+        await kube.delete(Ref.to(CLAIM, claim))  # at this version, so that no volume has been bound unseen
+    raise Waiting(f"the claim {name} is being replaced")
+
+
+def reservation_for(claim: Json, volume: Json, mark: str) -> Json:
+    """A claim from `claim_for` that only keeps its name taken, since another has the volume. No pod starts on it."""
+    notes = {annotations.RENAMED_FROM: text_at(volume, "spec", "claimRef", "name")}
+    return prune_marks.marked(union(claim, {"metadata": {"labels": {annotations.MOVE: mark}, "annotations": notes}}))
+
+
+async def give_up(kube: Kube, reservation: Json) -> None:
+    await pins.delete(kube, CLAIM, reservation)
+    await pins.unpin(kube, CLAIM, await kube.get(Ref.to(CLAIM, reservation)) or {})
 
 
 async def _clear(kube: Kube, claim: Json, volume: Json) -> None:

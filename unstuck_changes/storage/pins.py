@@ -23,3 +23,9 @@ def pinned(obj: Json) -> Json:
 
 def unpinned(obj: Json, *others: str) -> Json:
     return {"finalizers": [one for one in finalizers_of(obj) if one not in (annotations.MOVE, *others)]}
+
+
+async def unpin(kube: Kube, resource: Resource, obj: Json) -> None:
+    if is_pinned(obj):
+        with unless(404):
+            await kube.patch(Ref.to(resource, obj), {"metadata": unpinned(obj)})

@@ -6,25 +6,43 @@ hands, and an annotation remembers what it was.
 
 import time
 
+from msgspec.structs import replace
+
 from unstuck_core import annotations, stored
+from unstuck_core.kept_volumes import KeptVolume
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import VOLUME, Ref
-from unstuck_core.objects import Json, annotations_of, contains, format_time
+from unstuck_core.objects import Json, annotations_of, contains, format_time, labels_of
 
 POLICY = "persistentVolumeReclaimPolicy"
 
 
 def own_policy(volume: Json) -> str:
-    return str(annotations_of(volume).get(annotations.RECLAIM_POLICY) or volume["spec"][POLICY])
+    """The one that it would have without us."""
+    if volume["spec"][POLICY] != "Retain":
+        return str(volume["spec"][POLICY])
+    record = stored.set_aside_of(volume)
+    return annotations_of(volume).get(annotations.RECLAIM_POLICY) or (record.reclaim_policy if record else "Retain")
 
 
-async def _patch(kube: Kube, volume: Json, policy: str, notes: Json, **spec: Json) -> Json:
-    patch = {"metadata": {"annotations": notes}, "spec": {POLICY: policy, **spec}}
+async def _patch(kube: Kube, volume: Json, policy: str, notes: Json, label: str | None, **spec: Json) -> Json:
+    metadata = {"annotations": notes, "labels": {annotations.RETAINED: label}}
+    patch = {"metadata": metadata, "spec": {POLICY: policy, **spec}}
     return volume if not volume or contains(volume, patch) else await kube.patch(Ref.to(VOLUME, volume), patch)
 
 
-async def retain(kube: Kube, volume: Json, **spec: Json) -> Json:
-    return await _patch(kube, volume, "Retain", {annotations.RECLAIM_POLICY: own_policy(volume)}, **spec)
+def _label_of(volume: Json) -> str:
+    return str(labels_of(volume).get(annotations.RETAINED, "true"))
+
+
+async def retain(kube: Kube, volume: Json, *, then: str = "", **spec: Json) -> Json:
+    """`then` is the policy that it is to have afterwards, if not its own."""
+    notes = {annotations.RECLAIM_POLICY: then or own_policy(volume)}
+    return await _patch(kube, volume, "Retain", notes, _label_of(volume), **spec)
+
+
+async def keep(kube: Kube, volume: Json, record: stored.SetAside, label: str) -> None:
+    await _patch(kube, volume, "Retain", {annotations.SET_ASIDE: stored.encode(record)}, label)
 
 
 async def set_aside(kube: Kube, volume: Json, claim: Json, successor: str) -> None:
@@ -37,12 +55,21 @@ async def set_aside(kube: Kube, volume: Json, claim: Json, successor: str) -> No
     )
     record = earlier if earlier and earlier.moved_to == successor else record
     notes = {annotations.SET_ASIDE: stored.encode(record), annotations.RECLAIM_POLICY: None}
-    await _patch(kube, volume, "Retain", notes)
+    await _patch(kube, volume, "Retain", notes, _label_of(volume))
 
 
 async def put_back(kube: Kube, volume: Json, policy: str = "") -> None:
-    """Undoes either of those."""
+    """Undoes any of those."""
     if volume:
-        aside = stored.set_aside_of(volume)
         notes = dict.fromkeys((annotations.RECLAIM_POLICY, annotations.SET_ASIDE))
-        await _patch(kube, volume, policy or (aside.reclaim_policy if aside else own_policy(volume)), notes)
+        await _patch(kube, volume, policy or own_policy(volume), notes, None)
+
+
+async def end_handover(kube: Kube, volume: Json, claim: Json) -> None:
+    """Undoes `retain`. A volume that is kept stays so, since a deployer prunes by name and may still hit this claim."""
+    if not (one := KeptVolume.of(volume)):
+        return await put_back(kube, volume)
+    record = replace(one.record, claim=stored.saved_claim(claim), reclaim_policy=own_policy(volume))
+    notes = {annotations.SET_ASIDE: stored.encode(record), annotations.RECLAIM_POLICY: None}
+    await _patch(kube, volume, "Retain", notes, _label_of(volume))
+    return None

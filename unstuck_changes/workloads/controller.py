@@ -1,6 +1,5 @@
 """What the steps must know about the controller of a Deployment or a DaemonSet, and what both have in common."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,12 +7,11 @@ from dataclasses import dataclass
 from unstuck_changes.recreating.journal import RecreateJournal
 from unstuck_changes.steps import Run, Waiting, Write
 from unstuck_core import selectors
-from unstuck_core.kube.client import Kube, Query, unless
+from unstuck_core.kube.client import Kube, Query, each, unless
 from unstuck_core.kube.resources import Ref, Resource
 from unstuck_core.objects import Json, contains, controller_of, dig, map_at, name_of, namespace_of, parse_time, uid_of
 
 WorkloadRun = Run[RecreateJournal]
-_AT_ONCE = 16  # the workload is missing for as long as its pods are relabelled, and a DaemonSet can have thousands
 _OVERDUE_SECONDS = 60
 
 
@@ -53,11 +51,7 @@ async def patch_each(kube: Kube, resource: Resource, patches: Iterable[tuple[Jso
         with unless(404):
             await kube.patch(Ref.to(resource, found, unchanged=False), patch)
 
-    due = [(found, patch) for found, patch in patches if not contains(found, patch)]
-    for start in range(0, len(due), _AT_ONCE):
-        sent = await asyncio.gather(*(send(*one) for one in due[start : start + _AT_ONCE]), return_exceptions=True)
-        if error := next(filter(None, sent), None):
-            raise error
+    await each(lambda due: send(*due), [(found, patch) for found, patch in patches if not contains(found, patch)])
 
 
 def is_overdue(pod: Json) -> bool:

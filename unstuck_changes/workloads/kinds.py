@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from unstuck_changes.kind import READ_FOR_ANY_KIND, Kind
+from unstuck_changes.kind import READ_FOR_ANY_KIND, READ_TO_KEEP, Kind
 from unstuck_changes.recreating.journal import RecreateJournal
 from unstuck_changes.workloads import daemon_sets, deployments, steps
 from unstuck_changes.workloads.controller import Controller
@@ -28,6 +28,7 @@ def _kind(
         section="workloads",
         reads=(Right(resource, ("get", "list", "watch")),),
         reads_to_fix=(Right(controller.history, ("list",)), Right(POD, ("list",)), *READ_FOR_ANY_KIND),
+        reads_to_move=READ_TO_KEEP,
         outline=("selector", "strategy", "updateStrategy", "paused"),
         decide=decides,
         read_fact=partial(inquiry.read_fact, resource),

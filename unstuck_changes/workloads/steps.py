@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from unstuck_changes.journal import Ending
-from unstuck_changes.recreating import deployers, managers, moment, orphaning, preconditions
+from unstuck_changes.recreating import deployers, managers, moment, orphaning, preconditions, pruning
 from unstuck_changes.recreating.creation import Creation
 from unstuck_changes.recreating.deployers import HelmRelease
 from unstuck_changes.recreating.journal import RecreateJournal
@@ -20,7 +20,8 @@ _BY_ANOTHER = "somebody else created the {} meanwhile, and theirs stands"
 
 
 def table(resource: Resource, controller: Controller) -> tuple[Step[RecreateJournal], ...]:
-    acts, patch = _Acts(controller), Write("patch", resource, bookkeeping=True)
+    parts = pruning.Parts(controller.owns, lambda kube, live, owned: parts_of(kube, resource, live, owned))
+    acts, patch = _Acts(controller, parts), Write("patch", resource, bookkeeping=True)
     patch_status = Write("patch", resource, "status", bookkeeping=True)
     return (
         Step(name="pending", act=acts.begin),
@@ -29,12 +30,13 @@ def table(resource: Resource, controller: Controller) -> tuple[Step[RecreateJour
             needs=(preconditions.exists, preconditions.is_still_pending),
             act=acts.wait_until_it_owns_all,
             writes=(patch_status,),
+            undone_by="settle",
         ),
         Step(
             name="delete",
             needs=(acts.is_safe,),
             act=acts.delete,
-            writes=(Write("delete", resource), patch_status),
+            writes=(Write("delete", resource), patch_status, *parts.writes),
             undone_by="create",
         ),
         Step(
@@ -50,6 +52,7 @@ def table(resource: Resource, controller: Controller) -> tuple[Step[RecreateJour
             act=acts.adopt,
             writes=(patch, patch_status),
         ),
+        parts.settle_step(),
         Step(
             name="pods",
             applies=lambda journal: journal.ending is Ending.APPLIED,
@@ -64,6 +67,7 @@ def table(resource: Resource, controller: Controller) -> tuple[Step[RecreateJour
 @dataclass(frozen=True)
 class _Acts:
     controller: Controller
+    parts: pruning.Parts
 
     async def begin(self, run: WorkloadRun) -> None:
         release = await preconditions.still_asked(run, run.attempt.checked_release)
@@ -71,6 +75,7 @@ class _Acts:
         rolled_out = is_observed(run.live) and not self.controller.rollout(run.live)
         moment.wait_for_deployer(run, release, rolled_out=rolled_out, urgent=True)
         await self._safe_now(run, release)
+        pruning.note_if_needed(run)
 
     async def _safe_now(self, run: WorkloadRun, release: HelmRelease | None) -> None:
         rulings, wanted = await preconditions.decide_again(run, Facts()), rewrite.join(run.live, run.journal.pending)
@@ -98,6 +103,7 @@ class _Acts:
         except (Waiting, CalledOff) as why:
             raise CalledOff(str(why), postponed=True) from None
         await self.wait_until_it_owns_all(run)
+        await self.parts.mark(run)
         # The status of a large workload changes all the time, and no condition depends on it.
         if _without_status(newest := await run.kube.get(run.ref) or {}) == _without_status(run.live):
             run.live = newest

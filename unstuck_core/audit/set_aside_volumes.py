@@ -32,7 +32,7 @@ def find(view: View, demand: Demand, orphans: set[str], keep_for: float | None) 
                 "upgrade kube-unstuck",
                 at_once=True,
             )
-        elif volume.aside and volume.claim_uid not in orphans:
+        elif volume.aside and volume.claim_uid not in orphans and not volume.changing_hands:
             is_missed = volume.aside.claim in demand and not volume.aside.moved
             wanted_as = claim_for.get(volume.name) or (volume.aside.claim if is_missed else None)
             yield from _set_aside_volume(volume, volume.aside, view, keep_for, wanted_as)
@@ -45,7 +45,7 @@ def _set_aside_volume(
     put_back = Patch(
         target,
         {
-            "metadata": {"annotations": {annotations.SET_ASIDE: None}},
+            "metadata": {"annotations": {annotations.SET_ASIDE: None}, "labels": {annotations.RETAINED: None}},
             "spec": {"persistentVolumeReclaimPolicy": aside.reclaim_policy},
         },
     )

@@ -188,7 +188,8 @@ def _repeat(update: ImmutableUpdate, earlier: Pending, writer: Writer) -> Decisi
     rules, old, wanted, found = update.rules, update.old, update.wanted, update.found
     legal, pending = rules.split(old, wanted, found, writer.manager)
     same_held = (pending.template, pending.labels, pending.base) == (earlier.template, earlier.labels, earlier.base)
-    if not same_held or rules.between(rewrite.join(legal, earlier), wanted):
+    leaves_more = set(pending.leaves or ()) - set(earlier.leaves or ())
+    if not same_held or leaves_more or rules.between(rewrite.join(legal, earlier), wanted):
         return None
     warning = f"{rules.title(old)}: this change is already pending. {messages.follow(old)}"
     if previous := annotations_of(old).get(annotations.PREVIOUS):

@@ -71,9 +71,13 @@ class Effect(StrEnum):
         "the replica restarts with that claim's volume under the new name; unless the volume fits the template or "
         "can grow to, its files are then copied to a new one, and it stops again for the last changes"
     )
+    HAND_BACK = (
+        "the replica restarts with its volume under that name, and any volume that a claim of that name has now is set "
+        "aside; if that claim has another class or other access modes, the files are then copied to a new volume"
+    )
 
 
-RENAMING = frozenset({Effect.RENAME, Effect.RENAME_AND_MOVE, Effect.ADOPT_CLAIM})
+RENAMING = frozenset({Effect.RENAME, Effect.RENAME_AND_MOVE, Effect.ADOPT_CLAIM, Effect.HAND_BACK})
 MOVING = RENAMING | {Effect.MOVE, Effect.MOVE_STOPPED}  # these stop pods by eviction
 # These need other pods than there are.
 RESTARTING = RENAMING | {Effect.REMAKE, Effect.ROLL, Effect.REPLACE, Effect.FOLLOW_STRATEGY, Effect.LEAVE}

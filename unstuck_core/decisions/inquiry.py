@@ -56,6 +56,11 @@ class Inquiry:
                 return is_held(lease, time.time())
             await asyncio.sleep(_HANDOVER_POLL_SECONDS)
 
+    async def has_auditor(self) -> bool:
+        """Whether one leads, or is about to."""
+        lease = await self.kube.get(self.installation.lease)
+        return is_held(lease, time.time()) or is_changing_hands(lease, time.time())
+
     async def surroundings(self, namespace: str) -> Surroundings:
         async def listed(resource: Resource) -> list[Json]:
             with unless(403):

@@ -5,7 +5,9 @@ Some legal edits are held back with them. A pod template must match the selector
 And where no pod may be made from the new template before the recreate, that template is held back whole.
 """
 
-from unstuck_core import annotations, managed_fields, selectors, stored
+from msgspec import UNSET
+
+from unstuck_core import annotations, claim_names, managed_fields, selectors, stored
 from unstuck_core.decisions import stale_patches
 from unstuck_core.decisions.decision import Change, Difference
 from unstuck_core.managed_fields import Writer
@@ -33,6 +35,8 @@ def split(
     changes = list(dict.fromkeys(difference.change for difference in differences))
     fields = {difference.spec_field: dig(wanted, "spec", difference.spec_field) for difference in differences}
     pending = Pending(uid=uid_of(old), fields=fields, changes=list(map(str, changes)), manager=manager)
+    # /validate keeps the volumes of these safe, and is called only if the annotation changes.
+    pending.leaves = claim_names.left_by(old, wanted) or UNSET
     legal = wanted
     for key in fields:
         legal = with_value(legal, ("spec", key), dig(old, "spec", key))

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import asyncio
 import random
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from unstuck_core.kube.exec_plugin import LendTerminal
     from unstuck_core.kube.impersonation import Impersonation
 
+T = TypeVar("T")
 FIELD_MANAGER = "kube-unstuck"
 _PAGE_SIZE = 500
+_AT_ONCE = 16
 _ATTEMPTS = 5
 _LIST_ATTEMPTS = 3
 _REQUEST_SECONDS = 30
@@ -61,6 +63,14 @@ def unless(*statuses: int) -> Iterator[None]:
     except KubeError as error:
         if error.status not in statuses:
             raise
+
+
+async def each(send: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
+    """Several at a time, since there can be thousands and somebody is waiting. None is under way when this raises."""
+    for start in range(0, len(items), _AT_ONCE):
+        sent = await asyncio.gather(*map(send, items[start : start + _AT_ONCE]), return_exceptions=True)
+        if error := next(filter(None, sent), None):
+            raise error
 
 
 @dataclass(frozen=True, slots=True)

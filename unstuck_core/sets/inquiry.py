@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
+from unstuck_core import kept_volumes
 from unstuck_core.decisions.facts import Claim, FactNeeded, StorageClasses
 from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.kube.client import Kube, KubeError, Query, unless
-from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, STORAGE_CLASS
+from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, STORAGE_CLASS, Ref
 from unstuck_core.objects import Json, annotations_of, name_of, namespace_of, text_at
 from unstuck_core.sets import move_sources
 from unstuck_core.sets.statefulset import split_ordinal, templates_by_name
@@ -34,13 +35,20 @@ async def read_fact(inquiry: Inquiry, needed: FactNeeded, old: Json) -> Any:
         case "classes":
             return summary_of(await inquiry.kube.select(Query(STORAGE_CLASS)))
         case "move_obstacles":
-            claims, pods = (Query(resource, namespace_of(old)) for resource in (CLAIM, POD))
-            found = await inquiry.kube.select(claims), await inquiry.kube.select(pods, move_sources.claims_used_by)
-            return tuple(move_sources.obstacles(old, needed.wanted or {}, *found))
+            return await _move_obstacles(inquiry.kube, old, needed.wanted or {})
         case "lowering_error":
             return await _patch_error(inquiry.kube, namespace_of(old), needed.wanted or {})
         case _:
             return await inquiry.read(STATEFUL_SET, needed, old)
+
+
+async def _move_obstacles(kube: Kube, old: Json, sources: Json) -> tuple[str, ...]:
+    claims = await kube.select(Query(CLAIM, namespace_of(old)))
+    if {source["claim"] for source in sources.values() if "claim" in source} - set(map(name_of, claims)):
+        with unless(403):
+            claims = kept_volumes.with_pruned(claims, await kept_volumes.of_workload(kube, Ref.to(STATEFUL_SET, old)))
+    pods = await kube.select(Query(POD, namespace_of(old)), move_sources.claims_used_by)
+    return tuple(move_sources.obstacles(old, sources, claims, pods))
 
 
 async def _patch_error(kube: Kube, namespace: str, patch: Json) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from unstuck_core.objects import TEMPLATE, Json, dig, map_at, maps_at, text_at
-from unstuck_core.sets.statefulset import templates_by_name
+from unstuck_core.sets.statefulset import ordinals, templates_by_name
 from unstuck_core.text import quoted
 
 # What these hold goes with the pod, or is kept elsewhere. Any other source, known or not, may hold the only copy.
@@ -37,7 +37,28 @@ def hidden_by(added: str, old: Json, new: Json) -> str | None:
         for hidden in (*sorted(above, key=lambda one: one.path)[-1:], *taken_over):
             if hidden.volume in lasting:
                 return f"its mount at {quoted(mount.path)} hides data of {lasting[hidden.volume]}"
+    # Wherever the new claim is mounted, the application may be about to look for its data there.
+    for volume, claim in only_in(old, new).items():
+        if volume not in successions(old, new).values():
+            return f"the pods no longer mount the claim {quoted(claim)}"
     return None
+
+
+def only_in(statefulset: Json, other: Json) -> dict[str, str]:
+    """By volume name, the plain claims that the other set does not mount."""
+    theirs = plain_claims(other).values()
+    return {volume: claim for volume, claim in plain_claims(statefulset).items() if claim not in theirs}
+
+
+def successions(old: Json, new: Json) -> dict[str, str]:
+    """By volume name, the storage that could get the volumes of what was in its place. One of the two is a template."""
+    before, after = templates_by_name(old), templates_by_name(new)
+    # Several replicas would share a plain claim, and only one of them could have it.
+    is_single = len(ordinals(old)) <= 1
+    going = [*(before.keys() - after), *(only_in(old, new) if is_single else ())]
+    coming = [*(after.keys() - before), *(only_in(new, old) if is_single and len(ordinals(new)) <= 1 else ())]
+    found = successors(going, coming, old, new)
+    return {name: source for name, source in found.items() if name in after or source in before}
 
 
 def successors(going: Sequence[str], coming: Sequence[str], old: Json, new: Json) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """The claims that a move takes its data from, and what in their namespace can stand in its way.
 
 Where the data of a claim template comes from is written as `{template: {"template": name}}`, with the same name unless
-it is renamed, or as `{template: {"claim": name}}` for a plain claim.
+it is renamed, or as `{template: {"claim": name}}` for a plain claim. The data of a template that goes back to a plain
+claim is written as `{template: {"template": template, "to": name}}`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from unstuck_core import annotations
 from unstuck_core.annotations import Accept
 from unstuck_core.claims import origin_of, volume_of
-from unstuck_core.decisions.decision import Change, Ruling
+from unstuck_core.decisions.decision import Change, Effect, Ruling
 from unstuck_core.objects import (
     Json,
     claims_named_by,
@@ -30,6 +31,8 @@ def of(rulings: Sequence[Ruling]) -> Json:
         difference = ruling.difference
         name = difference.old if difference.change is Change.RENAME else difference.template
         sources[difference.template] = {"claim" if ruling.from_plain_claim else "template": name}
+        if ruling.effect is Effect.HAND_BACK:
+            sources[difference.template]["to"] = difference.new
     return sources
 
 
@@ -41,8 +44,12 @@ def pairs(live: Json, sources: Json, claims: Sequence[Json]) -> Iterator[tuple[J
                 ordinal = ordinals(live).start if name_of(claim) == source["claim"] else None
             else:
                 ordinal = ordinal_in(f"{source['template']}-{name_of(live)}", name_of(claim))
-            if ordinal is not None:
+            if ordinal is not None and ("to" not in source or ordinal == ordinals(live).start):
                 yield claim, template, f"{name_of(live)}-{ordinal}"
+
+
+def new_name(sources: Json, template: str, replica: str) -> str:
+    return str(sources[template].get("to") or f"{template}-{replica}")
 
 
 def claims_used_by(pod: Json) -> set[str]:
@@ -65,13 +72,16 @@ def obstacles(live: Json, sources: Json, claims: Sequence[Json], pods: Sequence[
                 "was retained, create the claim for it again."
             )
     for claim, template, replica in pairs(live, sources, claims):
-        origin, name = origin_of(claim), f"{template}-{replica}"
+        origin, name = origin_of(claim), new_name(sources, template, replica)
         for why in other_users(origin, replica, pods):
             yield f"The data cannot be moved, because {why}. Stop that pod first."
         if is_block(claim) and sources[template].get("template") in (None, template):
             yield f"The claim {origin} is a block volume, and has no files for kube-unstuck to move."
         taken = by_name.get(name)
-        if taken and not is_deleting(taken) and volume_of(taken) != volume_of(claim):
+        if "to" in sources[template]:  # which is replaced
+            for why in other_users(name, replica, pods):
+                yield f"The data cannot be moved, because {why}. Stop that pod first."
+        elif taken and not is_deleting(taken) and volume_of(taken) != volume_of(claim):
             yield (
                 f"The claim {origin} cannot be renamed, because a claim {name} exists already. If nobody needs that "
                 f"one's data, delete it: {kubectl(namespace_of(live), 'delete', 'pvc', name)}"

@@ -1,8 +1,10 @@
 """Which differences the acceptance `move-data` takes over, and what is then done about them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from unstuck_core import stored
 from unstuck_core.annotations import Accept
 from unstuck_core.decisions.decision import Change, Difference, Effect, Misfit, Ruling
 from unstuck_core.decisions.facts import Facts, known
@@ -13,8 +15,8 @@ from unstuck_core.sets.statefulset import (
     CLAIM_TEMPLATES,
     access_modes,
     class_of,
+    fingerprint,
     ordinal_in,
-    ordinals,
     requested_size,
     templates_by_name,
 )
@@ -37,10 +39,10 @@ def with_moves(rulings: Sequence[Ruling], old: Json, new: Json, facts: Facts, ma
     moved = []
     for ruling in rulings:
         difference, name = ruling.difference, ruling.difference.template
-        if difference.change is Change.DROP_CLAIM and name in gone:
-            continue
         if name in renames:
             ruling = renames[name]
+        elif difference.change is Change.DROP_CLAIM and name in gone:
+            continue
         elif name in misfits and (misfit := _misfit(difference)) and may_move(name, name):
             if not (is_block(before[name]) or is_block(after[name])):
                 effect = Effect.MOVE_STOPPED if ONE_POD in access_modes(before[name]) else Effect.MOVE
@@ -56,15 +58,17 @@ def _misfit(difference: Difference) -> Misfit | None:
 
 
 def _renames(rulings: Sequence[Ruling], old: Json, new: Json, facts: Facts) -> Iterator[tuple[str, Ruling]]:
-    added = [one.difference.template for one in rulings if one.difference.change is Change.ADD_CLAIM]
-    if not added:
+    changes = {one.difference.change for one in rulings}
+    if not (Change.ADD_CLAIM in changes or (Change.DROP_CLAIM in changes and _is_way_back(old, new))):
         return
     known(facts.whole_request, "whole_request")
-    before, after = templates_by_name(old), templates_by_name(new)
-    # Several replicas would share a plain claim, and only one of them could have it.
-    plain = mounts.plain_claims(old) if len(ordinals(old)) <= 1 else {}
-    plain = {volume: claim for volume, claim in plain.items() if claim not in mounts.plain_claims(new).values()}
-    for name, source in mounts.successors([*(before.keys() - after), *plain], added, old, new).items():
+    before, after, plain = templates_by_name(old), templates_by_name(new), mounts.only_in(old, new)
+    for name, source in mounts.successions(old, new).items():
+        if name not in after:
+            if _is_way_back(old, new):
+                back = Difference(Change.RENAME, CLAIM_TEMPLATES, source, mounts.plain_claims(new)[name], source)
+                yield source, Ruling(back, Accept.MOVE_DATA, Effect.HAND_BACK, copies_for=(Misfit.CLASS, Misfit.MODES))
+            continue
         template = after[name]
         if source in plain:  # whose size and class only the cluster knows
             misfits = (Misfit.SMALLER, Misfit.MODES, *([Misfit.CLASS] if class_of(template) is not None else ()))
@@ -76,6 +80,14 @@ def _renames(rulings: Sequence[Ruling], old: Json, new: Json, facts: Facts) -> I
         if kinds == {False} or (kinds == {True} and not misfits):
             difference = Difference(Change.RENAME, CLAIM_TEMPLATES, plain.get(source, source), name, name)
             yield name, Ruling(difference, Accept.MOVE_DATA, effect, copies_for=misfits)
+
+
+def _is_way_back(old: Json, new: Json) -> bool:
+    """Only then is a plain claim known to be a new, empty one under an old name. Another may hold data of its own."""
+    with suppress(stored.NewerFormat):
+        previous = stored.previous_of(old)
+        return previous is not None and bool(previous.moved) and previous.fields == fingerprint(new)
+    return False
 
 
 def _misfits(before: Json, after: Json) -> Iterator[Misfit]:

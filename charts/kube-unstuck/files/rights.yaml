@@ -4,7 +4,7 @@
 # the config gives none, but `workloads` then follows `statefulsets`. A rule with `onlyWith` is granted only while that
 # list in the part's config has entries, and those entries replace the rule's `resourceNames`. `lists` holds the
 # defaults of such lists. With `where`, only the entries that contain it count. With `nameAt`, that key of each gives
-# the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is not granted if that key of the part's config
+# the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is not granted if that key of `statefulsets`
 # is false.
 statefulsets:
   default: fix
@@ -19,19 +19,20 @@ statefulsets:
     - {apiGroups: [''], resources: [services], verbs: [list]}
     - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
     - {apiGroups: [''], resources: [resourcequotas], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get]}
     - {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [delete, patch]}
     - {apiGroups: [apps], resources: [statefulsets], verbs: [create, delete, patch]}
     - {apiGroups: [apps], resources: [controllerrevisions], verbs: [patch]}
     - {apiGroups: [''], resources: [pods], verbs: [delete, patch]}
     - {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
-    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [pods], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [nodes], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [pods/log], verbs: [get], unlessFalse: moveData}
-    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list], unlessFalse: moveData}
-    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list, watch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [patch], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create], unlessFalse: moveData}
     - {apiGroups: [''], resources: [pods], verbs: [create], unlessFalse: moveData}
     - {apiGroups: [''], resources: [pods/eviction], verbs: [create], unlessFalse: moveData}
 workloads:
@@ -45,14 +46,21 @@ workloads:
     - {apiGroups: [''], resources: [services], verbs: [list]}
     - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
     - {apiGroups: [''], resources: [resourcequotas], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get]}
     - {apiGroups: [apps], resources: [deployments/status], verbs: [patch]}
     - {apiGroups: [apps], resources: [deployments], verbs: [create, delete, patch]}
     - {apiGroups: [apps], resources: [replicasets], verbs: [patch]}
     - {apiGroups: [''], resources: [pods], verbs: [patch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [patch]}
     - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
     - {apiGroups: [apps], resources: [daemonsets/status], verbs: [patch]}
     - {apiGroups: [apps], resources: [daemonsets], verbs: [create, delete, patch]}
     - {apiGroups: [apps], resources: [controllerrevisions], verbs: [patch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list, watch], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [patch], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create, delete], unlessFalse: moveData}
 ztp-lock:
   default: fix
   lists: {names: [openshift-ztp-lock]}

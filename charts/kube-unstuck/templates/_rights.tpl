@@ -36,7 +36,7 @@
           {{- end }}
 - {{ toJson $rule }}
         {{- end }}
-      {{- else if not (and .unlessFalse (eq (toString (get $section .unlessFalse)) "false")) }}
+      {{- else if not (and .unlessFalse (eq (toString (get ($config.statefulsets | default dict) .unlessFalse)) "false")) }}
 - {{ toJson (omit . "unlessFalse") }}
       {{- end }}
     {{- end }}

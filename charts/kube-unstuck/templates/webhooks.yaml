@@ -86,7 +86,8 @@ webhooks:
     {{- include "unstuck.webhook" (dict "root" . "path" "/validate") | nindent 4 }}
     # The auditor acts on this annotation with its own rights, so nobody may write it unchecked.
     failurePolicy: Fail
-    sideEffects: None
+    # It puts the volumes that a change leaves behind on Retain.
+    sideEffects: NoneOnDryRun
     rules:
       - apiGroups: [apps]
         apiVersions: [v1]
@@ -110,3 +111,13 @@ webhooks:
           ['helm.sh/chart', 'chart', 'app.kubernetes.io/version', 'version'].exists(key,
           object.spec.?selector.?matchLabels[?key].hasValue()
           || object.spec.?volumeClaimTemplates.orValue([]).exists(claim, claim.?metadata.?labels[?key].hasValue()))
+  - name: creating.kube-unstuck.io
+    {{- include "unstuck.webhook" (dict "root" . "path" "/creating" "seconds" 3) | nindent 4 }}
+    # If it is missed, the auditor finishes the change on the workload that it finds.
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets, deployments, daemonsets], operations: [CREATE], scope: Namespaced}
+    matchConditions:
+      - name: not-by-the-auditor
+        expression: request.?options.?fieldManager.orValue('') != 'kube-unstuck'

@@ -3,47 +3,104 @@
 It goes from the lowest replica up, because the controller does nothing above a pod that lacks one of its claims.
 """
 
+import time
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 
+from unstuck_changes.journal import Ending
+from unstuck_changes.recreating import preconditions
 from unstuck_changes.statefulsets import ownership, pods
-from unstuck_changes.statefulsets.journal import SetRun
+from unstuck_changes.statefulsets.journal import Moving, SetRun, StatefulSetJournal
 from unstuck_changes.statefulsets.moving import holding, marks, reservations, turns
-from unstuck_changes.steps import CalledOff, Waiting
-from unstuck_changes.storage import binding
-from unstuck_core import annotations
+from unstuck_changes.steps import CalledOff, Waiting, read_workload
+from unstuck_changes.storage import binding, settling
+from unstuck_core import annotations, claim_names, stored
 from unstuck_core.claims import volume_of
+from unstuck_core.decisions.decision import Change
+from unstuck_core.decisions.inquiry import Inquiry
+from unstuck_core.kept_volumes import KeptVolume
+from unstuck_core.kube.client import Query
 from unstuck_core.kube.resources import CLAIM, POD, VOLUME
-from unstuck_core.objects import Json, annotations_of, is_deleting, name_of, text_at
-from unstuck_core.sets.statefulset import ordinal_in, templates_by_name
+from unstuck_core.objects import (
+    Json,
+    annotations_of,
+    claims_named_by,
+    is_deleting,
+    name_of,
+    namespace_of,
+    text_at,
+    uid_of,
+)
+from unstuck_core.sets.statefulset import ordinals
 
 _CLAIMS = "claims"  # in the replica's notes: each new claim, and the name of the one that has its volume
 
 
+async def unfinished(inquiry: Inquiry, live: Json) -> StatefulSetJournal | None:
+    """For a set that was deleted during a rename, and has come back with names that are only reserved."""
+    mark = annotations.mark_for(name_of(live), by_hand=False)
+    claims = await inquiry.kube.select(Query(CLAIM, namespace_of(live), f"{annotations.MOVE}={mark}"))
+    if not (waiting := settling.waiting_for_volumes(live, claims)):
+        return None
+    return StatefulSetJournal(
+        step="rename",
+        workload=live,
+        pending=stored.Pending(uid=uid_of(live), fields={}, changes=[str(Change.RENAME)], base=str(time.time())),
+        uid=uid_of(live),
+        summary=f"it was deleted during a rename, so these claims get its volumes: {', '.join(map(name_of, waiting))}",
+        moving=Moving(inquiry.config.mover.model_dump(by_alias=True)),
+        keeps=True,
+    )
+
+
 async def reserved_by_replica(run: SetRun) -> dict[str, list[Json]]:
-    """Those that the set uses. If it has been deleted, the rename is finished, so that its claims are all alike."""
-    moving, found = marks.moving(run), []
-    if run.live:
-        moving.templates = list(templates_by_name(run.live))
+    """Those that the set mounts."""
+    found = defaultdict(list)
     for claim in await reservations.of_set(run):
-        ordinals = (ordinal_in(f"{template}-{run.ref.name}", name_of(claim)) for template in moving.templates)
-        found += [(ordinal, claim) for ordinal in ordinals if ordinal is not None]
-    return {f"{run.ref.name}-{n}": [claim for m, claim in found if m == n] for n in sorted({n for n, _ in found})}
+        if (ordinal := claim_names.ordinal_of(run.live, name_of(claim))) is not None:
+            found[ordinal].append(claim)
+    return {f"{run.ref.name}-{ordinal}": found[ordinal] for ordinal in sorted(found)}
+
+
+async def _down_for_it(run: SetRun, replicas: Iterable[str]) -> list[str]:
+    """Those that cannot run until their turn has come. It costs them no stop, so nothing holds it up."""
+    existing = {name_of(pod): pod for pod in (await pods.pods_of(run.kube, run.live)).values()}
+    wanted = {f"{run.ref.name}-{ordinal}" for ordinal in ordinals(run.live)}
+    return [name for name in replicas if name in wanted and (name not in existing or _only_waits(run, existing[name]))]
+
+
+def _only_waits(run: SetRun, pod: Json) -> bool:
+    """Whether it may start as soon as the new claims are bound."""
+    return (
+        not text_at(pod, "spec", "nodeName") and not pods.lacks_claims(pod, run.live) and not _has_old_claim(run, pod)
+    )
+
+
+def _has_old_claim(run: SetRun, pod: Json) -> bool:
+    return not all(claim_names.is_mounted(run.live, name) for name in claims_named_by(pod))
 
 
 async def replicas(run: SetRun) -> list[str]:
-    await turns.read_set(run)
-    if await turns.is_namespace_going(run):
+    if not await read_workload(run) or await turns.is_namespace_going(run):
         return []
-    if run.live:
-        with suppress(CalledOff, Waiting):  # for a claim that the old set made at the last moment
-            await reservations.make(run, run.live)
-    return list(await reserved_by_replica(run))
+    with suppress(CalledOff, Waiting):  # for a claim that the old set made at the last moment
+        await reservations.make(run, run.live)
+    reserved = await reserved_by_replica(run)
+    for claim in (claim for claims in reserved.values() for claim in claims):
+        await reservations.secure(run, claim)
+    return list(dict.fromkeys((*await _down_for_it(run, reserved), *reserved)))
 
 
 async def may_go_on(run: SetRun) -> None:
     """A replica that has stopped can start again only on its new claims, so it is not interrupted."""
-    await turns.read_set(run)
-    if not holding.is_held(await marks.get(run, POD, run.replica)) and (why := turns.why_pause(run)):
+    if not await read_workload(run):
+        raise CalledOff(str(preconditions.deleted_by_another(run)), Ending.DROPPED)
+    if holding.is_held(await marks.get(run, POD, run.replica)):
+        return
+    down = await _down_for_it(run, await reserved_by_replica(run))
+    why = f"{down[0]} is down, and gets its volumes first" if down else turns.why_pause(run)
+    if why and run.replica not in down:
         await turns.start_over(run, why)
 
 
@@ -56,13 +113,15 @@ async def stop(run: SetRun) -> None:
             raise Waiting(
                 f"the volume {volume_of(claim)}, which had the data of {origin}, has been deleted", blocked=True
             )
+        if (kept := KeptVolume.of(volume)) and kept.claim in kept.kept.names and kept.claim != name_of(claim):
+            origin = kept.claim  # another of its names may have got it since this one was reserved
         claims.append((binding.claim_for(name_of(claim), volume, claim, claim), origin))
-        turns.note_owner(run, name_of(claim), await marks.get(run, CLAIM, origin))
+        if not claim_names.is_plain(run.live, name_of(claim)):
+            turns.note_owner(run, name_of(claim), await marks.get(run, CLAIM, origin))
     marks.state(run).notes[_CLAIMS] = claims
     if holding.is_wanted(run) and not holding.is_held(pod):
         await ownership.wait_until_observed(run.kube, run.live)
-    # A pod that is only waiting for the new claims may start as soon as they are bound.
-    waits = pod and run.live and not text_at(pod, "spec", "nodeName") and not pods.lacks_claims(pod, run.live)
+    waits = _only_waits(run, pod)
     if holding.is_held(pod) or (pod and not waits) or (holding.is_wanted(run) and any(map(is_deleting, reserved))):
         try:
             await holding.take(run, pod, even_if_missing=True)

@@ -4,66 +4,92 @@ The new set's controller would create those claims itself, empty. So they exist 
 its predecessor and stays Pending while that one has it, so no pod can start on it.
 """
 
+from unstuck_changes.statefulsets import kept_claims
 from unstuck_changes.statefulsets.journal import SetRun
 from unstuck_changes.statefulsets.moving import admission, marks
-from unstuck_changes.statefulsets.moving.transfers import is_scaled_away
 from unstuck_changes.steps import Waiting
-from unstuck_changes.storage import binding, pins, policy
-from unstuck_core import annotations
-from unstuck_core.claims import belongs_to, is_reserved, origin_of, volume_of
+from unstuck_changes.storage import binding, pins
+from unstuck_core import annotations, claim_names, kept_volumes, stored
+from unstuck_core.claims import belongs_to, is_reservation, is_reserved, is_scaled_away, volume_of
 from unstuck_core.decisions.facts import Claim
-from unstuck_core.kube.client import Query, unless
-from unstuck_core.kube.resources import CLAIM, POD, VOLUME, Ref
-from unstuck_core.objects import Json, annotations_of, is_deleting, map_at, name_of, text_at, union
+from unstuck_core.kube.client import Query
+from unstuck_core.kube.resources import CLAIM, POD, VOLUME
+from unstuck_core.objects import (
+    Json,
+    is_deleting,
+    map_at,
+    name_of,
+    quantity,
+    text_at,
+    union,
+    with_value,
+)
 from unstuck_core.sets import move_sources
-from unstuck_core.sets.statefulset import templates_by_name
+from unstuck_core.sets.statefulset import requested_size, templates_by_name
 
 
 async def make(run: SetRun, wanted: Json) -> None:
     templates = templates_by_name(wanted)
-    renames = {name: source for name, source in run.journal.work.renames.items() if name in templates}
-    claims = await run.kube.select(Query(CLAIM, run.ref.namespace)) if renames else []
-    by_name, selected = {name_of(one): one for one in claims}, map_at(wanted, "spec", "selector", "matchLabels")
-    for claim, template, replica in move_sources.pairs(wanted, renames, claims):
-        name, taken = f"{template}-{replica}", by_name.get(f"{template}-{replica}")
-        if taken and is_deleting(taken) and not is_reserved(taken):
+    renames = {
+        name: source
+        for name, source in run.journal.work.renames.items()
+        if (claim_names.is_plain(wanted, source["to"]) if "to" in source else name in templates)
+    }
+    if not renames:
+        return
+    claims = await run.kube.select(Query(CLAIM, run.ref.namespace))
+    by_name, bound = {name_of(one): one for one in claims}, {volume_of(one) for one in claims if Claim.of(one).bound}
+    without_claim = await kept_volumes.named(run.kube, run.ref.namespace, set(run.journal.kept) - bound)
+    for claim, template, replica in move_sources.pairs(
+        wanted, renames, kept_volumes.with_pruned(claims, without_claim)
+    ):
+        name, source = move_sources.new_name(renames, template, replica), renames[template]
+        taken = by_name.get(name)
+        if taken and "to" in source and not is_reservation(taken):
+            await _make_way(run, taken, claim)
+        if taken and is_deleting(taken) and not is_reserved(taken) and volume_of(taken) != volume_of(claim):
             raise Waiting(f"an earlier claim {name} is being deleted")
-        if (taken and not is_reserved(taken)) or is_scaled_away(claim):
+        if taken or is_scaled_away(claim):
             continue
-        if not (Claim.of(claim).bound or is_reserved(claim) or taken):
+        if not (Claim.of(claim).bound or is_reserved(claim) or volume_of(claim) in run.journal.kept):
             if text_at(claim, "status", "phase") == "Pending" and await marks.get(run, POD, replica):
                 raise Waiting(f"the claim {name_of(claim)} is not bound yet")
             continue
+        await secure(run, claim, name)
         if not (volume := await marks.get(run, VOLUME, volume_of(claim))):
             raise Waiting(f"the volume of the claim {name_of(claim)} has been deleted", blocked=True)
-        if not taken:
-            # A plain claim's labels and annotations say that Helm or Argo CD deploys it, and they would prune this one.
-            earlier = () if "claim" in renames[template] else (claim,)
-            made = binding.claim_for(
-                name, volume, claim, *earlier, templates[template], {"metadata": {"labels": selected}}
-            )
-            marked = {
-                "labels": {annotations.MOVE: marks.mark(run)},
-                "annotations": {annotations.RENAMED_FROM: origin_of(claim)},
-            }
-            await admission.create(run, CLAIM, f"the claim {name}", union(made, {"metadata": marked | pins.pinned({})}))
-        # Helm deletes a plain claim that has left the chart. Only its pod keeps it from going, and the volume with it.
-        await policy.retain(run.kube, volume)
+        if "to" in source:
+            theirs = marks.moving(run).plain.get(name, {})
+            made = binding.claim_for(name, volume, _as_small_as(theirs, claim), theirs)
+        else:
+            # A plain claim's labels and annotations say that Helm or Argo CD deploys it, which is not so of this one.
+            earlier = () if "claim" in source else (claim,)
+            selected = {"metadata": {"labels": map_at(wanted, "spec", "selector", "matchLabels")}}
+            made = binding.claim_for(name, volume, claim, *earlier, templates[template], selected)
+        pinned = {"labels": {annotations.RENAMING: kept_volumes.label_for(run.ref)}} | pins.pinned({})
+        reservation = binding.reservation_for(union(made, {"metadata": pinned}), volume, marks.mark(run))
+        await admission.create(run, CLAIM, f"the claim {name}", reservation)
+
+
+async def secure(run: SetRun, claim: Json, *other_names: str) -> None:
+    """Puts on record that the claim's volume has these names, in case the set is deleted or the claim is pruned."""
+    await kept_claims.keeper(run).keep(claim, other_names)
+    run.journal.keeps, run.journal.kept = True, sorted({*run.journal.kept, volume_of(claim)})
+
+
+async def _make_way(run: SetRun, theirs: Json, source: Json) -> None:
+    """The rollback has created the plain claim anew, unless it came before the claim had given up its volume."""
+    if not belongs_to(await marks.get(run, VOLUME, volume_of(source)), theirs):
+        marks.moving(run).plain[name_of(theirs)] = stored.saved_claim(theirs)
+        await run.save()
+        await binding.displace(run.kube, theirs, volume_of(source))
+
+
+def _as_small_as(theirs: Json, claim: Json) -> Json:
+    """The volume may have grown. If the claim said so, its deployer's next apply would try to shrink it, and fail."""
+    size = min(filter(None, map(requested_size, (theirs, claim))), key=quantity)
+    return with_value(claim, ("spec", "resources"), {"requests": {"storage": size}})
 
 
 async def of_set(run: SetRun) -> list[Json]:
-    return [one for one in await marks.marked(run, CLAIM) if annotations.RENAMED_FROM in annotations_of(one)]
-
-
-async def give_up(run: SetRun, claim: Json) -> None:
-    """If the claim that had the volume is going too, the volume stays on `Retain`."""
-    volume = await marks.get(run, VOLUME, volume_of(claim))
-    bound_to = map_at(volume, "spec", "claimRef")
-    holder = await marks.get(run, CLAIM, bound_to["name"]) if bound_to.get("namespace") == run.ref.namespace else {}
-    if annotations.RECLAIM_POLICY in annotations_of(volume):
-        lasts = belongs_to(volume, holder) and not is_deleting(holder) and name_of(holder) != name_of(claim)
-        await policy.put_back(run.kube, volume, "" if lasts else "Retain")
-    await pins.delete(run.kube, CLAIM, claim)
-    if claim := await marks.get(run, CLAIM, name_of(claim)):
-        with unless(404):
-            await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": pins.unpinned(claim)})
+    return list(filter(is_reservation, await marks.marked(run, CLAIM)))

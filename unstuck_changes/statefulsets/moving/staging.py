@@ -12,7 +12,7 @@ from unstuck_changes.statefulsets.moving import admission, marks, movers, reserv
 from unstuck_changes.statefulsets.moving.transfers import Transfer
 from unstuck_changes.steps import Waiting
 from unstuck_changes.storage import pins, policy
-from unstuck_core import annotations, stored
+from unstuck_core import annotations, prune_marks, stored
 from unstuck_core.claims import belongs_to, volume_of
 from unstuck_core.decisions import rewrite
 from unstuck_core.kube.client import Query
@@ -29,6 +29,8 @@ _NOT_FOR_A_COPY = ("dataSource", "dataSourceRef", "volumeName")
 async def stage(run: SetRun) -> None:
     wanted = rewrite.join(run.live, run.journal.pending)
     await wait_for_other_move(run)
+    if any("to" in source for source in run.journal.work.renames.values()):
+        await reservations.make(run, wanted)  # which finds out what the plain claim asks for
     due = await transfers.of_set(run, wanted, renamed=False)
     await discard(run, but={one.staging for each in due.values() for one in each})
     if due:
@@ -83,9 +85,8 @@ async def _create(run: SetRun, transfer: Transfer) -> Json:
         "annotations": {key: value for key, value in annotations_of(template).items() if key != annotations.MOVE},
     }
     spec = {key: value for key, value in template["spec"].items() if key not in _NOT_FOR_A_COPY}
-    return await admission.create(
-        run, CLAIM, f"the new claim for {transfer.name}", {"metadata": metadata, "spec": spec}
-    )
+    staging = prune_marks.marked({"metadata": metadata, "spec": spec})  # its labels may be those that Argo CD tracks
+    return await admission.create(run, CLAIM, f"the new claim for {transfer.name}", staging)
 
 
 async def _exists(run: SetRun, storage_class: str) -> bool:

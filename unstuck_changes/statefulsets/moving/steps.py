@@ -30,7 +30,7 @@ _CLAIMS = (_write("create", CLAIM), _write("patch", CLAIM), _write("delete", CLA
 _RELEASE = (_write("patch", POD), _write("delete", POD))
 _PODS = (_write("create", POD), *_RELEASE)
 _HOLD = (*_PODS, _write("create", POD, "eviction"), _OBSERVE)
-RESERVE_NAMES = (_write("create", CLAIM), _VOLUMES)
+RESERVE_NAMES = _CLAIMS
 
 STAGE = SetStep(
     name="stage",
@@ -55,15 +55,14 @@ RENAME = SetStep(
     act=ForEachReplica(
         renaming.replicas,
         (
-            Step(name="stop", needs=(renaming.may_go_on,), act=renaming.stop, writes=_HOLD),
+            Step(name="stop", needs=(renaming.may_go_on,), act=renaming.stop, writes=_HOLD, undone_by="restart"),
             Step(name="rebind", act=renaming.rebind, writes=_CLAIMS),
             Step(name="restart", needs=(turns.read_set,), act=turns.end, writes=(*_RELEASE, _write("patch", CLAIM))),
         ),
     ),
     writes=RESERVE_NAMES,
-    even_if_gone=True,
+    undone_by="tidy",
     interruptible=True,
-    pauses_for=lambda newer: True,
 )
 
 _before_the_swap = partial(SetStep, needs=(copying.may_go_on,), undone_by="release")

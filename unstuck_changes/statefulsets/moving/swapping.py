@@ -16,7 +16,7 @@ from unstuck_changes.steps import CalledOff, Waiting
 from unstuck_changes.storage import binding, pins, policy
 from unstuck_core import stored
 from unstuck_core.claims import belongs_to, volume_of
-from unstuck_core.kube.client import Query, unless
+from unstuck_core.kube.client import Query
 from unstuck_core.kube.resources import CLAIM, POD, VOLUME, Ref
 from unstuck_core.objects import Json, has_finished, is_deleting, name_of, text_at, uid_of
 from unstuck_core.sets import move_sources
@@ -58,7 +58,7 @@ async def swap(run: SetRun) -> None:
     await movers.remove(run)
     if await turns.is_namespace_going(run):
         for one in swaps:
-            await _unpin(run, await marks.get(run, CLAIM, name_of(one.old)))
+            await pins.unpin(run.kube, CLAIM, await marks.get(run, CLAIM, name_of(one.old)))
         return
     if _CURRENT not in notes:
         await _close_old_claims(run, swaps)
@@ -131,13 +131,7 @@ async def _undo(run: SetRun, swaps: list[Swap], claims: list[Json]) -> None:
         volume = await marks.get(run, VOLUME, volume_of(one.old))
         if belongs_to(volume, claim) and stored.set_aside_of(volume):
             await policy.put_back(run.kube, volume)
-        await _unpin(run, claim)
-
-
-async def _unpin(run: SetRun, claim: Json) -> None:
-    if pins.is_pinned(claim):
-        with unless(404):
-            await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": pins.unpinned(claim)})
+        await pins.unpin(run.kube, CLAIM, claim)
 
 
 async def _keep_pods_away(run: SetRun, swaps: list[Swap]) -> None:

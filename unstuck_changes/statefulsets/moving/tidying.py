@@ -2,12 +2,14 @@
 
 from unstuck_changes.journal import Ending
 from unstuck_changes.statefulsets.journal import SetRun
-from unstuck_changes.statefulsets.moving import holding, marks, renaming, reservations, staging, turns
+from unstuck_changes.statefulsets.moving import holding, marks, reservations, staging
 from unstuck_changes.steps import Waiting
-from unstuck_changes.storage import pins
-from unstuck_core import annotations
-from unstuck_core.kube.resources import POD
-from unstuck_core.objects import name_of
+from unstuck_changes.storage import binding, pins, policy
+from unstuck_core import annotations, claim_names
+from unstuck_core.claims import belongs_to, volume_of
+from unstuck_core.kept_volumes import KeptVolume
+from unstuck_core.kube.resources import CLAIM, POD, VOLUME
+from unstuck_core.objects import Json, annotations_of, is_deleting, map_at, name_of
 from unstuck_core.text import command
 
 
@@ -17,15 +19,28 @@ async def tidy(run: SetRun) -> None:
     movers = await marks.marked(run, POD)
     for mover in movers:
         await pins.delete(run.kube, POD, mover)
-    in_use = {} if await turns.is_namespace_going(run) else await renaming.reserved_by_replica(run)
     for claim in await reservations.of_set(run):
-        if not any(name_of(claim) in map(name_of, claims) for claims in in_use.values()):
-            await reservations.give_up(run, claim)
+        if run.live and not is_deleting(run.live):
+            if not claim_names.is_mounted(run.live, name_of(claim)):
+                await _give_up(run, claim)
+        elif not KeptVolume.of(await marks.get(run, VOLUME, volume_of(claim))):  # or else the step `settle` sees to it
+            await _give_up(run, claim)
     await staging.discard(run, but=set())
     if movers:
         raise Waiting(f"the pod {name_of(movers[0])} is being deleted")
     if run.journal.cause and not run.journal.postponed:
         run.journal.cause += _what_is_left(run)
+
+
+async def _give_up(run: SetRun, claim: Json) -> None:
+    """If the claim that had the volume is going too, the volume stays on `Retain`."""
+    volume = await marks.get(run, VOLUME, volume_of(claim))
+    bound_to = map_at(volume, "spec", "claimRef")
+    holder = await marks.get(run, CLAIM, bound_to["name"]) if bound_to.get("namespace") == run.ref.namespace else {}
+    if annotations.RECLAIM_POLICY in annotations_of(volume) and not KeptVolume.of(volume):
+        lasts = belongs_to(volume, holder) and not is_deleting(holder) and name_of(holder) != name_of(claim)
+        await policy.put_back(run.kube, volume, "" if lasts else "Retain")
+    await binding.give_up(run.kube, claim)
 
 
 def _what_is_left(run: SetRun) -> str:

@@ -1,17 +1,18 @@
 """Which claims need a new volume. That is always read from the claims themselves, so a move can begin at any point."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 
 from unstuck_changes.statefulsets.journal import SetRun, Work
 from unstuck_changes.statefulsets.moving import marks
-from unstuck_core.claims import origin_of, volume_of
+from unstuck_core.claims import is_scaled_away, origin_of, volume_of
 from unstuck_core.decisions.decision import Misfit
 from unstuck_core.decisions.facts import Claim, StorageClasses
 from unstuck_core.kube.client import Kube, Query
 from unstuck_core.kube.resources import CLAIM, STORAGE_CLASS
-from unstuck_core.objects import Json, digest, is_deleting, name_of, namespace_of, owners_of, quantity
+from unstuck_core.objects import Json, digest, is_deleting, name_of, namespace_of, quantity
 from unstuck_core.sets import move_sources
 from unstuck_core.sets.inquiry import summary_of
 from unstuck_core.sets.moves import ONE_POD
@@ -49,21 +50,25 @@ def misfits(claim: Json, template: Json, classes: StorageClasses) -> Iterator[Mi
         yield Misfit.SMALLER
 
 
-def is_scaled_away(claim: Json) -> bool:
-    """Under `whenScaled: Delete`, a claim goes with the pod that has come to own it."""
-    return any(owner.get("kind") == "Pod" for owner in owners_of(claim))
-
-
 def due(
-    wanted: Json, work: Work, claims: Sequence[Json], classes: StorageClasses, mark: str, *, renamed: bool
+    wanted: Json,
+    work: Work,
+    claims: Sequence[Json],
+    classes: StorageClasses,
+    mark: str,
+    *,
+    renamed: bool,
+    plain: Mapping[str, Json] = MappingProxyType({}),
 ) -> dict[str, list[Transfer]]:
     """By replica, from the lowest up. Until the claims have been `renamed`, those with the old names count."""
     templates, by_name = templates_by_name(wanted), {name_of(claim): claim for claim in claims}
-    sources = {
-        name: {"template": name} if renamed or not todo.renamed_from else todo.renamed_from
-        for name, todo in work.claims.items()
-        if todo.copies_for and name in templates
-    }
+    sources = {}
+    for name, todo in work.claims.items():
+        if (to := todo.renamed_from.get("to", "")) in plain:  # whose spec stands in for a template
+            templates[name] = {"metadata": {"name": name}, "spec": plain[to]["spec"]}
+        if todo.copies_for and name in templates:
+            now = {"claim": to} if to else {"template": name}
+            sources[name] = now if renamed or not todo.renamed_from else todo.renamed_from
     found = defaultdict(list)
     for listed, name, replica in move_sources.pairs(wanted, sources, claims):
         claim, template = by_name.get(origin_of(listed), listed), templates[name]
@@ -80,4 +85,5 @@ async def storage_in(kube: Kube, live: Json) -> tuple[list[Json], StorageClasses
 
 
 async def of_set(run: SetRun, wanted: Json, *, renamed: bool = True) -> dict[str, list[Transfer]]:
-    return due(wanted, run.journal.work, *await storage_in(run.kube, wanted), marks.mark(run), renamed=renamed)
+    found, plain = await storage_in(run.kube, wanted), marks.moving(run).plain
+    return due(wanted, run.journal.work, *found, marks.mark(run), renamed=renamed, plain=plain)

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Any
 
-from unstuck_core import annotations, stored
+from unstuck_core import annotations, prune_marks, stored
 from unstuck_core.audit.scopes import NO_NAMESPACE, Scope
 from unstuck_core.audit.snapshot import Input, Reach, Record, identity
 from unstuck_core.claims import PROTECTION
@@ -93,7 +93,7 @@ def _key_keeps(key: str) -> bool:
 
 
 def _is_kept(raw: Json) -> bool:
-    for marks in (labels_of(raw), annotations_of(raw)):
+    for marks in (labels_of(raw), annotations_of(prune_marks.unmarked(raw))):
         for key, value in marks.items():
             if _key_keeps(key):
                 return True
@@ -200,7 +200,7 @@ class Volume(Record):
     claim: str
     claim_uid: str
     aside: SetAsideMark | None
-    changing_hands: bool  # a move is giving it to another claim
+    changing_hands: bool  # a change may be about to give it to another claim
     newer_format: str  # if a newer release wrote its `set-aside` annotation, the message that says so
     node_affinity: str  # the terms of which a Node must match one, as JSON; empty if any Node will do
 
@@ -212,8 +212,15 @@ class Volume(Record):
 def _volume(raw: Json) -> Volume:
     aside, newer_format, claim = None, "", map_at(raw, "spec", "claimRef")
     terms = dig(raw, "spec", "nodeAffinity", "required", "nodeSelectorTerms")
+    phase, phase_since = text_at(raw, "status", "phase"), parse_time(dig(raw, "status", "lastPhaseTransitionTime"))
+    changing_hands = annotations.RECLAIM_POLICY in annotations_of(raw)
     try:
-        if (record := stored.set_aside_of(raw)) and (at := parse_time(record.at)) is not None:
+        record = stored.set_aside_of(raw)
+        if record and record.kept:
+            changing_hands = changing_hands or record.kept.state is stored.Keeping.OPEN
+            record = None if phase == "Bound" else record
+        if record and (at := parse_time(record.at)) is not None:
+            at = max(at, phase_since or 0) if record.kept else at  # its claim may have stayed for months
             text = annotations_of(raw)[annotations.SET_ASIDE]
             aside = SetAsideMark(
                 name_of(record.claim),
@@ -229,14 +236,14 @@ def _volume(raw: Json) -> Volume:
         newer_format = str(error)
     return Volume(
         *identity(raw),
-        phase=sys.intern(text_at(raw, "status", "phase")),
-        phase_since=parse_time(dig(raw, "status", "lastPhaseTransitionTime")),
+        phase=sys.intern(phase),
+        phase_since=phase_since,
         size=_bytes(dig(raw, "spec", "capacity", "storage")),
         claim_namespace=sys.intern(claim.get("namespace", "")),
         claim=claim.get("name", ""),
         claim_uid=claim.get("uid", ""),
         aside=aside,
-        changing_hands=annotations.RECLAIM_POLICY in annotations_of(raw),
+        changing_hands=changing_hands,
         newer_format=newer_format,
         node_affinity=sys.intern(canonical(terms)) if terms else "",
     )

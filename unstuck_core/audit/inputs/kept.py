@@ -1,0 +1,32 @@
+"""The volumes that are on `Retain` for a change which the auditor is not through with."""
+
+from dataclasses import dataclass
+
+from unstuck_core import annotations
+from unstuck_core.audit.snapshot import Input, Reach, Record, identity
+from unstuck_core.kept_volumes import KeptVolume
+from unstuck_core.kube.resources import VOLUME
+from unstuck_core.objects import Json, namespace_of
+from unstuck_core.stored import Keeping
+
+
+@dataclass(frozen=True, slots=True)
+class Unsettled(Record):
+    kind: str
+    workload_namespace: str
+    workload_name: str
+    parked: bool
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return (self.workload_namespace,)
+
+
+def _unsettled(raw: Json) -> Unsettled | None:
+    if not (one := KeptVolume.of(raw)) or one.kept.state is Keeping.LEFT:
+        return None
+    workload = one.kept.kind, namespace_of(one.record.claim), one.kept.name
+    return Unsettled(*identity(raw), *workload, one.kept.state is Keeping.PARKED)
+
+
+UNSETTLED = Input(VOLUME, _unsettled, Reach.CLUSTER, labels=annotations.RETAINED, metadata_only=True)

@@ -1,0 +1,61 @@
+"""/creating: make whoever creates a workload wait, while it is missing in the middle of a change.
+
+A create is no update, so nothing in it would be checked or accepted. Its controller would start pods beside the old
+ones, or on claims that a rename has not got to. Clients repeat a request that gets a 429, and by then the auditor has
+created the workload, or has reserved every name of its claims.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+from unstuck_changes.journal_secret import JournalSecret
+from unstuck_core import annotations, kept_volumes
+from unstuck_core.annotations import Mode
+from unstuck_core.decisions.inquiry import Inquiry
+from unstuck_core.errors import UnstuckError
+from unstuck_core.kube.client import Query
+from unstuck_core.kube.resources import CLAIM, Ref
+from unstuck_core.objects import Json, name_of, namespace_of
+from unstuck_core.text import command, kubectl
+from webhook import review
+from webhook.review import Review
+
+_SECONDS = 2.5  # the API server waits 3
+
+
+@dataclass(frozen=True)
+class Creating:
+    inquiry: Inquiry
+
+    async def answer(self, asked: Review) -> Json:
+        """Any failure leaves plain Kubernetes."""
+        kind = asked.kind
+        if kind and name_of(asked.new) and not asked.dry_run and kind.rules.mode(self.inquiry.config) is Mode.FIX:
+            ref = Ref(kind.resource, namespace_of(asked.new), name_of(asked.new))
+            with suppress(UnstuckError, TimeoutError):
+                async with asyncio.timeout(_SECONDS):
+                    why = await self._recreating(ref) or await self._renaming(ref)
+                    if why and not await self.inquiry.kube.get(ref):
+                        return review.refuse(asked, 429, f"{asked.title}: {why}")
+        return review.allow()
+
+    async def _recreating(self, ref: Ref) -> str | None:
+        """With no auditor, the workload would stay missing, so whoever brings it back is welcome."""
+        journal = await JournalSecret.of(self.inquiry.kube, self.inquiry.installation.namespace, ref).load()
+        if journal and journal.reserves_name() and await self.inquiry.has_auditor():
+            return "It is being deleted or recreated. Try again in a moment."
+        return None
+
+    async def _renaming(self, ref: Ref) -> str | None:
+        label = f"{annotations.RENAMING}={kept_volumes.label_for(ref)}"
+        claims = await self.inquiry.kube.select(Query(CLAIM, ref.namespace, label, metadata_only=True))
+        if not claims:
+            return None
+        status = command("unstuck", "status", "-n", ref.namespace)
+        force = kubectl(ref.namespace, "label", "pvc", "-l", label, f"{annotations.RENAMING}-")
+        return (
+            f"It was deleted while its claims were being renamed, and a replica could start on an empty one. Try again "
+            f"in a moment, or see: {status}\n"
+            f"If no auditor is left, and this manifest mounts the claims that are bound: {force}"
+        )
