@@ -15,7 +15,7 @@ from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube
 from unstuck_core.objects import Json
-from webhook import certificates, field_owners, metrics, review
+from webhook import certificates, field_owners, metrics, retained_volumes, review
 from webhook.creating import Creating
 from webhook.last_word import LastWord
 from webhook.mutate import Mutator
@@ -91,6 +91,7 @@ async def serve(
         "/decide": last_word.decide,
         "/mutate": last_word.mutate,
         "/field-owners": field_owners.answer,
+        "/retained-volumes": retained_volumes.answer,
         "/validate": Validator(kube, config).answer,
         "/creating": Creating(inquiry).answer,
     }

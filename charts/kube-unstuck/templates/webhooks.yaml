@@ -44,6 +44,19 @@ webhooks:
         scope: Namespaced
     objectSelector:
       matchExpressions: [{key: kube-unstuck.io/managed-fields, operator: Exists}]
+  - name: retained-volumes.kube-unstuck.io
+    {{- include "unstuck.webhook" (dict "root" . "path" "/retained-volumes" "seconds" 3) | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes], operations: [UPDATE], scope: Cluster}
+    objectSelector:
+      matchExpressions: [{key: kube-unstuck.io/retained, operator: Exists}]
+    matchConditions:
+      - name: by-a-person-or-a-deployer
+        expression: >-
+          object.spec == oldObject.spec && request.?options.?fieldManager.orValue('') != 'kube-unstuck'
+          && !request.userInfo.username.matches('^system:(serviceaccount:)?kube-')
   # The second of these two makes the API server call the first again, after every other mutating webhook.
   - name: decide.kube-unstuck.io
     {{- include "unstuck.webhook" (dict "root" . "path" "/decide") | nindent 4 }}

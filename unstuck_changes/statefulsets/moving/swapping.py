@@ -117,7 +117,8 @@ async def _close_old_claims(run: SetRun, swaps: list[Swap]) -> None:
             await _undo(run, swaps, claims)
             await turns.start_over(run, why)
         for one, claim, copy in zip(swaps, claims, copies, strict=True):
-            await policy.retain(run.kube, copy)
+            old = await marks.get(run, VOLUME, volume_of(one.old))
+            await policy.retain(run.kube, copy, then="Retain" if old and policy.own_policy(old) == "Retain" else "")
             await _set_aside(run, one, claim)
             if not pins.is_pinned(claim):
                 await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": pins.pinned(claim)})

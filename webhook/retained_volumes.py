@@ -1,0 +1,43 @@
+"""/retained-volumes: notice that somebody sets `Retain` on a volume which has it already, for our sake.
+
+Such a write changes nothing, so only admission sees it. Unnoticed, it would be undone when `Delete` is put back.
+"""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from unstuck_core import annotations, managed_fields, stored
+from unstuck_core.objects import Json, annotations_of, finalizers_of, labels_of, text_at, with_annotation
+from webhook import review
+from webhook.review import Review
+
+_POLICY = ("spec", "persistentVolumeReclaimPolicy")
+
+
+async def answer(asked: Review) -> Json:
+    if not asked.old:
+        return review.allow()
+    asked.read_whole()
+    old, admitted = asked.old, asked.new
+    if not _asks_for_retain(old, admitted, asked.field_manager):
+        return review.allow()
+    if annotations.RECLAIM_POLICY in annotations_of(admitted):
+        admitted = with_annotation(admitted, annotations.RECLAIM_POLICY, "Retain")
+    with suppress(stored.NewerFormat):
+        if record := stored.set_aside_of(admitted):
+            text = stored.encode(replace(record, reclaim_policy="Retain"))
+            admitted = with_annotation(admitted, annotations.SET_ASIDE, text)
+    return review.rewrite(asked.new, admitted, ())
+
+
+def _asks_for_retain(old: Json, new: Json, manager: str) -> bool:
+    if text_at(new, *_POLICY) != "Retain":
+        return False
+    stated = managed_fields.stated_by(new, managed_fields.find_writer(old, new, manager))
+    if stated is not None:
+        return _POLICY[1] in stated.get("spec", {})
+    return (
+        all(part(old) == part(new) for part in (labels_of, annotations_of, finalizers_of))
+        and old["spec"] == new["spec"]
+    )
