@@ -2,7 +2,7 @@
 
 from unstuck_changes.recreating.managers import US, without_ours
 from unstuck_changes.statefulsets.journal import DeletePolicy, StatefulSetJournal
-from unstuck_core import managed_fields
+from unstuck_core import annotations, managed_fields
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import STATEFUL_SET, Ref
 from unstuck_core.managed_fields import Writer, entries_of, writer_of
@@ -51,5 +51,7 @@ def to_keep(journal: StatefulSetJournal) -> list[Json]:
 
 
 async def set_policy(kube: Kube, live: Json, policy: str, entries: list[Json]) -> Json:
-    patch = managed_fields.packed(with_value({}, WHEN_DELETED, policy), without_ours(entries), annotations_of(live))
+    notes = {annotations.RETAINED: "true" if policy == "Retain" else None}
+    patch = with_value({"metadata": {"annotations": notes}}, WHEN_DELETED, policy)
+    patch = managed_fields.packed(patch, without_ours(entries), annotations_of(live))
     return await kube.patch(Ref.to(STATEFUL_SET, live), patch)

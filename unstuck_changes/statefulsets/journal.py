@@ -62,6 +62,7 @@ class DeletePolicy(Struct, rename="camel"):
     owners: list[tuple[str, bool]]  # its field managers, and whether each uses server-side apply
     last_applied: str  # a digest of kubectl's last-applied annotation at that time
     marked: bool = False  # the set's managedFields will show it if an apply leaves the policy out
+    announced: bool = False  # the set has the annotation `retained`, until somebody asks for `Retain` themselves
 
 
 class StatefulSetJournal(RecreateJournal, kw_only=True):

@@ -9,11 +9,11 @@ from unstuck_changes.recreating import deployers, managers, preconditions
 from unstuck_changes.statefulsets import field_owners
 from unstuck_changes.statefulsets.journal import DeletePolicy, SetRun, StatefulSetJournal
 from unstuck_changes.steps import Waiting
-from unstuck_core import managed_fields
+from unstuck_core import annotations, managed_fields
 from unstuck_core.kube.client import Kube, Query, unless
 from unstuck_core.kube.resources import CLAIM, STATEFUL_SET, Ref
 from unstuck_core.managed_fields import entries_of
-from unstuck_core.objects import Json, digest, namespace_of, owners_of, uid_of
+from unstuck_core.objects import Json, annotations_of, digest, namespace_of, owners_of, uid_of
 from unstuck_core.sets.statefulset import WHEN_DELETED, deletes_claims
 
 _NOT_CAUGHT_UP = "the StatefulSet controller has not caught up with it"
@@ -28,9 +28,11 @@ def note_policy(journal: StatefulSetJournal, live: Json) -> None:
     owners = [one for one in managed_fields.owners(entries_of(live), WHEN_DELETED) if one != managers.US]
     manifest = managed_fields.last_applied(live)
     if deletes_claims(live):
-        journal.policy = DeletePolicy([(one.manager, one.applies) for one in owners], digest(manifest), marked=True)
+        theirs = [(one.manager, one.applies) for one in owners]
+        journal.policy = DeletePolicy(theirs, digest(manifest), marked=True, announced=True)
     elif journal.policy and (
         owners
+        or (journal.policy.announced and annotations.RETAINED not in annotations_of(live))
         or field_owners.was_left_out(live, journal.policy)
         or (manifest and digest(manifest) != journal.policy.last_applied and not deletes_claims(manifest))
     ):
@@ -87,6 +89,8 @@ async def restore(run: SetRun) -> None:
             live = await field_owners.set_policy(kube, live, "Delete", restored)
         else:
             await run.save()
+    if annotations.RETAINED in annotations_of(live):
+        live = await kube.patch(Ref.to(STATEFUL_SET, live), {"metadata": {"annotations": {annotations.RETAINED: None}}})
     entries = entries_of(live)
     if journal.policy and managers.US in managed_fields.owners(entries, WHEN_DELETED):
         entries = field_owners.once_restored(entries, journal.policy)

@@ -4,12 +4,15 @@ A new StatefulSet adopts the pods and ControllerRevisions that match its selecto
 the same pod template it restarts nothing. But the name is free for a moment, and another writer may take it.
 """
 
+from functools import partial
+
 from unstuck_changes.journal import Ending
 from unstuck_changes.recreating import managers
 from unstuck_changes.recreating.creation import Creation, labels_for
 from unstuck_changes.statefulsets import claims, field_owners, kept_claims, ownership, pods, their_set
 from unstuck_changes.statefulsets.journal import SetRun, StatefulSetJournal
 from unstuck_changes.steps import Waiting
+from unstuck_core import annotations
 from unstuck_core.kube.client import Kube, unless
 from unstuck_core.kube.resources import POD, REVISION, STATEFUL_SET, Ref
 from unstuck_core.objects import (
@@ -19,6 +22,7 @@ from unstuck_core.objects import (
     name_of,
     text_at,
     uid_of,
+    with_annotation,
     with_value,
 )
 from unstuck_core.sets import differences, statefulset
@@ -27,13 +31,16 @@ from unstuck_core.sets.statefulset import REVISION_LABEL, WHEN_DELETED
 
 async def create(run: SetRun) -> None:
     journal, kept = run.journal, field_owners.to_keep(run.journal)
-    old, wanted, live = await Creation(run, _relabel, kept, _on_retain, can_precede_pods=True).create()
+    old, wanted, live = await Creation(
+        run, _relabel, kept, partial(_on_retain, journal), can_precede_pods=True
+    ).create()
     if journal.created_by_another and (differences.between(live, wanted) or journal.ending is not Ending.APPLIED):
         their_set.give_way(journal, old, wanted, live, run.inquiry.config)
 
 
-def _on_retain(new: Json) -> Json:
-    return with_value(new, WHEN_DELETED, "Retain")
+def _on_retain(journal: StatefulSetJournal, new: Json) -> Json:
+    announced = with_annotation(new, annotations.RETAINED, "true" if journal.policy else None)
+    return with_value(announced, WHEN_DELETED, "Retain")
 
 
 async def _relabel(run: SetRun, source: Json, target: Json) -> None:

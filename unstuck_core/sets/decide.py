@@ -3,18 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from unstuck_core import annotations
 from unstuck_core.annotations import lowest
 from unstuck_core.config import Config
 from unstuck_core.decisions import decide as any_kind
 from unstuck_core.decisions.decision import RESTARTING, Cause, Change, Decision, Request, Ruling
 from unstuck_core.decisions.facts import Facts, known
 from unstuck_core.decisions.rules import Rules
-from unstuck_core.decisions.stale_patches import KUBECTL
 from unstuck_core.kube.resources import STATEFUL_SET
-from unstuck_core.managed_fields import last_applied
-from unstuck_core.objects import Json, annotations_of, canonical, controller_of, labels_of, text_at, with_value
-from unstuck_core.sets import differences, move_sources, moves, shape, statefulset, table
+from unstuck_core.objects import Json, controller_of, labels_of, with_value
+from unstuck_core.sets import differences, move_sources, moves, retention, shape, statefulset, table
 from unstuck_core.sets.statefulset import WHEN_DELETED, deletes_claims
 from unstuck_core.text import quoted
 
@@ -26,20 +23,15 @@ def decide(
     old: Json, new: Json, facts: Facts, config: Config, now: float, request: Request = any_kind.BY_ANYONE
 ) -> Decision:
     """Raises FactNeeded if the answer depends on a fact that is missing."""
-    if not _has_missed_retain(old, new, request.field_manager):
-        return any_kind.decide(RULES, old, new, facts, config, now, request)
-    retaining = with_value(new, WHEN_DELETED, "Retain")
-    decision = any_kind.decide(RULES, old, retaining, facts, config, now, request)
-    return replace(decision, admitted=decision.admitted or retaining)
-
-
-def _has_missed_retain(old: Json, new: Json, manager: str) -> bool:
-    """Whether kubectl read the set while the auditor had it on `Retain`, and so sent no patch for that field."""
-    if manager != KUBECTL or not deletes_claims(new) or text_at(last_applied(new), *WHEN_DELETED) != "Retain":
-        return False
-    # As an annotation or as the mark: only a set that has had a change can have read `Retain` for our sake.
-    had_a_change = annotations.PREVIOUS in canonical(annotations_of(old))
-    return had_a_change and deletes_claims(last_applied(old) or {})
+    on_patch = retention.on_patch(RULES.title(old), old, new, facts, request.field_manager)
+    if on_patch and not on_patch.admitted:
+        return on_patch
+    meant = on_patch.admitted if on_patch else None
+    if retention.has_missed_retain(old, new, request.field_manager):
+        meant = with_value(new, WHEN_DELETED, "Retain")
+    decision = any_kind.decide(RULES, old, meant or new, facts, config, now, request)
+    warnings = [*(on_patch.warnings if on_patch else ()), *decision.warnings]
+    return replace(decision, admitted=decision.admitted or meant, warnings=warnings) if meant else decision
 
 
 def _left_to_operator(old: Json, config: Config) -> str | None:

@@ -65,6 +65,7 @@ webhooks:
     matchConditions:
       # `previous` is for `kubectl replace`, which would drop the annotation that allows a rollback.
       # `whenDeleted` is for a `kubectl apply` of `Retain` that read the set while the auditor had it on `Retain`.
+      # `retained` is for a patch of `Retain` in that time.
       # A Deployment gets a `pending` together with another template from `kubectl rollout undo`.
       # `selfLink` is the mark that these webhooks leave for each other within one request.
       - name: an-immutable-field-differs-or-a-change-is-pending
@@ -80,6 +81,8 @@ webhooks:
           || (object.spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete'
           && object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Retain"')
           && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Delete"'))
+          || (oldObject.metadata.?annotations[?'kube-unstuck.io/retained'].hasValue()
+          && request.?options.?fieldManager.orValue('') != 'kube-unstuck')
           || (object.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
           && object.kind == 'Deployment' && object.spec.template != oldObject.spec.template)
           || object.metadata.?selfLink.orValue('').startsWith('kube-unstuck/')
