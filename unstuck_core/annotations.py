@@ -62,7 +62,17 @@ def mode_of(obj: Json | None) -> Mode:
 
 
 def with_implied(words: set[str]) -> set[str]:
-    return words | {Accept.RESTART_PODS} if words & {Accept.LEAVE_DATA, Accept.MOVE_DATA} else words
+    restarts = words & {Accept.LEAVE_DATA, Accept.MOVE_DATA} or templates_to_leave(words)
+    return words | {Accept.RESTART_PODS} if restarts else words
+
+
+def to_leave(template: str) -> str:
+    """The acceptance `leave-data`, for one claim template alone."""
+    return f"{Accept.LEAVE_DATA}:{template}"
+
+
+def templates_to_leave(words: set[str]) -> set[str]:
+    return {word.removeprefix(to_leave("")) for word in words if word.startswith(to_leave(""))}
 
 
 def accept_words(obj: Json) -> set[str]:

@@ -49,6 +49,8 @@ class Previous(Stored, kw_only=True):
     at: str
     replaced: str = ""  # the UID of the object that this one was made from
     moved: list[str] | UnsetType = UNSET  # the claim templates whose data that change could move
+    # Whether the `leave-data` that git has on the workload has been used. If this is not recorded, it may have been.
+    spent: bool | UnsetType = UNSET
 
 
 class Keeping(StrEnum):

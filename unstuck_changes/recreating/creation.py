@@ -88,7 +88,9 @@ class Creation(Generic[R]):
 
     def _way_back(self, old: Json) -> stored.Previous:
         fields, moved = self.run.rules.fingerprint(old), self.run.journal.pending.moves
-        return stored.Previous(fields=fields, at=format_time(time.time()), moved=moved)
+        in_git = acceptance.is_in_git(old, self.run.journal.pending.manager)
+        spent = in_git and acceptance.is_spent(self.run.journal.workload)
+        return stored.Previous(fields=fields, at=format_time(time.time()), moved=moved, spent=spent)
 
     async def _with_way_back(self, old: Json, theirs: Json) -> Json:
         """A GitOps tool that heals itself may be the first to create what was asked for. A revert must still work."""

@@ -1,12 +1,18 @@
 """An acceptance is used once. It goes with the change that it was given for, even if that change is cancelled.
 
 One that is in git lasts as long as it is there. A GitOps tool would put it back, and would then no longer know that it
-is its own to remove.
+is its own to remove. That does no harm for most words, but `leave-data` would let any later commit drop any claim. So
+the annotation `previous` records that it has been used, and it then counts only with the name of a claim template.
 """
 
-from unstuck_core import annotations, managed_fields
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from unstuck_core import annotations, managed_fields, stored
+from unstuck_core.annotations import Accept
 from unstuck_core.decisions.facts import Facts, known
-from unstuck_core.objects import Json, annotations_of, labels_of, with_value
+from unstuck_core.objects import Json, annotations_of, labels_of, with_annotation, with_value
 from unstuck_core.stored import Pending
 
 _PATH = ("metadata", "annotations", annotations.ACCEPT)
@@ -23,6 +29,27 @@ def _is_git_ops(manager: str) -> bool:
 
 def is_in_git(workload: Json, manager: str) -> bool:
     return _is_git_ops(manager) and _is_written_by(manager, workload)
+
+
+def is_spent(old: Json) -> bool:
+    """Whether the workload's `leave-data` is one that has stayed on it from an earlier change."""
+    owners = managed_fields.owners(managed_fields.entries_of(old), _PATH)
+    if Accept.LEAVE_DATA not in annotations.accept_words(old) or not any(_is_git_ops(one.manager) for one in owners):
+        return False
+    with suppress(stored.NewerFormat):
+        previous, pending = stored.previous_of(old), stored.pending_of(old)
+        in_use = pending is not None and Accept.LEAVE_DATA in pending.accepted
+        return in_use or (previous is not None and previous.spent is not False)
+    return True
+
+
+def renewed(old: Json, new: Json) -> Json:
+    """An update that brings `leave-data` to a workload without it is a new acceptance."""
+    if Accept.LEAVE_DATA in annotations.accept_words(new) - annotations.accept_words(old):
+        with suppress(stored.NewerFormat):
+            if (previous := stored.previous_of(new)) and previous.spent is not False:
+                return with_annotation(new, annotations.PREVIOUS, stored.encode(replace(previous, spent=False)))
+    return new
 
 
 def on_live(old: Json, new: Json, facts: Facts, manager: str) -> set[str]:

@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import Accept, accept_words, with_implied
 from unstuck_core.config import Config
-from unstuck_core.decisions import acceptance
-from unstuck_core.decisions.decision import Request, Ruling
+from unstuck_core.decisions import acceptance, rewrite
+from unstuck_core.decisions.decision import Change, Request, Ruling
+from unstuck_core.decisions.facts import known
 from unstuck_core.decisions.refusals import ImmutableUpdate
 from unstuck_core.objects import annotations_of, parse_time
+from unstuck_core.shapes import Malformed
 from unstuck_core.stored import NewerFormat, Pending, Previous
+
+_OF_CLAIMS = (Change.ADD_CLAIM, Change.DROP_CLAIM)
 
 
 def anything(_template: str, _source: str) -> bool:
@@ -24,13 +28,20 @@ class Consent:
     only: frozenset[str] | None = None  # the claim templates that `move-data` is for, if not for all
     moves_back: frozenset[str] = frozenset()  # those of the move that this update rolls back
     withheld: str = ""  # why `move-data` does not count in full, although it was given
+    spent: bool = False  # `leave-data` is there, but was used by an earlier change
 
     def may_move(self, template: str, source: str) -> bool:
         return Accept.MOVE_DATA in self.words and (self.only is None or not self.only.isdisjoint((template, source)))
 
     def lacking(self, rulings: Sequence[Ruling]) -> set[Accept]:
         missing = {ruling.needs for ruling in rulings if ruling.needs} - self.words
+        missing -= set() if self.not_to_leave(rulings) else {Accept.LEAVE_DATA}
         return missing - {Accept.RESTART_PODS} if Accept.LEAVE_DATA in missing else missing
+
+    def not_to_leave(self, rulings: Sequence[Ruling]) -> set[str]:
+        """The claim templates that need `leave-data`, and are not named in an acceptance."""
+        needing = {ruling.difference.template for ruling in rulings if ruling.needs is Accept.LEAVE_DATA}
+        return needing - annotations.templates_to_leave(self.words)
 
     def record(self, pending: Pending, rulings: Sequence[Ruling]) -> None:
         """A move that is rolled back may get one replica further before it stops, so its way back is always open."""
@@ -61,17 +72,35 @@ def given(update: ImmutableUpdate, earlier: Pending | None, config: Config, now:
     elif previous := _rolled_back(update, config, now):
         consent = _for_rollback(update, previous, request)
     else:
-        words = {
-            *acceptance.on_live(update.old, update.wanted, update.facts, request.field_manager),
-            *accept_words(update.wanted),
-            *update.rules.standing_acceptances(config),
-        }
+        words = acceptance.on_live(update.old, update.wanted, update.facts, request.field_manager)
+        words |= accept_words(update.wanted)
+        spent = (
+            Accept.LEAVE_DATA in words
+            and known(update.facts.whole_request, "whole_request")
+            and acceptance.is_spent(update.old)
+        )
+        if spent:
+            words = (words - {Accept.LEAVE_DATA}) | {Accept.RESTART_PODS}
+        words |= {*update.rules.standing_acceptances(config)}
         only = None if Accept.MOVE_DATA in words else frozenset((earlier and earlier.moves) or ())
-        consent = Consent(with_implied({*words, *(earlier.accepted if earlier else ())}), only)
+        consent = Consent(with_implied(words | _inherited(update, earlier)), only, spent=spent)
     if not config.statefulsets.move_data:
         why = "statefulsets.moveData is false in kube-unstuck's config" if Accept.MOVE_DATA in consent.words else ""
-        consent = Consent(consent.words - {Accept.MOVE_DATA}, withheld=why)
+        consent = Consent(consent.words - {Accept.MOVE_DATA}, withheld=why, spent=consent.spent)
     return consent
+
+
+def _inherited(update: ImmutableUpdate, earlier: Pending | None) -> set[str]:
+    """What was accepted for the pending change that this one replaces. It leaves no more data behind than that did."""
+    words = set(earlier.accepted if earlier else ())
+    if earlier and Accept.LEAVE_DATA in words:
+        words.remove(Accept.LEAVE_DATA)
+        with suppress(Malformed):
+            asked = rewrite.join(update.old, earlier)
+            update.rules.check_shape(asked)
+            found = update.rules.between(update.old, asked)
+            words |= {annotations.to_leave(one.template) for one in found if one.change in _OF_CLAIMS}
+    return words
 
 
 def _for_rollback(update: ImmutableUpdate, previous: Previous, request: Request) -> Consent:

@@ -102,7 +102,7 @@ def _admit_or_refuse(
         writer = managed_fields.find_writer(old, new, request.field_manager)
         legal, pending = rules.split(old, wanted, found, writer.manager)
         accepted.record(pending, rulings)
-        admitted = rewrite.record(_keep_previous(old, legal, config, now), pending, writer)
+        admitted = rewrite.record(acceptance.renewed(old, _keep_previous(old, legal, config, now)), pending, writer)
         obstacles += refusals.obstacles_in_the_cluster(update, admitted)
         if not (missing or obstacles):  # /validate goes on to check the requester's rights
             warnings = messages.promise(rules, wanted, rulings, pending)
@@ -125,7 +125,11 @@ def _admit_or_refuse(
         if offered:
             also = accepted.lacking(moving) - {Accept.RESTART_PODS}
             obstacles.append(messages.how_to_move(rules, old, offered, {Accept.MOVE_DATA, *also}, given))
-        obstacles.append(messages.how_to_accept(rules, old, missing, given, instead=bool(offered)))
+        if accepted.spent and Accept.LEAVE_DATA in missing:
+            others = missing - {Accept.LEAVE_DATA}
+            obstacles.append(messages.how_to_leave_again(accepted.not_to_leave(rulings), given | {*others}))
+        else:
+            obstacles.append(messages.how_to_accept(rules, old, missing, given, instead=bool(offered)))
     refusal = refusals.refuse(update, rulings, obstacles, objecting=bool(missing), operator=bool(operator))
     return replace(refusal, offered=offered) if offered else refusal
 
@@ -160,7 +164,7 @@ def _legal_update(
 ) -> Decision:
     """Kubernetes accepts this as it is. Only kube-unstuck's own annotations may need care."""
     admitted = new if request.field_manager in _EDITORS - {""} else _keep_previous(old, new, config, now)
-    note = ""
+    admitted, note = acceptance.renewed(old, admitted), ""
     if earlier and annotations_of(new).get(annotations.PENDING) in (None, annotations_of(old)[annotations.PENDING]):
         if by_its_author or annotations.PENDING not in annotations_of(new):
             note = messages.ROLLED_BACK

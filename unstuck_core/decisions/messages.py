@@ -7,7 +7,7 @@ from unstuck_core.annotations import Accept
 from unstuck_core.decisions import acceptance, contrast
 from unstuck_core.decisions.decision import STOPPING, Cause, Change, Difference, Effect, Ruling
 from unstuck_core.decisions.rules import Rules
-from unstuck_core.objects import Json, name_of, namespace_of
+from unstuck_core.objects import Json, is_name, name_of, namespace_of
 from unstuck_core.sets.statefulset import ordinals
 from unstuck_core.stored import Pending
 from unstuck_core.text import command, excerpt, kubectl, quoted
@@ -87,8 +87,13 @@ def statement(difference: Difference) -> Cause:
     return Cause(excerpt(difference.field), describe(difference))
 
 
+def _known(words: set[str]) -> set[str]:
+    named = filter(is_name, annotations.templates_to_leave(words))
+    return (words & _PURPOSES.keys()) | set(map(annotations.to_leave, named))
+
+
 def _annotate(rules: Rules, workload: Json, missing: Iterable[Accept], given: set[str]) -> str:
-    value = f"{annotations.ACCEPT}={','.join(sorted({*missing, *(given & _PURPOSES.keys())}))}"
+    value = f"{annotations.ACCEPT}={','.join(sorted({*missing, *_known(given)}))}"
     flags = (*(["--overwrite"] if given else []), *acceptance.flags_to_last(workload))
     line = kubectl(namespace_of(workload), "annotate", rules.resource.kind.lower(), name_of(workload), value, *flags)
     return f"run this and apply again:\n  {line}"
@@ -98,10 +103,19 @@ def how_to_accept(
     rules: Rules, workload: Json, missing: Iterable[Accept], given: set[str], *, instead: bool = False
 ) -> str:
     """`instead` if it follows the offer of a move."""
-    wanted, misspelt = sorted(missing), sorted(given - _PURPOSES.keys())[:3]
+    wanted, misspelt = sorted(missing), sorted(given - _known(given))[:3]
     unknown = "".join([f"{quoted(word)} in {annotations.ACCEPT} is no acceptance. " for word in misspelt])
     purposes = " and ".join(_PURPOSES[word] for word in wanted)
     return f"{unknown}{'Or, to' if instead else 'To'} {purposes}, {_annotate(rules, workload, wanted, given)}"
+
+
+def how_to_leave_again(templates: set[str], given: set[str]) -> str:
+    """A GitOps tool would undo `kubectl annotate`, since it has the annotation in git."""
+    words = ",".join(sorted((_known(given) - {Accept.LEAVE_DATA}) | set(map(annotations.to_leave, templates))))
+    return (
+        f"The acceptance {Accept.LEAVE_DATA} in git was for an earlier change, and counts only once. To "
+        f"{_PURPOSES[Accept.LEAVE_DATA]}, change that annotation in git to: {annotations.ACCEPT}={excerpt(words, 1000)}"
+    )
 
 
 def how_to_move(rules: Rules, workload: Json, offered: Sequence[Ruling], missing: set[Accept], given: set[str]) -> str:

@@ -66,6 +66,7 @@ webhooks:
       # `previous` is for `kubectl replace`, which would drop the annotation that allows a rollback.
       # `whenDeleted` is for a `kubectl apply` of `Retain` that read the set while the auditor had it on `Retain`.
       # `retained` is for a patch of `Retain` in that time.
+      # `accept` is for a `leave-data` that follows one which has been used.
       # A Deployment gets a `pending` together with another template from `kubectl rollout undo`.
       # `selfLink` is the mark that these webhooks leave for each other within one request.
       - name: an-immutable-field-differs-or-a-change-is-pending
@@ -77,7 +78,9 @@ webhooks:
           || (object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit && object.kind == 'StatefulSet')
           || oldObject.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
           || (oldObject.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue()
-          && !object.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue())
+          && (!object.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue()
+          || (object.metadata.annotations[?'kube-unstuck.io/accept'].orValue('').contains('leave-data')
+          && object.metadata.annotations[?'kube-unstuck.io/accept'] != oldObject.metadata.annotations[?'kube-unstuck.io/accept'])))
           || (object.spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete'
           && object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Retain"')
           && oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"whenDeleted":"Delete"'))
