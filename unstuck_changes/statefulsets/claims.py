@@ -6,7 +6,7 @@ replicas that were scaled down, so those get the change as well.
 
 from collections.abc import AsyncIterator
 
-from unstuck_changes.statefulsets import resizing
+from unstuck_changes.statefulsets import pods, quotas, resizing
 from unstuck_changes.statefulsets.journal import ClaimWork, SetRun, Work
 from unstuck_changes.steps import Waiting
 from unstuck_core.decisions.facts import Claim
@@ -20,6 +20,7 @@ from unstuck_core.objects import (
     is_deleting,
     map_at,
     name_of,
+    namespace_of,
     quantity,
 )
 from unstuck_core.sets.inquiry import claims_of
@@ -138,3 +139,14 @@ async def wait_for_storage(run: SetRun) -> None:
             waits.append(Waiting(reason, blocked=blocked))
     if waits:
         raise max(waits, key=lambda wait: wait.blocked)
+
+
+async def wait_until_it_could_return(kube: Kube, live: Json, ordinal: int) -> None:
+    """Before a pod that lacks an added claim is stopped. The controller creates that claim as soon as it may."""
+    there = set(map(name_of, await claims_of(kube, live)))
+    if missing := [claim for claim in pods.claims_for(live, ordinal) if name_of(claim) not in there]:
+        why = await quotas.why_no_room(kube, namespace_of(live), missing)
+        name = name_of(missing[0])
+        raise Waiting(
+            why or f"the claim {name} has not been created, and its pod runs on until it is", blocked=bool(why)
+        )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from unstuck_changes.recreating import deployers, preconditions
 from unstuck_changes.recreating.deployers import HelmRelease
-from unstuck_changes.statefulsets import ownership, pods, work
+from unstuck_changes.statefulsets import ownership, pods, quotas, work
 from unstuck_changes.statefulsets.journal import SetRun, Work
 from unstuck_changes.steps import Waiting
 from unstuck_core import claim_names, stored
@@ -62,6 +62,7 @@ async def safe_now(run: SetRun, rulings: Sequence[Ruling], release: HelmRelease 
     is_rollback = previous is not None and previous.fields == statefulset.fingerprint(wanted)
     todo = work.joined(todo, journal.inherited, wanted, rulings)
     journal.work = work.with_inherited_moves(todo, Work() if is_rollback else journal.inherited, wanted, rulings)
+    await _wait_for_room(run, wanted)
     journal.summary = "; ".join(messages.outcome(wanted, ruling) for ruling in rulings)
     return existing
 
@@ -71,3 +72,15 @@ async def _has_pruned_claim(run: SetRun) -> bool:
     return bool(
         await run.kube.select(query, lambda one: is_deleting(one) and claim_names.is_plain(run.live, name_of(one)))
     )
+
+
+async def _wait_for_room(run: SetRun, wanted: Json) -> None:
+    """From the recreate on, no pod can be created without the added claims. A rename has reserved its own."""
+    added = statefulset.templates_by_name(wanted).keys() - statefulset.templates_by_name(run.live)
+    if not (prefixes := tuple(f"{name}-{run.ref.name}-" for name in added - run.journal.work.renames.keys())):
+        return
+    there = set(map(name_of, await claims_of(run.kube, wanted)))
+    each = (claim for ordinal in statefulset.ordinals(wanted) for claim in pods.claims_for(wanted, ordinal))
+    coming = [claim for claim in each if name_of(claim).startswith(prefixes) and name_of(claim) not in there]
+    if why := await quotas.why_no_room(run.kube, run.ref.namespace, coming):
+        raise Waiting(why, blocked=True)

@@ -14,6 +14,7 @@ from unstuck_core.kube.resources import POD, REVISION, Resource
 from unstuck_core.objects import (
     TEMPLATE,
     Json,
+    annotations_of,
     condition_of,
     controller_of,
     dig,
@@ -89,6 +90,23 @@ def claims_mounted(pod: Json) -> dict[str, str]:
 def lacks_claims(pod: Json, live: Json) -> bool:
     mounted = claims_mounted(pod)
     return any(mounted.get(template) != f"{template}-{name_of(pod)}" for template in templates_by_name(live))
+
+
+def claims_for(live: Json, ordinal: int) -> list[Json]:
+    """As the controller creates them."""
+    replica, selected = f"{name_of(live)}-{ordinal}", map_at(live, "spec", "selector", "matchLabels")
+    return [
+        {
+            "metadata": {
+                "namespace": namespace_of(live),
+                "name": f"{name}-{replica}",
+                "labels": labels_of(template) | selected,
+                "annotations": annotations_of(template),
+            },
+            "spec": template["spec"],
+        }
+        for name, template in templates_by_name(live).items()
+    ]
 
 
 def wait_until_owned(live: Json, pods: Pods) -> None:

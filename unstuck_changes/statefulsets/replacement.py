@@ -140,6 +140,8 @@ async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lackin
             f"two pods down. If the application can bear that, {go_on_by_deleting(pods[target])}",
             blocked=True,
         )
+    if target not in down:
+        await claims.wait_until_it_could_return(kube, live, target)
     await _delete(kube, pods[target])
     raise _being_replaced(name_of(pods[target]))
 

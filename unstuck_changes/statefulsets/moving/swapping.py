@@ -6,11 +6,14 @@ then on no pod can start on them, and only then is the hold looked at for the la
 are created again on their old volumes.
 """
 
+from contextlib import suppress
+
 import msgspec
 from msgspec import Struct
 
+from unstuck_changes.statefulsets import quotas
 from unstuck_changes.statefulsets.journal import SetRun
-from unstuck_changes.statefulsets.moving import holding, marks, movers, turns
+from unstuck_changes.statefulsets.moving import holding, marks, movers, staging, turns
 from unstuck_changes.statefulsets.moving.transfers import Transfer
 from unstuck_changes.steps import CalledOff, Waiting
 from unstuck_changes.storage import binding, pins, policy
@@ -68,6 +71,9 @@ async def swap(run: SetRun) -> None:
     claims = [await marks.get(run, CLAIM, name_of(one)) for one in wanted]
     if not all(map(binding.is_in_place, claims, wanted)):
         await _keep_pods_away(run, swaps)
+        if await _why_no_room(run, swaps, wanted):  # a quota has come in the last moment, and this replica is down
+            with suppress(Waiting):
+                await staging.discard(run, but={one.staging for one in swaps})
     for one, claim, made in zip(swaps, claims, wanted, strict=True):
         if notes[_CURRENT] and uid_of(claim) == one.uid:  # once more, right before the claim goes
             await _set_aside(run, one, claim)
@@ -116,6 +122,9 @@ async def _close_old_claims(run: SetRun, swaps: list[Swap]) -> None:
         if why:
             await _undo(run, swaps, claims)
             await turns.start_over(run, why)
+        if refusal := await _why_refused(run, swaps):
+            await _undo(run, swaps, claims)
+            raise marks.failure(f"{run.replica} keeps its old volumes, because {refusal}")
         for one, claim, copy in zip(swaps, claims, copies, strict=True):
             old = await marks.get(run, VOLUME, volume_of(one.old))
             await policy.retain(run.kube, copy, then="Retain" if old and policy.own_policy(old) == "Retain" else "")
@@ -125,6 +134,20 @@ async def _close_old_claims(run: SetRun, swaps: list[Swap]) -> None:
     for one, claim in zip(swaps, claims, strict=True):
         if uid_of(claim) == one.uid:
             await pins.delete(run.kube, CLAIM, claim)
+
+
+async def _why_no_room(run: SetRun, swaps: list[Swap], wanted: list[Json]) -> str | None:
+    staged = {one.staging for one in swaps} if wanted == [one.new for one in swaps] else set()
+    return await quotas.why_no_room(run.kube, run.ref.namespace, wanted, lambda claim: name_of(claim) in staged)
+
+
+async def _why_refused(run: SetRun, swaps: list[Swap]) -> str | None:
+    """Once the old claims have been deleted, the replica is down until they can be created again."""
+    for one in swaps:
+        error = await run.inquiry.create_error(CLAIM, one.new)
+        if error and "exceeded quota" not in error:
+            return f"its claim {name_of(one.new)} could not be created again: {error}"
+    return await _why_no_room(run, swaps, [one.new for one in swaps])
 
 
 async def _undo(run: SetRun, swaps: list[Swap], claims: list[Json]) -> None:
