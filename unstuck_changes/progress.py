@@ -8,6 +8,7 @@ from unstuck_core.objects import Json, digest
 
 STARTED, WAITING, BLOCKED, APPLIED = "ChangeStarted", "ChangeWaiting", "ChangeBlocked", "ChangeApplied"
 COPYING, HELD, MOVED, RELEASED = "ReplicaCopying", "ReplicaHeld", "ReplicaMoved", "ReplicaReleased"
+CREATED = "ReplicaCreated"
 NOT_MADE = (events.CHANGE_DROPPED, events.CHANGE_FAILED)
 
 

@@ -61,6 +61,7 @@ class Attempt:
     quiet_since: float | None = None
     last_seen_rolling: float | None = None
     saw_failure: bool = False  # of the release or the sync
+    refusal: str = ""  # of a lost pod's creation, in this try
 
 
 @dataclass

@@ -69,7 +69,7 @@ async def replace(run: SetRun) -> None:
             await run.save()
             raise _being_replaced(name_of(pod))
     if lacking:
-        await _replace_lowest(kube, live, work, pods, lacking)
+        await _replace_lowest(run, pods, lacking)
     down, rolling = down_of(live, pods), bool(outdated) and not by_hand
     # One at a time, and with no other pod down: under `Parallel` the controller looks only at the pods above it.
     due = [pod for ordinal, pod in pods.items() if pod in unchanged and set(down) <= {ordinal}]
@@ -119,8 +119,9 @@ async def _delete(kube: Kube, pod: Json) -> None:
         await kube.delete(Ref.to(POD, pod))
 
 
-async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lacking: list[int]) -> None:
+async def _replace_lowest(run: SetRun, pods: Pods, lacking: list[int]) -> None:
     """The controller fails at the lowest pod that lacks a claim, and does nothing for any pod above it."""
+    kube, live, work = run.kube, run.live, run.journal.work
     target, down = lacking[0], down_of(live, pods)
     if down and down[0] < target:
         raise _not_available(live, pods, down[0])
@@ -133,7 +134,7 @@ async def _replace_lowest(kube: Kube, live: Json, work: Work, pods: Pods, lackin
         state = (
             "is not available"
             if higher[0] in pods
-            else "is lost, and cannot return until the pods below it are replaced"
+            else f"is lost{run.attempt.refusal}, and cannot return until the pods below it are replaced"
         )
         raise Waiting(
             f"the pod {name_of(live)}-{higher[0]} {state}. Replacing {name_of(pods[target])} now would leave "

@@ -3,7 +3,16 @@
 from collections.abc import Callable
 
 from unstuck_changes.recreating import preconditions, pruning
-from unstuck_changes.statefulsets import begin, claims, deletion, kept_claims, ownership, recreate, replacement
+from unstuck_changes.statefulsets import (
+    begin,
+    claims,
+    deletion,
+    kept_claims,
+    lost_pods,
+    ownership,
+    recreate,
+    replacement,
+)
 from unstuck_changes.statefulsets.journal import StatefulSetJournal
 from unstuck_changes.statefulsets.moving import steps as moving
 from unstuck_changes.steps import Proposal, Step, Write
@@ -120,9 +129,10 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
     Step(
         name="pods",
         applies=lambda journal: journal.work.restart,
-        needs=(preconditions.exists,),
+        needs=(preconditions.exists, lost_pods.bring_back),
         act=replacement.replace,
         writes=(
+            *lost_pods.WRITES,
             _PATCH_STATUS,
             Write("delete", CLAIM, when=_may_remake_claims),
             Write("patch", POD, when=_replaces_pods),

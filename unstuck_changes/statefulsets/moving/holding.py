@@ -134,8 +134,8 @@ async def _wait_for_turn(run: SetRun, pod: Json) -> bool:
     other = f"{name_of(live)}-{others[0]}"
     if stalled and others[0] > own and others[0] not in existing:
         raise Waiting(
-            f"the pod {other} is lost, and cannot return until {run.replica} has its new claim. That would leave two "
-            f"pods down. If the application can bear that, {go_on_by_deleting(pod)}",
+            f"the pod {other} is lost{run.attempt.refusal}, and cannot return until {run.replica} has its new claim. "
+            f"That would leave two pods down. If the application can bear that, {go_on_by_deleting(pod)}",
             blocked=True,
         )
     raise Waiting(f"the pod {other} is not available, and {run.replica} stops only while all the others are")

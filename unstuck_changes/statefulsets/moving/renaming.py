@@ -136,3 +136,9 @@ async def rebind(run: SetRun) -> None:
             await binding.bind(run.kube, claim, origin)
         renamed = ", ".join(f"{origin} is now {name_of(claim)}" for claim, origin in notes[_CLAIMS])
         notes[turns.DONE] = f"Nothing was copied: {renamed}"
+
+
+async def restart(run: SetRun) -> None:
+    """A replica that is down for the rename does not wait until this one is ready."""
+    others = (await reserved_by_replica(run)).keys() - {run.replica}
+    await turns.end(run, waits=not (others and await _down_for_it(run, others)))

@@ -5,6 +5,7 @@ from functools import partial
 
 from unstuck_changes.journal import Ending
 from unstuck_changes.recreating import preconditions
+from unstuck_changes.statefulsets import lost_pods
 from unstuck_changes.statefulsets.journal import StatefulSetJournal
 from unstuck_changes.statefulsets.moving import copying, renaming, staging, swapping, tidying, turns
 from unstuck_changes.steps import ForEachReplica, Proposal, Step, Write
@@ -55,9 +56,20 @@ RENAME = SetStep(
     act=ForEachReplica(
         renaming.replicas,
         (
-            Step(name="stop", needs=(renaming.may_go_on,), act=renaming.stop, writes=_HOLD, undone_by="restart"),
+            Step(
+                name="stop",
+                needs=(lost_pods.bring_back, renaming.may_go_on),
+                act=renaming.stop,
+                writes=(*_HOLD, *lost_pods.WRITES),
+                undone_by="restart",
+            ),
             Step(name="rebind", act=renaming.rebind, writes=_CLAIMS),
-            Step(name="restart", needs=(turns.read_set,), act=turns.end, writes=(*_RELEASE, _write("patch", CLAIM))),
+            Step(
+                name="restart",
+                needs=(turns.read_set, lost_pods.bring_back),
+                act=renaming.restart,
+                writes=(*_RELEASE, _write("patch", CLAIM), *lost_pods.WRITES),
+            ),
         ),
     ),
     writes=RESERVE_NAMES,

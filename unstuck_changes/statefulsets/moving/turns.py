@@ -70,13 +70,13 @@ async def _give_back_to_set(run: SetRun) -> None:
             await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": {"ownerReferences": [owner]}})
 
 
-async def end(run: SetRun) -> None:
+async def end(run: SetRun, *, waits: bool = True) -> None:
     """Releases the replica, and waits until it is ready again."""
     state, until = marks.state(run), time.time()
     await _let_go(run)
     if not holding.is_wanted(run):
         await _give_back_to_set(run)
-    elif state.notes.get(holding.WAS_UP) and not (state.called_off or why_pause(run)):
+    elif waits and state.notes.get(holding.WAS_UP) and not (state.called_off or why_pause(run)):
         pod = await marks.get(run, POD, run.replica)
         ready = {} if is_deleting(pod) else condition_of(pod, "Ready")
         if ready.get("status") != "True":
