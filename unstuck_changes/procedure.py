@@ -124,7 +124,7 @@ class Procedure:
         if change.announced != journal.pending and journal.step != FINISH:
             await self._tell(change, progress.STARTED, f"the change has started: {journal.summary}", journal)
             change.announced = journal.pending
-        run = self._run(change, secret, journal, Attempt(journal.pending))
+        run = await self._run(change, secret, journal, Attempt(journal.pending))
         try:
             await Walk(run, partial(self._offer, change, secret, run)).through(change.kind.steps[1:], journal)
         except _TakenOver:
@@ -138,13 +138,18 @@ class Procedure:
         await self._finish(change, secret, journal)
         return True
 
-    def _run(self, change: ActiveChange, secret: JournalSecret, journal: Journal, attempt: Attempt) -> Run[Journal]:
+    async def _run(
+        self, change: ActiveChange, secret: JournalSecret, journal: Journal, attempt: Attempt
+    ) -> Run[Journal]:
         inquiry, ref = Inquiry(self._kube, self._installation, self.config), replace(change.ref, uid="")
         rules, decide = change.kind.rules, partial(change.kind.decide_in_cluster, inquiry)
         save, tell = partial(secret.save, journal), partial(self._tell, change, journal=journal)
-        return Run(
+        run = Run(
             self._kube, inquiry, rules, decide, self._snapshot, ref, journal, save, attempt, tell, lambda: change.halt
         )
+        # Read after the journal. So either this sees the hook's Secret, or the hook that follows sees the journal.
+        run.winding_down = self._snapshot is not None and await inquiry.is_winding_down()
+        return run
 
     async def _take_up(self, change: ActiveChange, secret: JournalSecret, live: Json) -> bool:
         inquiry, unfinished = Inquiry(self._kube, self._installation, self.config), change.kind.unfinished
@@ -165,7 +170,7 @@ class Procedure:
             change.attempt = Attempt(pending)
         first, *later = change.kind.steps
         journal = change.kind.journal(step=first.name, workload=live, pending=pending, uid=uid_of(live))
-        run = replace(self._run(change, secret, journal, change.attempt), live=live, interrupted=interrupted)
+        run = replace(await self._run(change, secret, journal, change.attempt), live=live, interrupted=interrupted)
         try:
             await take_first(first, run)
         except CalledOff as off:
@@ -187,7 +192,7 @@ class Procedure:
     async def _offer(self, change: ActiveChange, secret: JournalSecret, run: Run[Journal], step: Step[Journal]) -> None:
         """Let a newer pending change take over the journal, if it is ready to."""
         try:
-            if await self._begin(change, secret, run.live, run.journal):
+            if not run.winding_down and await self._begin(change, secret, run.live, run.journal):
                 raise _TakenOver
         except Waiting:
             if change.attempt and step.pauses_for(change.attempt.pending):

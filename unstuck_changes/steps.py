@@ -80,6 +80,7 @@ class Run(Generic[J]):
     attempt: Attempt
     tell: Callable[[str, str], Awaitable[None]]  # records an Event with this reason and message
     halt: Callable[[], Halt | None]
+    winding_down: bool = False  # the auditor is about to go, so it only brings the workload into a state that can last
     live: Json = field(default_factory=dict)  # the workload, as the step's `needs` have just read it
     interrupted: J | None = None  # for the first step: the journal of an unfinished change that this one replaces
     resumed: bool = False  # an earlier try, perhaps by another process, may have done a part of this step
@@ -149,6 +150,7 @@ class Step(Generic[J]):
     # The later step that undoes this one and all before it. A change that is called off here goes on from there.
     # With none, it ends here, and only a new change takes the step back.
     undone_by: str | None = None
+    can_be_left: bool = False  # if the auditor goes away now, Kubernetes does the rest
     even_if_gone: bool = False  # it is still taken if somebody has deleted the workload
     # Whether a newer pending change may take over at this step, and with it all that is left to do. In a step that
     # runs for each replica, it may only between two replicas.

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 from unstuck_core.kube.resources import LEASE, SECRET, Ref
-from unstuck_core.objects import Json, dig, parse_time, text_at
+from unstuck_core.managed_fields import entries_of, runs_hooks
+from unstuck_core.objects import Json, dig, labels_of, parse_time, text_at
 
 DEFAULT_NAME = "kube-unstuck"
+WIND_DOWN_LABEL = "kube-unstuck.io/wind-down"
+_WIND_DOWN_SECONDS = 10 * 60  # after which the uninstall or the upgrade must have been given up
 
 
 @dataclass(frozen=True)
@@ -18,8 +21,21 @@ class Installation:
         return Ref(LEASE, self.namespace, self.name)
 
     @property
+    def wind_down(self) -> Ref:
+        """A Helm hook creates it before the auditor is uninstalled, or loses rights."""
+        return Ref(SECRET, self.namespace, f"{self.name}-wind-down")
+
+    @property
     def ca_secret(self) -> Ref:
         return Ref(SECRET, self.namespace, f"{self.name}-ca")
+
+
+def is_winding_down(signal: Json | None, now: float) -> bool:
+    """Whoever pipes `helm template` into kubectl creates the hooks too, and means nothing by that."""
+    if not signal or WIND_DOWN_LABEL not in labels_of(signal):
+        return False
+    by_a_hook = any(runs_hooks(str(entry.get("manager"))) for entry in entries_of(signal))
+    return by_a_hook and now < (parse_time(dig(signal, "metadata", "creationTimestamp")) or 0) + _WIND_DOWN_SECONDS
 
 
 def is_held(lease: Json | None, now: float) -> bool:

@@ -44,6 +44,10 @@ def is_argo_cd(manager: str) -> bool:
     return manager.startswith("argocd")
 
 
+def runs_hooks(manager: str) -> bool:
+    return is_helm(manager) or is_argo_cd(manager)
+
+
 def entries_of(obj: Json) -> list[Json]:
     return maps_at(obj, "metadata", "managedFields")
 

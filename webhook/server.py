@@ -20,6 +20,7 @@ from webhook.creating import Creating
 from webhook.last_word import LastWord
 from webhook.mutate import Mutator
 from webhook.validate import Validator
+from webhook.winding_down import WindingDown
 
 MAX_BODY_BYTES = 7 << 20
 _READ_SECONDS = 10
@@ -93,6 +94,7 @@ async def serve(
         "/field-owners": field_owners.answer,
         "/retained-volumes": retained_volumes.answer,
         "/validate": Validator(kube, config).answer,
+        "/winding-down": WindingDown(inquiry).answer,
         "/creating": Creating(inquiry).answer,
     }
     probes = daemon.telemetry(

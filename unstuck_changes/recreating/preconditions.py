@@ -22,6 +22,8 @@ from unstuck_core.objects import Json, dig, is_deleting, is_observed, namespace_
 from unstuck_core.shapes import Malformed
 from unstuck_core.text import kubectl
 
+WINDING_DOWN = "kube-unstuck is being uninstalled, or is giving up rights"
+
 
 def deleted_by_another(run: Run[J]) -> Gone:
     return Gone(f"somebody else deleted the {run.rules.noun}")
@@ -53,6 +55,8 @@ async def still_asked(run: Run[J], checked: Ref | None) -> HelmRelease | None:
     mode = lowest(run.rules.mode(config), mode_of(live), namespace_mode)
     if mode is not Mode.FIX:
         raise Waiting(f"kube-unstuck is in mode {mode} here", blocked=True)
+    if run.winding_down:
+        raise Waiting(WINDING_DOWN)
     if is_deleting(live):
         raise Waiting(f"the {run.rules.noun} is being deleted")
     if rewrite.held_part_has_changed(live, pending):

@@ -55,6 +55,7 @@ _STORAGE: Step[StatefulSetJournal] = Step(
     needs=(preconditions.exists,),
     act=claims.wait_for_storage,
     writes=(_GROW_CLAIMS, Write("patch", CLAIM, when=_changes(Change.ATTRIBUTES_CLASS))),
+    can_be_left=True,
     interruptible=True,
 )
 

@@ -59,6 +59,7 @@ def table(resource: Resource, controller: Controller) -> tuple[Step[RecreateJour
             needs=(preconditions.exists,),
             act=acts.wait_for_rollout,
             writes=(patch_status,),
+            can_be_left=True,
             interruptible=True,
         ),
     )

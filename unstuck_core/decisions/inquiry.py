@@ -10,7 +10,7 @@ from unstuck_core.config import Config
 from unstuck_core.decisions import rewrite
 from unstuck_core.decisions.facts import FactNeeded
 from unstuck_core.decisions.side_effects import Surroundings
-from unstuck_core.installation import Installation, is_changing_hands, is_held
+from unstuck_core.installation import Installation, is_changing_hands, is_held, is_winding_down
 from unstuck_core.kube.client import Kube, KubeError, Query, unless
 from unstuck_core.kube.resources import DISRUPTION_BUDGET, NAMESPACE, QUOTA, SERVICE, Ref, Resource
 from unstuck_core.objects import Json, dig, namespace_of, quantity
@@ -60,6 +60,9 @@ class Inquiry:
         """Whether one leads, or is about to."""
         lease = await self.kube.get(self.installation.lease)
         return is_held(lease, time.time()) or is_changing_hands(lease, time.time())
+
+    async def is_winding_down(self) -> bool:
+        return is_winding_down(await self.kube.get(self.installation.wind_down), time.time())
 
     async def surroundings(self, namespace: str) -> Surroundings:
         async def listed(resource: Resource) -> list[Json]:

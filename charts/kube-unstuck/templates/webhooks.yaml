@@ -140,3 +140,14 @@ webhooks:
     matchConditions:
       - name: not-by-the-auditor
         expression: request.?options.?fieldManager.orValue('') != 'kube-unstuck'
+  - name: winding-down.kube-unstuck.io
+    {{- include "unstuck.webhook" (dict "root" . "path" "/winding-down" "seconds" 15) | nindent 4 }}
+    # An installation that does not run can always be uninstalled.
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
+    objectSelector:
+      matchExpressions: [{key: kube-unstuck.io/wind-down, operator: Exists}]

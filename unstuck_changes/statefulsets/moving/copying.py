@@ -31,6 +31,8 @@ async def replicas(run: SetRun) -> list[str]:
 async def is_not_cancelled(run: SetRun) -> None:
     if run.halt() is Halt.CANCEL:
         raise CalledOff("the move was cancelled")
+    if run.winding_down:
+        raise CalledOff(preconditions.WINDING_DOWN)
 
 
 async def may_go_on(run: SetRun) -> None:

@@ -6,7 +6,7 @@ from typing import NoReturn
 from unstuck_changes import progress
 from unstuck_changes.statefulsets.journal import SetRun
 from unstuck_changes.statefulsets.moving import holding, marks, movers
-from unstuck_changes.steps import Waiting, read_workload
+from unstuck_changes.steps import Halt, Waiting, read_workload
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import Mode, mode_of
 from unstuck_core.kube.resources import CLAIM, NAMESPACE, POD, Ref
@@ -22,9 +22,12 @@ async def read_set(run: SetRun) -> None:
 
 
 def why_pause(run: SetRun) -> str | None:
-    if run.halt():
+    """A rename cannot be left half made, so it goes on if nobody is going to come back to it."""
+    if run.halt() is Halt.PAUSE:
         return "it was interrupted"
-    if stored.pending_of(run.live):
+    if run.winding_down:
+        return None
+    if stored.pending_of(run.live) and (run.snapshot or marks.moving(run).by_hand):
         return "a newer change of the set is pending"
     if not marks.moving(run).by_hand and (mode := mode_of(run.live)) is not Mode.FIX:
         return f"kube-unstuck is in mode {mode} here"
