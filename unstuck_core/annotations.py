@@ -18,6 +18,7 @@ DECIDING = PREFIX + "deciding"  # a label
 PROGRESS = PREFIX + "progress"
 MOVE = PREFIX + "move"  # a label on all that a move makes for the time being, and a finalizer on what must wait for it
 HELD = PREFIX + "held"  # a label on a pod that has that finalizer
+CANCEL = PREFIX + "cancel"  # on the claims that the auditor has made for a move
 RENAMED_FROM = PREFIX + "renamed-from"
 RECLAIM_POLICY = PREFIX + "reclaim-policy"
 RETAINED = PREFIX + "retained"  # on what says `Retain` only for our sake: a label on a volume, an annotation on a set

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import click
 
-from unstuck import held_pods, move_by_hand, options, overview, render
+from unstuck import cancelling, held_pods, move_by_hand, options, overview, render
 from unstuck_changes.journal import Ending
 from unstuck_changes.journal_secret import JournalSecret
 from unstuck_changes.procedure import ActiveChange, Procedure
@@ -28,7 +28,7 @@ Show = Callable[[str, str, int, int], None]
 @click.option(
     "--image", metavar="I", help="kube-unstuck's image, for the pod that copies. By default the installed one."
 )
-@click.option("--cancel", is_flag=True, help="Give up a move that was interrupted, and remove what it has made.")
+@click.option("--cancel", is_flag=True, help="Give up the set's move, whoever began it, and remove what it has made.")
 @options.install_namespace
 @options.target
 def command(
@@ -59,6 +59,9 @@ def command(
         finally:
             showing.cancel()
 
+    if cancel and (said := target.run(lambda kube: cancelling.cancel(kube, ref))):
+        render.line(completed(f"{ref}: {said}"), "yellow")
+        return
     with render.bars() as show:
         ended = target.run(lambda kube: move(kube, lambda row, words, *sizes: show(row, completed(words), *sizes)))
     if not ended:

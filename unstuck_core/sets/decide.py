@@ -1,8 +1,10 @@
 """The rules for an update of a StatefulSet."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from unstuck_core import annotations, stored
 from unstuck_core.annotations import lowest
 from unstuck_core.config import Config
 from unstuck_core.decisions import decide as any_kind
@@ -10,10 +12,10 @@ from unstuck_core.decisions.decision import RESTARTING, Cause, Change, Decision,
 from unstuck_core.decisions.facts import Facts, known
 from unstuck_core.decisions.rules import Rules
 from unstuck_core.kube.resources import STATEFUL_SET
-from unstuck_core.objects import Json, controller_of, labels_of, with_value
+from unstuck_core.objects import Json, annotations_of, controller_of, labels_of, name_of, namespace_of, with_value
 from unstuck_core.sets import differences, move_sources, moves, retention, shape, statefulset, table
 from unstuck_core.sets.statefulset import WHEN_DELETED, deletes_claims
-from unstuck_core.text import quoted
+from unstuck_core.text import command, quoted
 
 # Operators that set no owner on their StatefulSets: a label, its value, and the kind that `owners` knows them by.
 _OPERATOR_LABELS = (("application", "spilo", "postgresql"),)
@@ -30,8 +32,23 @@ def decide(
     if retention.has_missed_retain(old, new, request.field_manager):
         meant = with_value(new, WHEN_DELETED, "Retain")
     decision = any_kind.decide(RULES, old, meant or new, facts, config, now, request)
-    warnings = [*(on_patch.warnings if on_patch else ()), *decision.warnings]
-    return replace(decision, admitted=decision.admitted or meant, warnings=warnings) if meant else decision
+    warnings = [*(on_patch.warnings if on_patch else _too_late_to_cancel(old, new, request)), *decision.warnings]
+    return replace(decision, admitted=decision.admitted or meant, warnings=warnings) if meant or warnings else decision
+
+
+def _too_late_to_cancel(old: Json, new: Json, request: Request) -> list[str]:
+    """kubectl says `annotated` although there was no `pending` to remove, and it does not send what it was asked."""
+    notes = annotations_of(old)
+    if request.field_manager != "kubectl-annotate" or notes != annotations_of(new) or annotations.PENDING in notes:
+        return []
+    with suppress(stored.NewerFormat):
+        if (previous := stored.previous_of(old)) and previous.moved:
+            cancel = command("unstuck", "move", "-n", namespace_of(old), name_of(old), "--cancel")
+            return [
+                f"{RULES.title(old)}: nothing has changed, and no change is pending, since the set has been recreated. "
+                f"If its data is still being moved, apply the old manifest, or run: {cancel}"
+            ]
+    return []
 
 
 def _left_to_operator(old: Json, config: Config) -> str | None:

@@ -67,6 +67,7 @@ webhooks:
       # `whenDeleted` is for a `kubectl apply` of `Retain` that read the set while the auditor had it on `Retain`.
       # `retained` is for a patch of `Retain` in that time.
       # `accept` is for a `leave-data` that follows one which has been used.
+      # `kubectl-annotate` is for somebody who removes `pending` from a set whose move no longer depends on that.
       # A Deployment gets a `pending` together with another template from `kubectl rollout undo`.
       # `selfLink` is the mark that these webhooks leave for each other within one request.
       - name: an-immutable-field-differs-or-a-change-is-pending
@@ -79,6 +80,7 @@ webhooks:
           || oldObject.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
           || (oldObject.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue()
           && (!object.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue()
+          || (request.?options.?fieldManager.orValue('') == 'kubectl-annotate' && object.metadata.annotations == oldObject.metadata.annotations)
           || (object.metadata.annotations[?'kube-unstuck.io/accept'].orValue('').contains('leave-data')
           && object.metadata.annotations[?'kube-unstuck.io/accept'] != oldObject.metadata.annotations[?'kube-unstuck.io/accept'])))
           || (object.spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete'

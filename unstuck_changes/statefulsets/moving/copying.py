@@ -12,7 +12,7 @@ from unstuck_changes.steps import CalledOff, Halt, Waiting, read_workload
 from unstuck_core import annotations
 from unstuck_core.claims import PROTECTION
 from unstuck_core.kube.client import Query
-from unstuck_core.kube.resources import POD, Ref
+from unstuck_core.kube.resources import CLAIM, POD, Ref
 from unstuck_core.objects import Json, annotations_of, finalizers_of, is_deleting, text_at
 from unstuck_core.sets import move_sources
 from unstuck_core.sets.statefulset import ordinals
@@ -29,7 +29,9 @@ async def replicas(run: SetRun) -> list[str]:
 
 
 async def is_not_cancelled(run: SetRun) -> None:
-    if run.halt() is Halt.CANCEL:
+    if run.halt() is Halt.CANCEL or any(
+        annotations.CANCEL in annotations_of(one) for one in await marks.marked(run, CLAIM)
+    ):
         raise CalledOff("the move was cancelled")
     if run.winding_down:
         raise CalledOff(preconditions.WINDING_DOWN)
