@@ -25,6 +25,8 @@ def decide(
     old: Json, new: Json, facts: Facts, config: Config, now: float, request: Request = any_kind.BY_ANYONE
 ) -> Decision:
     """Raises FactNeeded if the answer depends on a fact that is missing."""
+    if request.granted is not None:  # it is the auditor that asks, about a change that has been admitted
+        return any_kind.decide(RULES, old, new, facts, config, now, request)
     on_patch = retention.on_patch(RULES.title(old), old, new, facts, request.field_manager)
     if on_patch and not on_patch.admitted:
         return on_patch
