@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from unstuck_core import annotations, stored
+from unstuck_core import annotations, prune_marks, stored
 from unstuck_core.annotations import Mode
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube import events
@@ -162,4 +162,5 @@ def _new_claim(old: Json, volume: Json, ref: Ref) -> Json:
         "resources": {"requests": {"storage": dig(volume, "spec", "capacity", "storage")}},
     }
     metadata = {"namespace": ref.namespace, "name": ref.name, "labels": labels_of(old), "annotations": notes}
-    return {"metadata": metadata, "spec": spec}
+    # It has the labels by which Argo CD may track a set's claims, but is in no manifest.
+    return prune_marks.marked({"metadata": metadata, "spec": spec})
