@@ -33,7 +33,7 @@ class WindingDown:
         deadline, where = time.monotonic() + _SECONDS, ("--install-namespace", self.inquiry.installation.namespace)
         try:
             while await self.inquiry.is_winding_down() and (busy := await self._busy()):
-                said = f"kube-unstuck is in the middle of changing {excerpt(', '.join(busy))}, and a replica could stay down"
+                said = f"kube-unstuck is still changing {excerpt(', '.join(busy))}, and a replica could stay down"
                 if not await self.inquiry.has_auditor():
                     resume = command("unstuck", "resume", "--release", *where)
                     return review.refuse(asked, 403, f"{said}. No auditor is running, so first run: {resume}")

@@ -8,8 +8,8 @@ from tests.support import objects
 from tests.support.git_ops import TOOLS, ArgoCd, Kustomization
 from tests.support.plant import is_on_set
 from tests.support.random_run.appliers import Rejected
-from tests.support.sets import db, sized
-from tests.support.staging import once
+from tests.support.sets import claim, db, sized
+from tests.support.staging import once, unseen
 from tests.support.workloads import ACCEPTED, Workload
 from unstuck_core import annotations
 from unstuck_core.kube.resources import APPLICATION
@@ -79,6 +79,25 @@ def test_an_acceptance_in_git_stays_until_it_is_removed_there(space, running, to
 
 
 @every_tool
+def test_leave_data_that_stays_in_git_counts_for_one_change(space, running, tool):
+    def with_claims(*names, accept="leave-data"):
+        return db(*map(claim, names), replicas=0, annotations={annotations.ACCEPT: accept} if accept else None)
+
+    tool = TOOLS[tool](space)
+    for manifest in (with_claims(*"abcd", accept=""), with_claims(*"abc")):
+        tool.sync(manifest)
+        assert_in_sync(space, tool, manifest)
+    with pytest.raises(Rejected, match=f"counts only once.*{annotations.ACCEPT}=leave-data:c"):
+        tool.sync(with_claims(*"ab"))
+    with pytest.raises(Rejected):
+        tool.sync(with_claims("a", accept="leave-data:c"))
+    named, without = with_claims(*"ab", accept="leave-data:c"), with_claims(*"ab", accept="")
+    for manifest in (named, without, with_claims(*"ab"), with_claims("a")):
+        tool.sync(manifest)
+        assert_in_sync(space, tool, manifest)
+
+
+@every_tool
 @pytest.mark.parametrize("after", [sized("2Gi", labels=VERSIONED), db()], ids=["growth", "dropped-label"])
 def test_while_a_change_is_pending_healing_repeats_it_and_a_revert_cancels_it(space, plant, tool, after):
     plant.run(auditor=False).pause()
@@ -99,7 +118,9 @@ def test_a_set_that_healing_creates_in_the_gap_can_be_reverted_too(space, plant)
     argo = ArgoCd(space, server_side_apply=True)
     argo.sync(db())
     space.settle()
-    plant.relay.before = healing = once(lambda call: is_on_set(call, "POST"), lambda: argo.sync(sized("2Gi")))
+    plant.relay.before = healing = once(
+        lambda call: is_on_set(call, "POST"), unseen(plant, lambda: argo.sync(sized("2Gi")))
+    )
     for manifest in (sized("2Gi"), db()):
         argo.sync(manifest)
         assert_in_sync(space, argo, manifest)

@@ -7,6 +7,7 @@ from tests.support.moves import (
     MOVE,
     all_volumes,
     assert_nothing_left,
+    hold_first,
     keeping_promises,
     leftovers,
     renamed,
@@ -43,14 +44,6 @@ def wait_for_successor(space, name, uid):
         return uid_of(pod) != uid and dig(pod, "status", "phase") == "Running"
 
     wait_for(runs, f"another {name} to run")
-
-
-def hold_first(space, manifest=None):
-    """Gives the pod, which stays held until the claim is no longer steered."""
-    steer(space, "data-db-0", "wait:finish")
-    space.apply(manifest or smaller(annotations=MOVE))
-    wait_until_held(space, "db-0")
-    return space.api.get(POD, space.name, "db-0")
 
 
 @pytest.fixture

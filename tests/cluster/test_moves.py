@@ -9,6 +9,8 @@ from tests.support.moves import (
     MOVE,
     budget,
     keeping_promises,
+    plain,
+    plain_claim,
     renamed,
     set_aside,
     signing,
@@ -18,11 +20,10 @@ from tests.support.moves import (
     wait_for_phase,
     wait_until_held,
 )
-from tests.support.objects import obj
 from tests.support.sets import DELETING, claim
 from unstuck.cluster.processes import wait_for
 from unstuck.cluster.stand_in_data import DATA, SIZE
-from unstuck_core.kube.resources import CLAIM, DISRUPTION_BUDGET, POD, STATEFUL_SET
+from unstuck_core.kube.resources import CLAIM, DISRUPTION_BUDGET, POD, STATEFUL_SET, VOLUME
 from unstuck_core.objects import annotations_of, dig, labels_of, name_of, owners_of, uid_of
 from unstuck_core.sets.statefulset import requested_size
 
@@ -93,17 +94,10 @@ def test_a_renamed_claim_is_copied_only_if_it_must_be(space, after, copies):
     }
 
 
-PLAIN = {"volumes": [{"name": "files", "persistentVolumeClaim": {"claimName": "files"}}], "mounts": {"files": "/data"}}
-
-
-def plain_claim():
-    return obj("v1", CLAIM.kind, "files", annotations={"meta.helm.sh/release-name": "db"}, spec=claim()["spec"])
-
-
 @pytest.mark.parametrize("deleted", [False, True])
 def test_a_plain_claim_becomes_a_template_even_if_helm_is_deleting_it(space, deleted):
-    volume = space.bound(plain_claim())["spec"]["volumeName"]
-    space.start(signing(None, replicas=1, **PLAIN))
+    volume = space.bound(plain_claim(annotations={"meta.helm.sh/release-name": "db"}))["spec"]["volumeName"]
+    space.start(plain())
     if deleted:
         space.api.delete(CLAIM, space.name, "files")
 
@@ -112,13 +106,21 @@ def test_a_plain_claim_becomes_a_template_even_if_helm_is_deleting_it(space, del
 
     assert volumes_of(space) == {"data-db-0": volume}
     assert "meta.helm.sh/release-name" not in annotations_of(claims(space)[0])
-    back = space.apply(signing(None, replicas=1, **PLAIN), check=False)
-    assert back.returncode and "leave-data" in back.stderr, "a rollback would have started on an empty claim"
+    space.start(plain())
+    assert volumes_of(space) == {"files": volume}
 
 
 def test_a_plain_claim_that_is_gone_is_refused(space):
-    space.apply(signing(None, replicas=1, **PLAIN))
+    space.apply(plain())
     assert '"files" no longer exists' in space.apply(signing(replicas=1, annotations=MOVE), check=False).stderr
+
+
+def test_a_volume_that_somebody_has_put_on_retain_passes_that_on(space):
+    space.start(signing())
+    space.api.patch(VOLUME, "", volumes_of(space)["data-db-1"], {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+    space.start(smaller(annotations=MOVE))
+    assert len(set_aside(space)) == 2
+    assert [space.volume(one)["spec"]["persistentVolumeReclaimPolicy"] for one in claims(space)] == ["Delete", "Retain"]
 
 
 def test_several_templates_move_in_one_stop_and_claims_keep_their_own_marks_and_their_owner(space):

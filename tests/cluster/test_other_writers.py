@@ -1,6 +1,7 @@
 """Somebody else writes between two of the auditor's requests."""
 
 import itertools
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,10 +11,11 @@ import pytest
 from tests.support.plant import is_on_set
 from tests.support.sets import DELETING, claim, db, sized
 from tests.support.space import assert_whole
-from tests.support.staging import once
+from tests.support.staging import once, unseen
 from unstuck.cluster.processes import wait_for
 from unstuck.cluster.relay import Relay
 from unstuck_core import annotations
+from unstuck_core.kube.client import KubeError
 from unstuck_core.kube.resources import POD, STATEFUL_SET
 from unstuck_core.objects import annotations_of, labels_of, uid_of
 from unstuck_core.sets.statefulset import deletes_claims
@@ -90,6 +92,41 @@ def test_delete_comes_back_only_if_an_apply_during_the_recreate_still_asks_for_i
     assert deletes_claims(space.settle()) == bool(policy) and plant.relay.after.done.is_set()
 
 
+RETAIN = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize("moment", ["PATCH", "POST"])
+def test_a_patch_to_retain_during_the_recreate_stays(space, plant, moment):
+    plant.run(relayed=True)
+    space.start(db(**DELETING))
+    patch = ("patch", "statefulset", "db", "-p", json.dumps({"spec": RETAIN}))
+    plant.relay.after = once(lambda call: is_on_set(call, moment), lambda: space.kubectl(*patch))
+    space.apply(sized("2Gi", **DELETING))
+    live = space.settle()
+    assert plant.relay.after.done.is_set() and not deletes_claims(live)
+    assert annotations.PREFIX + "retained" not in annotations_of(live)
+
+
+@pytest.mark.parametrize("policy", [RETAIN, {}], ids=["with-retain", "without"])
+def test_a_patch_of_other_fields_is_repeated_once_delete_is_back(space, plant, policy):
+    plant.run(relayed=True)
+    space.start(db(**DELETING))
+    patch, answers = {"spec": {"minReadySeconds": 1, **policy}}, []
+
+    def send():
+        try:
+            answers.append(space.api.patch(STATEFUL_SET, space.name, "db", patch, manager="kubectl-patch"))
+        except KubeError as error:
+            answers.append(error.status)
+
+    plant.relay.after = once(lambda call: is_on_set(call, "POST"), send)
+    space.apply(sized("2Gi", **DELETING))
+    space.finished()
+    send()
+    assert answers[0] == 429 and deletes_claims(answers[1]) == (not policy)
+
+
 def test_with_the_webhook_down_the_policy_and_its_owner_still_come_back(space, plant):
     plant.run(relayed=True).pause()
     space.start(db(**DELETING), SERVER_SIDE)
@@ -151,7 +188,7 @@ def start_with_their_set_to_come(space, plant, accept, theirs):
     space.start(db())
     if accept:
         space.accept(accept)
-    plant.relay.before = once(lambda call: is_on_set(call, "POST"), lambda: space.apply(theirs))
+    plant.relay.before = once(lambda call: is_on_set(call, "POST"), unseen(plant, lambda: space.apply(theirs)))
     return space.pods()
 
 
@@ -191,7 +228,9 @@ def test_their_acceptance_does_not_count_once_they_have_taken_it_back(space, pla
     plant.run(relayed=True)
     space.start(db())
     pods, theirs = space.pods(), (db(claim(), claim("wal"), **ACCEPTING), WAL)
-    plant.relay.before = once(lambda call: is_on_set(call, "POST"), lambda: list(map(space.apply, theirs)))
+    plant.relay.before = once(
+        lambda call: is_on_set(call, "POST"), unseen(plant, lambda: list(map(space.apply, theirs)))
+    )
     space.apply(sized("2Gi"))
     space.event("ChangeDropped", "theirs stands", "may not match it in", "[wal]")
     assert space.finished() and space.pods() == pods

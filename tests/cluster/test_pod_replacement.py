@@ -7,7 +7,7 @@ import pytest
 from tests.support.objects import obj
 from tests.support.plant import is_on_set
 from tests.support.sets import claim, db, sized
-from tests.support.staging import frozen, once
+from tests.support.staging import frozen, once, unseen
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.kube.resources import POD
@@ -43,22 +43,6 @@ def test_never_more_than_one_pod_is_down(space, running, policy, change):
     assert max(down) == 1 and not pods.items() & space.pods().items()
 
 
-def test_a_higher_pod_that_is_lost_is_explained_with_the_command_to_go_on(space, running):
-    space.start(db(replicas=3))
-    space.set_ready("db-2", False)
-    pods = space.pods()
-    space.accept("restart-pods")
-    space.apply(db(claim(), claim("wal"), replicas=3))
-    space.event("ChangeBlocked", "db-2 is not available")
-    assert space.pods() == pods
-
-    space.api.delete(POD, space.name, "db-2")
-    for pod in ("db-0", "db-1"):
-        assert go_on_as_told(space, pod) == pods[pod]
-    space.settle()
-    assert len(space.claims()) == 6
-
-
 def test_an_added_claim_waits_for_the_pods_of_a_scale_up(space, running):
     uid = uid_of(space.start(db()))
     space.set_ready("db-1", False)
@@ -78,26 +62,6 @@ def test_an_added_claim_does_not_wait_for_a_first_pod_that_never_starts(space, r
     space.apply(db(claim(), claim("wal")))
     space.settle()
     assert len(space.claims()) == 4
-
-
-@pytest.mark.parametrize("claims", [["data"], ["data", "log"]], ids=["rollback", "another-claim"])
-def test_a_lost_pod_does_not_hold_up_a_newer_change(space, running, claims):
-    space.start(db(replicas=3))
-    space.set_ready("db-2", False)
-    space.accept("restart-pods")
-    space.apply(db(claim(), claim("wal"), replicas=3))
-    space.event("ChangeBlocked", "db-2 is not available")
-    space.api.delete(POD, space.name, "db-2")
-    space.event("ChangeBlocked", "db-2 is lost")
-
-    space.accept("restart-pods,leave-data")
-    space.apply(db(*map(claim, claims), replicas=3))
-    wait_for(lambda: (live := space.live()) and list(templates_by_name(live)) == claims, "the newer change")
-    if "log" in claims:
-        go_on_as_told(space, "db-0")
-        go_on_as_told(space, "db-1")
-    space.settle()
-    assert {f"{name}-db-{n}" for name in claims for n in range(3)} <= space.claims().keys()
 
 
 def test_an_added_claim_does_not_wait_for_a_first_pod_that_cannot_be_created(space, running):
@@ -182,15 +146,53 @@ def test_a_set_that_an_apply_creates_with_an_added_claim_while_a_pod_is_missing_
     """An admitted change would wait for the missing pod. This manifest comes between our delete and our create."""
     plant.run(relayed=True)
     space.start(db(replicas=3))
-    pods, claims = space.pods(), space.claims()
+    claims = space.claims()
 
     def lose_a_pod_and_apply():
         space.api.delete(POD, space.name, "db-2", gracePeriodSeconds=0)
         space.apply(db(claim(size="2Gi"), claim("wal"), replicas=3, annotations={annotations.ACCEPT: "restart-pods"}))
 
-    plant.relay.before = once(lambda call: is_on_set(call, "POST"), lose_a_pod_and_apply)
-    space.apply(sized("2Gi", replicas=3))
+    plant.relay.before = once(lambda call: is_on_set(call, "POST"), unseen(plant, lose_a_pod_and_apply))
+    with space.counting_down_pods() as down:
+        space.apply(sized("2Gi", replicas=3))
+        space.settle()
+    assert max(down) == 1
+    assert claims.items() < space.claims().items() and len(space.claims()) == 6
+
+
+def test_a_higher_pod_that_is_lost_and_may_not_be_created_is_explained_with_the_command_to_go_on(space, plant):
+    plant.run({"statefulsets": {"moveData": False}})
+    space.start(db(replicas=3))
+    space.set_ready("db-2", False)
+    pods = space.pods()
+    space.accept("restart-pods")
+    space.apply(db(claim(), claim("wal"), replicas=3))
+    space.event("ChangeBlocked", "db-2 is not available")
+    assert space.pods() == pods
+
+    space.api.delete(POD, space.name, "db-2")
     for pod in ("db-0", "db-1"):
         assert go_on_as_told(space, pod) == pods[pod]
     space.settle()
-    assert claims.items() < space.claims().items() and len(space.claims()) == 6
+    assert len(space.claims()) == 6
+
+
+@pytest.mark.parametrize("claims", [["data"], ["data", "log"]], ids=["rollback", "another-claim"])
+def test_a_lost_pod_that_may_not_be_created_does_not_hold_up_a_newer_change(space, plant, claims):
+    plant.run({"statefulsets": {"moveData": False}})
+    space.start(db(replicas=3))
+    space.set_ready("db-2", False)
+    space.accept("restart-pods")
+    space.apply(db(claim(), claim("wal"), replicas=3))
+    space.event("ChangeBlocked", "db-2 is not available")
+    space.api.delete(POD, space.name, "db-2")
+    space.event("ChangeBlocked", "db-2 is lost")
+
+    space.accept("restart-pods,leave-data")
+    space.apply(db(*map(claim, claims), replicas=3))
+    wait_for(lambda: (live := space.live()) and list(templates_by_name(live)) == claims, "the newer change")
+    if "log" in claims:
+        go_on_as_told(space, "db-0")
+        go_on_as_told(space, "db-1")
+    space.settle()
+    assert {f"{name}-db-{n}" for name in claims for n in range(3)} <= space.claims().keys()

@@ -12,7 +12,7 @@ from tests.support.clients import CLIENTS
 from tests.support.plant import is_on_set
 from tests.support.sets import DELETING, claim, db, sized
 from tests.support.space import assert_whole, repeatedly
-from tests.support.staging import once
+from tests.support.staging import once, unseen
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.kube.client import unless
@@ -148,7 +148,9 @@ def test_a_set_that_someone_else_created_meanwhile_stands(space, plant):
     plant.run(relayed=True)
     space.start(db(**DELETING))
     pods, claims, theirs = space.pods(), space.claims(), []
-    plant.relay.before = once(lambda call: is_on_set(call, "POST"), lambda: theirs.append(space.create(sized("3Gi"))))
+    plant.relay.before = once(
+        lambda call: is_on_set(call, "POST"), unseen(plant, lambda: theirs.append(space.create(sized("3Gi"))))
+    )
     space.apply(sized("2Gi", **DELETING))
     space.event("ChangeDropped", "theirs stands", "may not match it in: spec.volumeClaimTemplates[data]")
     live = space.settle()
@@ -163,7 +165,9 @@ def test_an_interrupted_replacement_goes_on_if_someone_else_puts_the_set_back(sp
     space.accept("restart-pods")
     space.apply(db(claim(), claim("wal")))
     space.event("ChangeBlocked", "db-1 is not available")
-    plant.relay.before = once(lambda call: is_on_set(call, "POST"), lambda: space.create(db(claim(), claim("wal"))))
+    plant.relay.before = once(
+        lambda call: is_on_set(call, "POST"), unseen(plant, lambda: space.create(db(claim(), claim("wal"))))
+    )
     space.apply(db(claim(size="2Gi"), claim("wal")))
     wait_for(lambda: not (journal := space.journal()) or "theirs stands" in journal.cause, "their set to be found")
     space.set_ready("db-1", True)

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.support.staging import once
+from tests.support.staging import once, unseen
 from tests.support.workloads import ACCEPTED, SORTS, Workload
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
@@ -93,7 +93,7 @@ def test_one_that_somebody_creates_in_the_gap_stands_and_gets_all_the_old_pods(s
     web.start()
     web.accept()
     theirs = web.manifest(selector, image="web:3")
-    plant.relay.before = once(on(web, "POST"), lambda: space.create(theirs))
+    plant.relay.before = once(on(web, "POST"), unseen(plant, lambda: space.create(theirs)))
     space.apply(web.manifest(OTHER))
     space.event(reason)
     web.settle(theirs)

@@ -20,7 +20,7 @@ def helm(*arguments, values=None, program="helm"):
 
 
 def render(values=None, program="helm"):
-    done = helm("template", "kube-unstuck", values=values, program=program)
+    done = helm("template", "kube-unstuck", "--no-hooks", values=values, program=program)
     assert done.returncode == 0, done.stderr
     return [one for one in yaml.safe_load_all(done.stdout) if one]
 

@@ -4,8 +4,11 @@ import json
 
 from tests.support.random_run.appliers import Rejected, server_side
 from unstuck_changes.kinds import KINDS
+from unstuck_core.kube.client import unless
+from unstuck_core.kube.resources import CLAIM, POD, REPLICA_SET, REVISION, STATEFUL_SET
 from unstuck_core.managed_fields import entries_of
-from unstuck_core.objects import annotations_of, labels_of, name_of, union
+from unstuck_core.objects import annotations_of, is_deleting, labels_of, name_of, owners_of, union
+from unstuck_core.sets.statefulset import templates_by_name
 
 
 class GitOps:
@@ -85,6 +88,35 @@ class Kustomization(GitOps):
         resource = KINDS[manifest["kind"]].resource
         self.space.api.patch(resource, self.space.name, name_of(manifest), {"metadata": {"managedFields": kept}})
         return True
+
+
+TRACKED = {"app.kubernetes.io/instance": "shop"}
+
+
+def prunable(space):
+    """What Argo CD would delete now if it tracks by label: all with its label that has no owner and is not in git.
+
+    It takes a StatefulSet that exists for the owner of each claim that is named after one of its templates.
+    """
+    label = ",".join(map("=".join, TRACKED.items()))
+    found = [
+        (kind, one) for kind in (CLAIM, POD, REVISION, REPLICA_SET) for one in space.api.select(kind, space.name, label)
+    ]
+    sets = space.api.select(STATEFUL_SET, space.name)
+    owned = {f"{template}-{name_of(live)}" for live in sets for template in templates_by_name(live)}
+    return [
+        (kind, name_of(one))
+        for kind, one in found
+        if not (owners_of(one) or is_deleting(one) or (kind is CLAIM and name_of(one).rpartition("-")[0] in owned))
+        if "Prune=false" not in annotations_of(one).get("argocd.argoproj.io/sync-options", "").split(",")
+    ]
+
+
+def prune(space, found):
+    """By name, as every deployer does."""
+    for kind, name in found:
+        with unless(404):
+            space.api.delete(kind, space.name, name)
 
 
 TOOLS = {

@@ -40,6 +40,21 @@ def renamed(size="1Gi", storage_class=None, **more):
     return signing(claim("store", size, storageClassName=storage_class), mounts={"store": "/data"}, **more)
 
 
+def plain(**more):
+    """A set with one replica on the claim `files`."""
+    volumes = [{"name": "files", "persistentVolumeClaim": {"claimName": "files"}}]
+    return signing(None, volumes=volumes, mounts={"files": "/data"}, **{"replicas": 1} | more)
+
+
+def plain_claim(**metadata):
+    return obj("v1", CLAIM.kind, "files", **metadata, spec=claim()["spec"])
+
+
+def quota(space, **hard):
+    made = space.create(obj("v1", "ResourceQuota", "limits", spec={"hard": hard}))
+    wait_for(lambda: dig(space.get(made), "status", "used"), "the quota to count")
+
+
 def budget(space, **limit):
     return space.create(
         obj("policy/v1", "PodDisruptionBudget", "db", spec={"selector": {"matchLabels": {"app": "db"}}, **limit})
@@ -73,6 +88,14 @@ def wait_for_phase(space, replica, step, name="db"):
 
 def wait_until_held(space, replica):
     wait_for_phase(space, replica, "finish-copy")
+
+
+def hold_first(space, manifest=None):
+    """Gives the pod, which stays held until the claim is no longer steered."""
+    steer(space, "data-db-0", "wait:finish")
+    space.apply(manifest or smaller(annotations=MOVE))
+    wait_until_held(space, "db-0")
+    return space.api.get(POD, space.name, "db-0")
 
 
 def leftovers(space, prefix=""):

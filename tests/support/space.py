@@ -149,7 +149,8 @@ class Space:
         try:
             wait_for(done, f"the change of {name} to finish")
         except Exception as error:
-            error.add_note("\n".join(self.events()))
+            journal = self.journal(name)
+            error.add_note("\n".join([*self.events(), f"the journal is at the step {journal and journal.step}"]))
             raise
         return self.live(name)
 

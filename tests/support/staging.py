@@ -29,3 +29,13 @@ def frozen(process):
         yield
     finally:
         process.child.send_signal(signal.SIGCONT)
+
+
+def unseen(plant, action):
+    """The action, while the webhook does not answer. Otherwise it would make a create wait for the auditor's."""
+
+    def act():
+        with frozen(plant.webhook.process):
+            action()
+
+    return act
