@@ -102,12 +102,8 @@ class _OneFix:
         for fresh in evaluation.run(check, snapshot, finding.scope, config, now, self.named_uid)[0]:
             if fresh.key == finding.key and fresh.will_fix:
                 # If the object does not say since when it is stuck, the caller has already waited for `after`.
-                age_unknown = fresh.since is None and finding.since is None
-                return (
-                    fresh.fix
-                    if age_unknown or fresh.is_due(fresh.since, config.checks.of(check.id).after, now)
-                    else None
-                )
+                waited = fresh.since is None and finding.since is None and fresh.not_before <= now
+                return fresh.fix if waited or fresh.is_due(fresh.since, config.checks.of(check.id).after, now) else None
         return None
 
     async def _apply(self, fix: Fix) -> bool:

@@ -125,7 +125,7 @@ class Loop:
             one = tracked[finding.key] = earlier.get(finding.key) or Tracked(finding, now)
             one.finding = finding
             due_at = finding.due_at(one.since, after)
-            if finding.watch_first:
+            if finding.watched:  # the state may have ended and begun again while no auditor kept that record
                 due_at = max(due_at, one.first_seen + min(after, _WATCH_FIRST_SECONDS))
             one.due = due_at <= now
             if not one.due:

@@ -9,8 +9,17 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.objects import LONG_AGO, application, helm_record, kured, machine, pod, pvc, state_lock, ztp_lock
-from tests.support.server_version import MARKS_UNUSED_CLAIMS
+from tests.support.objects import (
+    LONG_AGO,
+    application,
+    ended_pod,
+    helm_record,
+    kured,
+    machine,
+    pvc,
+    state_lock,
+    ztp_lock,
+)
 from unstuck.cluster import binaries
 from unstuck.cluster.processes import wait_for
 from unstuck.demo.incidents import FILES
@@ -87,7 +96,7 @@ def test_one_look_fixes_only_what_a_clock_proves(space):
         lambda: outcomes(space.audit("--check=orphaned-claim", "--fix", "--after=1s")).get("data-copied-0") == "fixed",
         "the recorded clock to run out",
     )
-    assert list(space.claims()) == ([] if MARKS_UNUSED_CLAIMS else ["data-unclocked-0"])
+    assert list(space.claims()) == ["data-unclocked-0"]
 
 
 def test_the_budget_postpones_the_rest(space):
@@ -206,7 +215,7 @@ class TestRaces:
 
 
 def test_a_state_lock_that_is_taken_again_is_left(space, plant):
-    lock = space.create(pod("runner", phase="Failed"), state_lock("me@runner"))
+    lock = space.create(ended_pod("runner"), state_lock("me@runner"))
 
     def retake(call):
         if call.method == "PATCH":

@@ -6,12 +6,11 @@ import signal
 import pytest
 
 from tests.support.objects import KURED, LONG_AGO, application, kured, machine, pod, pvc, ztp_lock
-from tests.support.server_version import MARKS_UNUSED_CLAIMS
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.installation import DEFAULT_NAME
 from unstuck_core.kube.resources import LEASE, POD, VOLUME
-from unstuck_core.objects import annotations_of, condition_of, dig, parse_time
+from unstuck_core.objects import annotations_of, dig, parse_time
 
 QUICK = {
     "budget": {"fixes": 100},
@@ -74,9 +73,6 @@ def test_a_claims_clock_is_recorded_removed_and_run_out(space, quick):
     claim = space.bound(pvc())
 
     def stamp():
-        if MARKS_UNUSED_CLAIMS:
-            unused = condition_of(space.get(claim), "Unused")
-            return unused.get("status") == "True" and unused["lastTransitionTime"]
         return annotations_of(space.get(claim)).get(annotations.UNUSED_SINCE)
 
     wait_for(stamp, "the clock to start")

@@ -41,7 +41,8 @@ def test_the_auditor_watches_each_resource_once_and_every_check_sees_it(space, p
     calls = []
     plant.relay.before = calls.append
     # No watch ends during the test, so a second request could only be a second watch.
-    plant.run({"checks": {"unused-claim": {"after": "0s"}}, "timings": {"watch": "10m"}}, relayed=True)
+    checks = {"unused-claim": {"after": "0s"}, "kured-lock": {"after": "0s"}}
+    plant.run({"checks": checks, "timings": {"watch": "10m"}}, relayed=True)
     plant.wait_for_watches()
     assert_once_each(calls, "limit")
     assert_once_each(calls, "watch")

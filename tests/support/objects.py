@@ -40,6 +40,12 @@ def pod(name, claim=None, phase=None, **meta):
     )
 
 
+def ended_pod(name, claim=None, at=LONG_AGO):
+    main = {"name": "main", "image": "main:1", "imageID": "", "ready": False, "restartCount": 0}
+    main["state"] = {"terminated": {"exitCode": 1, "finishedAt": at}}
+    return pod(name, claim) | {"status": {"phase": "Failed", "containerStatuses": [main]}}
+
+
 def pvc(name="data-db-3", spec=None, **meta):
     """By default, with the label that the StatefulSet `db` would have given it."""
     meta = {"labels": {"app": "db"}} | meta
@@ -90,6 +96,11 @@ def helm_record(revision, status, name="shop", payload=None, zipped=True, **fiel
 
 def helm_payload(secret):
     return json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
+
+
+def kured_holder(node="node-gone", created=LONG_AGO):
+    """An entry of the lock, as kured writes it."""
+    return {"nodeID": node, "metadata": {"unschedulable": False}, "created": created, "TTL": 0}
 
 
 def kured(lock, name="kured"):

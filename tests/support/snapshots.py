@@ -8,7 +8,7 @@ from unstuck_core.config import Config
 from unstuck_core.objects import name_of, union
 
 
-def findings_of(check, *objects, **settings):
+def findings_of(check, *objects, now=0, **settings):
     config = Config.model_validate({"checks": {check.id: settings}})
     snapshot = Snapshot(evaluation.inputs_of(check, config))
     for feed in feeds_of(snapshot):
@@ -26,4 +26,4 @@ def findings_of(check, *objects, **settings):
             feed.put((namespace, name_of(raw)), union({"metadata": stored}, raw))
     assert not any(store.unreadable for store in snapshot.stores.values())
     scopes = evaluation.scopes_of(check, snapshot, config)
-    return [one for scope in scopes for one in evaluation.run(check, snapshot, scope, config, 0)[0]]
+    return [one for scope in scopes for one in evaluation.run(check, snapshot, scope, config, now)[0]]

@@ -67,7 +67,9 @@ class Finding:
     mode: Mode  # a check gives the highest mode that the objects allow, and the evaluation lowers it to that in force
     reason: str  # one word, which is a label of the metrics
     evidence: str  # why it counts as stuck, for the `why:` line of the output
-    since: float | None  # when it got stuck, or None if the object does not say
+    # When the last part of the evidence became true, which can be long after the target was made. None if any part
+    # leaves no time behind, as an absence never does. The auditor then counts from when it first sees the finding.
+    since: float | None
     remedy: str = ""  # what a person can do; if it is empty, the evaluation puts in the command that makes the fix
     fix: Fix | None = None
     watched: bool = False  # Kubernetes does not record `since`, so it is known only if an auditor has recorded it
@@ -75,7 +77,6 @@ class Finding:
     detail: str = ""  # tells apart several findings on one object
     size: int = 0  # the bytes of orphaned storage
     not_before: float = 0  # until then it is neither due nor shown, whatever `since` and `after` say
-    watch_first: bool = False  # it may have been fine long after `since`, so the auditor watches it for a while itself
     needs_naming: bool = False  # the proof falls short, so it is fixed only if a person names it with `--object`
     also_in: tuple[str, ...] = ()  # other namespaces whose `audit -n` shows it
     follow_up: QuoteWarning | NameObjects | None = None  # what to read when it is reported, since no watch keeps that
@@ -107,6 +108,12 @@ class Finding:
 
     def is_due(self, since: float | None, after: float, now: float) -> bool:
         return self.due_at(now if since is None else since, after) <= now
+
+
+def latest(*moments: float | None) -> float | None:
+    """The `since` of a state that needs each of these to have happened. It is unknown if any of them is."""
+    known = [moment for moment in moments if moment is not None]
+    return max(known) if known and len(known) == len(moments) else None
 
 
 def once_older_than(after: float, since: float) -> float:

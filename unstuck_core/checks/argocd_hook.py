@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from unstuck_core.audit.check import About, Check, CheckSettings, Right
-from unstuck_core.audit.findings import Finding, Fix, Patch
+from unstuck_core.audit.findings import Finding, Fix, Patch, once_older_than
 from unstuck_core.audit.snapshot import Input, Reach, Record, View, identity
 from unstuck_core.kube.resources import APPLICATION, JOB
 from unstuck_core.objects import Json, map_at, maps_at, parse_time, text_at
@@ -59,10 +59,10 @@ def find(view: View, settings: ArgocdHookSettings, now: float) -> Iterator[Findi
             sync.mode,
             "hook-gone",
             f"its sync waits for a hook Job that no longer exists: {gone}",
-            sync.started,
+            None,  # Argo CD also deletes a finished hook a moment before it records that it has finished
             fix=Fix("ended the sync, as `argocd app terminate-op` does", (end,)),
-            detail=str(sync.started),
-            watch_first=True,  # Argo CD deletes a finished hook a moment before it records that it has finished
+            detail=f"{sync.started} {sync.jobs}",
+            not_before=once_older_than(settings.after, sync.started or 0),
             also_in=tuple(namespace for namespace, _ in sync.jobs),
         )
 
@@ -77,7 +77,7 @@ CHECK = Check(
     find=find,
     rights_to_fix=(Right(APPLICATION, ("get", "patch")),),
     finds="an Argo CD sync that waits for a hook Job that is gone",
-    after_counts_from="the start of the sync",
+    after_counts_from="when the auditor first misses the Job",
     fix="end the sync",
     position=44,
 )

@@ -72,7 +72,8 @@ def find(view: View, settings: ClaimDriftSettings, now: float) -> Iterator[Findi
             if larger := sorted(claim.name for claim, asked in pairs if claim.requested > asked.size):
                 evidence += f". A move would also shrink those that are larger: {some_of(larger)}"
             move = command("unstuck", "move", "-n", one.namespace, one.name)
-            yield Finding(one.ref(STATEFUL_SET), one.mode, drifts[0][0], evidence, one.created, move)
+            since = max(one.created, min(claim.created for claim, asked in pairs if _drift(claim, asked)))
+            yield Finding(one.ref(STATEFUL_SET), one.mode, drifts[0][0], evidence, since, move)
 
 
 CHECK = Check(
@@ -83,6 +84,6 @@ CHECK = Check(
     can_lack=(JOURNALS.resource,),
     find=find,
     finds="a StatefulSet whose PVCs are smaller than their template, or of another class",
-    after_counts_from="the set's creation",
+    after_counts_from="the creation of the set, or of the PVC",
     position=76,
 )

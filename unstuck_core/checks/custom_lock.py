@@ -10,10 +10,11 @@ from pydantic import Field
 
 from unstuck_core.annotations import Mode
 from unstuck_core.audit.check import Check, CheckSettings, InputPerEntry, Right
-from unstuck_core.audit.findings import Delete, Finding, Fix, Patch
+from unstuck_core.audit.findings import Delete, Finding, Fix, Patch, latest, once_older_than
 from unstuck_core.audit.inputs.cluster import NODES
 from unstuck_core.audit.inputs.workloads import JOBS
 from unstuck_core.audit.lock_entries import LockEntry
+from unstuck_core.audit.moments import POD_END_FIELDS, end_of_pod
 from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.kube.resources import CONFIG_MAP, JOB, LEASE, NODE, POD, Resource
 from unstuck_core.managed_fields import entries_of
@@ -59,12 +60,17 @@ def _locks(resource: Resource) -> InputPerEntry[DeclaredLock]:
 @dataclass(frozen=True, slots=True)
 class HoldingPod(Record):
     active: bool
+    ended: float | None
 
 
 @lru_cache(maxsize=4096)
-def _holding_pod(namespace: str, active: bool) -> HoldingPod:
+def _holding_pod(namespace: str, active: bool, ended: float | None) -> HoldingPod:
     """A holder is only looked up by name, so a namespace's pods can share a record that has none."""
-    return HoldingPod(namespace, "", "", "", 0, None, Mode.FIX, active)
+    return HoldingPod(namespace, "", "", "", 0, None, Mode.FIX, active, ended)
+
+
+def _pod(raw: Json) -> HoldingPod:
+    return _holding_pod(namespace_of(raw), not has_finished(raw), end_of_pod(raw))
 
 
 def _holders(source: Input[Any]) -> InputPerEntry[Any]:
@@ -75,7 +81,7 @@ def _holders(source: Input[Any]) -> InputPerEntry[Any]:
 
 LOCKS = {resource: _locks(resource) for resource in (CONFIG_MAP, LEASE)}
 HOLDERS: dict[str, Input[Any]] = {
-    POD.kind: Input(POD, lambda raw: _holding_pod(namespace_of(raw), not has_finished(raw)), reads=("status.phase",)),
+    POD.kind: Input(POD, _pod, reads=POD_END_FIELDS),
     JOB.kind: JOBS,
     NODE.kind: NODES,
 }
@@ -86,11 +92,11 @@ def find(view: View, settings: CustomLockSettings, now: float) -> Iterator[Findi
         # Of several entries that match a lock, the first counts.
         locks = {lock.uid: lock for source in reversed(declared.inputs(settings)) for lock in view[source]}
         for lock in locks.values():
-            if not lock.deleted and (finding := _finding(lock, resource, view)):
+            if not lock.deleted and (finding := _finding(lock, resource, view, settings.after)):
                 yield finding
 
 
-def _finding(lock: DeclaredLock, resource: Resource, view: View) -> Finding | None:
+def _finding(lock: DeclaredLock, resource: Resource, view: View, after: float) -> Finding | None:
     declared, max_age = lock.entry.holder, lock.entry.max_age
     found = partial(Finding, lock.ref(resource), lock.mode, detail=lock.holder)
     look = f"look at it: {kubectl(lock.namespace, 'get', resource.kind.lower(), lock.name, '-o', 'yaml')}"
@@ -112,7 +118,8 @@ def _finding(lock: DeclaredLock, resource: Resource, view: View) -> Finding | No
         return found("overdue", f"{overdue}, but {who} still holds it", lock.taken + max_age, look, at_once=True)
     reason, state = ("holder-finished", "has finished") if holder else ("holder-gone", "does not exist")
     # A holder can be away for a moment, as when a StatefulSet replaces its pod.
-    return found(reason, f"{who} holds it, and {state}", lock.taken, fix=_release(lock, resource), watch_first=True)
+    since, fix = latest(lock.taken, holder.ended if holder else None), _release(lock, resource)
+    return found(reason, f"{who} holds it, and {state}", since, fix=fix, not_before=once_older_than(after, lock.taken))
 
 
 def _release(lock: DeclaredLock, resource: Resource) -> Fix:
@@ -134,7 +141,7 @@ CHECK = Check(
     find=find,
     rights_to_fix=(Right(LOCKS[CONFIG_MAP], ("get", "delete")), Right(LOCKS[LEASE], ("get", "patch"))),
     finds="a lock that you declare, whose holder is gone or whose time is up",
-    after_counts_from="when the lock was taken",
+    after_counts_from="its holder's end, or when the auditor first misses it",
     fix="delete the ConfigMap, or clear the Lease's holder",
     position=42,
 )

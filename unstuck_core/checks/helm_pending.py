@@ -10,8 +10,9 @@ from functools import partial
 
 from unstuck_core import helm_records
 from unstuck_core.audit.check import Check, CheckSettings, Right
-from unstuck_core.audit.findings import FailRelease, Finding, Fix
+from unstuck_core.audit.findings import FailRelease, Finding, Fix, latest, once_older_than
 from unstuck_core.audit.inputs.workloads import JOBS
+from unstuck_core.audit.moments import last_write_to
 from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.kube.resources import Resource
 from unstuck_core.objects import Json, labels_of
@@ -30,6 +31,7 @@ class Revision(Record):
     status: str
     payload: helm_records.Payload | None
     problem: str
+    written: float  # Helm writes the record again before each hook
 
 
 def _is_pending(raw: Json) -> bool:
@@ -44,7 +46,8 @@ def _revision(driver: Resource, raw: Json) -> Revision:
         except helm_records.Unreadable as error:
             problem = str(error)
     number = helm_records.revision_of(raw)
-    return Revision(*identity(raw), labels.get("name", ""), number, labels.get("status", ""), payload, problem)
+    written = last_write_to(raw, "data")
+    return Revision(*identity(raw), labels.get("name", ""), number, labels.get("status", ""), payload, problem, written)
 
 
 REVISIONS = tuple(
@@ -57,15 +60,16 @@ def find(view: View, settings: HelmPendingSettings, now: float) -> Iterator[Find
     for source in REVISIONS:
         newest = {revision.release: revision for revision in sorted(view[source], key=lambda one: one.number)}
         for revision in newest.values():
-            if revision.release and (finding := _finding_for(revision, source.resource, view)):
+            if revision.release and (finding := _finding_for(revision, source.resource, view, settings.after)):
                 yield finding
 
 
-def _finding_for(revision: Revision, driver: Resource, view: View) -> Finding | None:
+def _finding_for(revision: Revision, driver: Resource, view: View, after: float) -> Finding | None:
     if revision.status not in (*helm_records.PENDING, "uninstalling"):
         return None
     hooks = revision.payload.hook_jobs if revision.payload else ()
-    if any(job.active and (job.name in hooks or job.hook_of_release == revision.release) for job in view[JOBS]):
+    jobs = {job.name: job for job in view[JOBS] if job.name in hooks or job.hook_of_release == revision.release}
+    if any(job.active for job in jobs.values()):
         return None
     target = revision.ref(driver)
     state = f"revision {revision.number} of release {revision.release} is {revision.status}"
@@ -86,7 +90,10 @@ def _finding_for(revision: Revision, driver: Resource, view: View) -> Finding | 
         remedy = f"Flux unlocks its own releases; see why it has not: {command('flux', 'get', 'helmreleases', '-A')}"
         return found("managed-by-flux", f"{state}, and Flux manages it", revision.created, remedy)
     fix = Fix(f"marked revision {revision.number} as failed", (FailRelease(target),))
-    return found(revision.status, f"{state}, and none of its hook Jobs is running", revision.created, fix=fix)
+    # Helm may delete a hook's Job as soon as it has finished, and go on.
+    since = latest(revision.written, *(jobs[name].ended if name in jobs else None for name in {*hooks, *jobs}))
+    evidence = f"{state}, and none of its hook Jobs is running"
+    return found(revision.status, evidence, since, fix=fix, not_before=once_older_than(after, revision.written))
 
 
 CHECK = Check(
@@ -97,7 +104,7 @@ CHECK = Check(
     find=find,
     rights_to_fix=tuple(Right(driver, ("get", "patch")) for driver in helm_records.DRIVERS),
     finds="a Helm release that is stuck in a pending state",
-    after_counts_from="the revision's creation",
+    after_counts_from="Helm's last write, or the end of the last hook Job",
     fix="mark the revision as failed",
     position=20,
 )

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from unstuck_core.annotations import Mode
 from unstuck_core.audit.check import Check, CheckSettings, Right
-from unstuck_core.audit.findings import Finding, Fix, Patch
+from unstuck_core.audit.findings import Finding, Fix, Patch, once_older_than
 from unstuck_core.audit.inputs.cluster import NODES
 from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.kube.resources import DAEMON_SET
@@ -61,9 +61,18 @@ def find(view: View, settings: KuredLockSettings, now: float) -> Iterator[Findin
             rest = {**locked.lock, "locks": [one for one in locked.lock["locks"] if one != entry]} if shared else None
             patch = {"metadata": {"annotations": {ANNOTATION: rest and json.dumps(rest, separators=(",", ":"))}}}
             fix = Fix(f"released the lock of Node {quoted(node)}", (Patch(target, patch),))
-            evidence = f"Node {quoted(node)} holds the reboot lock and no longer exists"
+            evidence = f"Node {quoted(node)} holds the reboot lock and does not exist; one that reboots may come back"
+            taken = parse_time(entry.get("created"))
+            not_before = once_older_than(settings.after, taken or 0)
             yield Finding(
-                target, locked.mode, "node-gone", evidence, parse_time(entry.get("created")), fix=fix, detail=node
+                target,
+                locked.mode,
+                "node-gone",
+                evidence,
+                None,
+                fix=fix,
+                detail=f"{node} {taken}",
+                not_before=not_before,
             )
 
 
@@ -75,7 +84,7 @@ CHECK = Check(
     find=find,
     rights_to_fix=(Right(DAEMON_SET, ("get", "patch")),),
     finds="kured's reboot lock, held by a Node that is gone",
-    after_counts_from="the lock's `created`",
+    after_counts_from="when the auditor first misses the Node",
     fix="remove that Node from the lock",
     position=30,
 )

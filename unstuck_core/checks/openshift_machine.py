@@ -9,6 +9,7 @@ from unstuck_core.audit.check import Check, Right
 from unstuck_core.audit.findings import Finding, Fix, Patch
 from unstuck_core.audit.inputs.cluster import NODES
 from unstuck_core.audit.machine_errors import MachineSettings, failure_text, hands_off, incurable
+from unstuck_core.audit.moments import last_write_to
 from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.kube.resources import OPENSHIFT_MACHINE
 from unstuck_core.objects import Json, condition_of, dig, labels_of, map_at, maps_at, text_at
@@ -34,6 +35,7 @@ class OpenshiftMachineState(Record):
     phase: str
     node: str
     errors: tuple[str, ...]
+    spec_written: float
     deletion_waits_for: str
     never_fix: str  # why it must not be fixed, if there is a reason
 
@@ -53,6 +55,7 @@ def _machine(raw: Json) -> OpenshiftMachineState:
         phase=text_at(raw, "status", "phase"),
         node=text_at(raw, "status", "nodeRef", "name"),
         errors=tuple(filter(None, errors)),
+        spec_written=last_write_to(raw, "spec"),
         deletion_waits_for=_deletion_waits_for(raw),
         never_fix=_never_fix(raw),
     )
@@ -123,7 +126,7 @@ def _provisioning(
         ),
     )
     evidence = f"it is still Provisioning with no instance, and its spec is malformed{said}"
-    return found("incurable", evidence, machine.created, remedy="", fix=Fix("set its phase to Failed", writes))
+    return found("incurable", evidence, machine.spec_written, remedy="", fix=Fix("set its phase to Failed", writes))
 
 
 CHECK = Check(
@@ -134,7 +137,7 @@ CHECK = Check(
     find=find,
     rights_to_fix=(Right(OPENSHIFT_MACHINE, ("get", "patch")), Right(OPENSHIFT_MACHINE, ("patch",), "status")),
     finds="an OpenShift Machine that does not come up or go away",
-    after_counts_from="the creation or the deletion",
+    after_counts_from="the creation or the deletion; for the fix, the last write to its spec",
     fix="set its phase to `Failed`",
     position=90,
 )

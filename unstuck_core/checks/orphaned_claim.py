@@ -1,7 +1,8 @@
 """PVCs that have outlived their StatefulSet, and the volumes that were set aside when such a PVC was deleted.
 
-By default, deleting a StatefulSet leaves its PVCs behind, and before 1.37 Kubernetes does not record since when a PVC
-has been unused. The auditor then writes that time into the annotation `unused-since`, where it survives a restart.
+By default, deleting a StatefulSet leaves its PVCs behind, and nothing records when that was. The condition `Unused`
+does not, since the PVC of a replica that was scaled away has it while its set exists. So the auditor writes the time
+into the annotation `unused-since`, where it survives a restart.
 """
 
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from unstuck_core.audit.claim_use import (
     not_in_use,
     unseen_users,
 )
-from unstuck_core.audit.findings import Bookkeeping, Delete, Finding, Fix, Patch, SetClaimAside
+from unstuck_core.audit.findings import Bookkeeping, Delete, Finding, Fix, Patch, SetClaimAside, latest
 from unstuck_core.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim
 from unstuck_core.audit.orphan_proof import Siblings, doubt_about
 from unstuck_core.audit.snapshot import View
@@ -61,8 +62,7 @@ def find(view: View, settings: OrphanedClaimSettings, now: float) -> Iterator[Fi
 
 def _since(claim: PersistentVolumeClaim) -> float | None:
     # An `unused-since` that is older than the PVC was copied from another one, as by a restore from a backup.
-    annotated = claim.unused_since and max(claim.unused_since, claim.created, claim.mounted_at or 0)
-    return claim.unmounted_at or annotated
+    return latest(claim.unused_since, claim.created, claim.mounted_at or claim.unmounted_at or 0)
 
 
 def _set_unused_since(claim: PersistentVolumeClaim, value: str | None) -> Bookkeeping:
@@ -80,8 +80,6 @@ def _orphan(claim: PersistentVolumeClaim, view: View, doubt: str, unseen: list[s
         lowest(claim.mode, volume.mode) if volume else claim.mode,
         since=_since(claim),
         watched=True,
-        # The PVC of a replica that was scaled away has long been `Unused`, and its set may only now be reinstalled.
-        watch_first=claim.unmounted_at is not None,
         needs_naming=bool(doubt),
         size=0 if claim.never_bound else claim.size,
     )
@@ -116,7 +114,7 @@ CHECK = Check(
     find=find,
     rights_to_fix=(Right(CLAIM, ("get", "patch", "delete")), Right(VOLUME, ("get", "patch"))),
     finds="a PVC whose StatefulSet is gone",
-    after_counts_from="the `Unused` condition, or the annotation `unused-since`",
+    after_counts_from="the annotation `unused-since`",
     fix="delete the PVC and keep its volume",
     position=50,
 )

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from unstuck_core import selectors
 from unstuck_core.audit.check import Check, CheckSettings
-from unstuck_core.audit.findings import Finding
+from unstuck_core.audit.findings import Finding, once_older_than
 from unstuck_core.audit.inputs.cluster import NODE_STATES
 from unstuck_core.audit.inputs.storage import CLAIMS, VOLUMES
 from unstuck_core.audit.inputs.workloads import PODS, Pod
@@ -59,8 +59,8 @@ def find(view: View, settings: StrandedClaimSettings, now: float) -> Iterator[Fi
             evidence = f"its volume {volume.name} needs a Node with {needs}, and there is none; waiting for it: {waits}"
             delete = kubectl(claim.namespace, "delete", "pvc", name)
             remedy = f"bring that Node back. Only if its disk is lost for good, start on an empty volume: {delete}"
-            since = min(pod.created for pod in pods)
-            yield Finding(claim.ref(CLAIM), claim.mode, "node-gone", evidence, since, remedy)
+            not_before = once_older_than(settings.after, min(pod.created for pod in pods))
+            yield Finding(claim.ref(CLAIM), claim.mode, "node-gone", evidence, None, remedy, not_before=not_before)
 
 
 CHECK = Check(
@@ -70,6 +70,6 @@ CHECK = Check(
     also_reads=(PODS, VOLUMES, NODE_STATES),
     find=find,
     finds="a PVC whose local volume no Node can reach",
-    after_counts_from="the creation of the pod that waits",
+    after_counts_from="when the auditor first misses the Node",
     position=74,
 )

@@ -11,7 +11,7 @@ from functools import partial
 from unstuck_core import annotations
 from unstuck_core.annotations import Mode, lowest
 from unstuck_core.audit.check import Check, CheckSettings, Right
-from unstuck_core.audit.findings import Delete, Finding, Fix
+from unstuck_core.audit.findings import Delete, Finding, Fix, latest, once_older_than
 from unstuck_core.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
 from unstuck_core.audit.inputs.workloads import PODS, Pod
 from unstuck_core.audit.snapshot import Input, Record, View, identity
@@ -55,25 +55,27 @@ def find(view: View, settings: TerminatingClaimSettings, now: float) -> Iterator
         pods = sorted(naming[claim.name], key=lambda pod: pod.name)
         in_use = any(pod.scheduled and not (pod.finished or pod.deleted) for pod in pods)
         is_being_moved = annotations.MOVE in claim.finalizers or any(pod.held for pod in pods)
-        if not (in_use or is_being_moved) and (finding := _held_by_pods(claim, pods) or _held_otherwise(claim, view)):
+        if in_use or is_being_moved:
+            continue
+        if finding := _held_by_pods(claim, pods, settings.after) or _held_otherwise(claim, view):
             yield finding
 
 
-def _held_by_pods(claim: PersistentVolumeClaim, pods: list[Pod]) -> Finding | None:
-    found = partial(Finding, claim.ref(CLAIM))
+def _held_by_pods(claim: PersistentVolumeClaim, pods: list[Pod], after: float) -> Finding | None:
+    found = partial(Finding, claim.ref(CLAIM), not_before=once_older_than(after, claim.deleted or 0))
     if finished := [pod for pod in pods if pod.finished and not pod.deleted]:
-        names = [pod.name for pod in finished]
+        names, since = [pod.name for pod in finished], latest(claim.deleted, *(pod.ended for pod in finished))
         if others := [pod.name for pod in pods if not pod.finished]:
             evidence = (
                 f"it was deleted, and finished pods hold it: {some_of(names)}; it is also named by {some_of(others)}"
             )
             remedy = f"if its data may go: {kubectl(claim.namespace, 'delete', 'pod', *names)}"
-            return found(claim.mode, "held-by-finished-pods", evidence, claim.deleted, remedy)
+            return found(claim.mode, "held-by-finished-pods", evidence, since, remedy)
         deletions = tuple(Delete(pod.ref(POD)) for pod in finished)
         fix = Fix(f"deleted the finished pods that held it: {', '.join(names)}", deletions)
         mode = claim.mode if all(pod.mode is Mode.FIX for pod in finished) else lowest(claim.mode, Mode.REPORT)
         evidence = f"it was deleted, and only finished pods hold it: {', '.join(names)}"
-        return found(mode, "held-by-finished-pods", evidence, claim.deleted, fix=fix)
+        return found(mode, "held-by-finished-pods", evidence, since, fix=fix)
     if deleted := [pod for pod in pods if pod.scheduled]:
         grace_ends = max(pod.deleted or 0 for pod in deleted)
         evidence = (
@@ -110,7 +112,7 @@ CHECK = Check(
     find=find,
     rights_to_fix=(Right(CLAIM, ("get",)), Right(POD, ("get", "delete"))),
     finds="a deleted PVC that a finished or deleted pod, a snapshot or a finalizer holds",
-    after_counts_from="the deletion",
+    after_counts_from="the deletion, or the end of the last pod",
     fix="delete the finished pods",
     position=70,
 )

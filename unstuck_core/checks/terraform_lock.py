@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from unstuck_core.audit.check import Check, CheckSettings, Right
-from unstuck_core.audit.findings import Finding, Fix, Patch
+from unstuck_core.audit.findings import Finding, Fix, Patch, latest, once_older_than
 from unstuck_core.audit.inputs.workloads import PODS
 from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.kube.resources import LEASE
@@ -63,7 +63,9 @@ def find(view: View, settings: TerraformLockSettings, now: float) -> Iterator[Fi
         if pod and pod.finished:
             patch = {"metadata": {"annotations": {ANNOTATION: None}}, "spec": {"holderIdentity": None}}
             evidence = f"it is held by {quoted(lock.who)}, and the pod {pod.name} has finished"
-            yield found("holder-finished", evidence, fix=Fix("released the lock", (Patch(target, patch),)))
+            fix, since = Fix("released the lock", (Patch(target, patch),)), latest(lock.taken, pod.ended)
+            not_before = once_older_than(settings.after, lock.taken or 0)
+            yield found("holder-finished", evidence, since=since, fix=fix, not_before=not_before)
         elif lock.who:
             yield found("held", f"it is held by {quoted(lock.who)}, which may still be running")
         else:
@@ -78,7 +80,7 @@ CHECK = Check(
     find=find,
     rights_to_fix=(Right(LEASE, ("get", "patch")),),
     finds="a Terraform or OpenTofu state lock that is still held",
-    after_counts_from="the lock's `Created`",
+    after_counts_from="the lock's `Created`, or the end of its holder's pod",
     fix="release the lock",
     position=40,
 )

@@ -15,6 +15,7 @@ from unstuck_core.audit.changes_under_way import SIGNS_OF_A_CHANGE, is_being_cha
 from unstuck_core.audit.check import Check, CheckSettings, Right
 from unstuck_core.audit.findings import Delete, Finding, Fix
 from unstuck_core.audit.inputs.journals import JOURNALS
+from unstuck_core.audit.moments import last_write_to
 from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.kube.resources import POD, STATEFUL_SET
 from unstuck_core.objects import (
@@ -106,6 +107,7 @@ class Rollout(Record):
     # With `type: RollingUpdate` and no `rollingUpdate`, the controller makes this many of the lowest pods from the
     # current revision, and not from the newest.
     kept_current: int
+    template_written: float
 
 
 def _rollout(raw: Json) -> Rollout | None:
@@ -114,7 +116,8 @@ def _rollout(raw: Json) -> Rollout | None:
         return None
     kept = status.get("currentReplicas", 0) if dig(raw, "spec", "updateStrategy", "rollingUpdate") is None else 0
     revisions = status["updateRevision"], status.get("currentRevision", "")
-    return Rollout(*identity(raw), *revisions, ordinals(raw)[partition(raw) :], is_parallel(raw), kept)
+    written = last_write_to(raw, "spec", "template")
+    return Rollout(*identity(raw), *revisions, ordinals(raw)[partition(raw) :], is_parallel(raw), kept, written)
 
 
 _STATUS = ("status.phase", "status.conditions", "status.containerStatuses", "status.initContainerStatuses")
@@ -148,7 +151,8 @@ def _ordinal(rollout: Rollout, pod: DownReplica) -> int:
 def _finding(rollout: Rollout, pod: DownReplica, down: list[DownReplica], view: View) -> Finding:
     target, namespace = pod.ref(POD), pod.namespace
     why = f"StatefulSet {rollout.name} waits for it, and it is not on the newest revision; {pod.cause}"
-    found = partial(Finding, target, lowest(pod.mode, rollout.mode), pod.reason, since=pod.since or pod.created)
+    since = max(pod.since or pod.created, rollout.template_written)
+    found = partial(Finding, target, lowest(pod.mode, rollout.mode), pod.reason, since=since)
     delete = kubectl(namespace, "delete", "pod", pod.name)
     if not pod.cannot_start:
         look = kubectl(namespace, "describe", "pod", pod.name)
@@ -179,7 +183,7 @@ CHECK = Check(
     find=find,
     rights_to_fix=(Right(POD, ("get", "delete")),),
     finds="a StatefulSet that waits for a pod of an earlier revision",
-    after_counts_from="when the pod stopped being ready",
+    after_counts_from="when the pod stopped being ready, or the template changed",
     fix="delete that pod",
     position=110,
 )

@@ -5,13 +5,14 @@ the ConfigMap stays, and the PreSync hook of every later sync fails. The ConfigM
 """
 
 from collections.abc import Iterator
-from typing import Annotated
+from functools import partial
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from unstuck_core.annotations import Mode
 from unstuck_core.audit.check import Check, CheckSettings, InputPerEntry, Right
-from unstuck_core.audit.findings import Delete, Finding, Fix
+from unstuck_core.audit.findings import Delete, Finding, Fix, latest, once_older_than
 from unstuck_core.audit.inputs.cluster import APPLICATIONS, Application
 from unstuck_core.audit.inputs.workloads import JOBS
 from unstuck_core.audit.snapshot import Input, Record, View, identity
@@ -35,37 +36,53 @@ def _lock_named(name: str) -> Input[Record]:
 LOCKS = InputPerEntry("names", CONFIG_MAP, _lock_named, entries_are_names=True)
 
 
-def _why_not_the_holder(application: Application, lock: Record, view: View) -> str | None:
+class _Alibi(NamedTuple):
+    """Why an Application does not hold the lock, and a time by which it had let go."""
+
+    why: str
+    since: float | None
+
+
+def _alibi(application: Application, lock: Record, view: View) -> _Alibi | None:
     if not application.syncing:
-        return f"is idle (last sync: {application.phase or 'none'})"
+        since = application.finished if application.phase else application.created
+        return _Alibi(f"is idle (last sync: {application.phase or 'none'})", since)
     if application.started and application.started > lock.created:
-        return "began its sync after the lock was taken"
+        return _Alibi("began its sync after the lock was taken", application.started)
     for namespace, name in application.pre_sync_jobs:
         job = view.named(JOBS, name) if namespace == view.namespace else None
         if job and job.active and job.created > lock.created:
-            return f"is retrying, and its PreSync Job {name} waits for the lock"
+            return _Alibi(f"is retrying, and its PreSync Job {name} waits for the lock", job.created)
     return None
 
 
 def find(view: View, settings: ZtpLockSettings, now: float) -> Iterator[Finding]:
     if any(job.active and job.post_sync for job in view[JOBS]):
         return  # that Job is about to release the lock
+    for lock in (lock for source in LOCKS.inputs(settings) for lock in view[source] if not lock.deleted):
+        if finding := _finding(lock, view, settings.after, now):
+            yield finding
+
+
+def _finding(lock: Record, view: View, after: float, now: float) -> Finding | None:
     applications = sorted(
         (one for one in view[APPLICATIONS] if one.destination == view.namespace), key=lambda one: one.name
     )
-    for lock in (lock for source in LOCKS.inputs(settings) for lock in view[source] if not lock.deleted):
-        target = lock.ref(CONFIG_MAP)
-        reasons = [_why_not_the_holder(application, lock, view) for application in applications]
-        if not applications:
-            remedy = f"if nothing holds it: {kubectl(lock.namespace, 'delete', 'configmap', lock.name)}"
-            evidence = "no Argo CD Application deploys to this namespace, so its holder is unknown"
-            yield Finding(target, lock.mode, "holder-unknown", evidence, lock.created, remedy)
-        elif all(reasons):
-            told = (f"Application {one.name} {reason}" for one, reason in zip(applications, reasons, strict=True))
-            evidence = f"no sync holds it: {'; '.join(told)}"
-            yield Finding(
-                target, lock.mode, "stale", evidence, lock.created, fix=Fix("deleted the lock", (Delete(target),))
-            )
+    alibis = [(one.name, alibi) for one in applications if (alibi := _alibi(one, lock, view))]
+    if len(alibis) < len(applications):
+        return None
+    target = lock.ref(CONFIG_MAP)
+    found = partial(Finding, target, lock.mode, not_before=once_older_than(after, lock.created))
+    if not applications:
+        remedy = f"if nothing holds it: {kubectl(lock.namespace, 'delete', 'configmap', lock.name)}"
+        evidence = "no Argo CD Application deploys to this namespace, so its holder is unknown"
+        return found("holder-unknown", evidence, lock.created, remedy)
+    since = latest(lock.created, *(alibi.since for _, alibi in alibis))
+    # Each new sync overwrites the times of the last. Under syncs that keep failing on this very lock they never grow
+    # old, so until they prove enough, the auditor goes by what it has seen itself.
+    since = since if since is not None and once_older_than(after, since) <= now else None
+    told = "; ".join(f"Application {name} {alibi.why}" for name, alibi in alibis)
+    return found("stale", f"no sync holds it: {told}", since, fix=Fix("deleted the lock", (Delete(target),)))
 
 
 CHECK = Check(
@@ -76,7 +93,7 @@ CHECK = Check(
     find=find,
     rights_to_fix=(Right(LOCKS, ("get", "delete")),),
     finds="a lock ConfigMap that a failed Argo CD sync left behind",
-    after_counts_from="the lock's creation",
+    after_counts_from="the end of the sync that held it",
     fix="delete the lock",
     position=10,
 )

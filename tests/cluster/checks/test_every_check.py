@@ -7,9 +7,10 @@ import pytest
 
 from tests.cluster.checks.expectations import FIX_ALL, judge
 from tests.cluster.checks.test_kured_lock import GONE_NODE, NO_LOCK
-from tests.support.objects import LONG_AGO, application, helm_record, kured, machine, state_lock, ztp_lock
+from tests.support.objects import application, helm_record, kured, machine, state_lock, ztp_lock
 from unstuck_core import annotations
 from unstuck_core.kube.resources import NAMESPACE
+from unstuck_core.objects import union
 
 
 def test_malformed_objects_spoil_only_themselves(space):
@@ -59,7 +60,8 @@ def test_malformed_objects_spoil_only_themselves(space):
 )
 def test_modes_only_lower(space, config, namespace_mode, expect):
     space.api.patch(NAMESPACE, "", space.name, {"metadata": {"annotations": {annotations.MODE: namespace_mode}}})
-    judge(space, space.create(kured(GONE_NODE | {"created": LONG_AGO})), expect, NO_LOCK, config)
+    at_once = {"checks": {"kured-lock": {"after": "0s"}}}
+    judge(space, space.create(kured(GONE_NODE)), expect, NO_LOCK, union(at_once, config))
 
 
 def test_a_checks_own_keys_extend_it(space):

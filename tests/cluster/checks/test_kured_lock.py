@@ -1,9 +1,14 @@
 """The check `kured-lock`."""
 
+import time
+
 import pytest
 
 from tests.cluster.checks.expectations import judge
-from tests.support.objects import KURED, kured
+from tests.support.objects import KURED, kured, kured_holder, node
+from unstuck.cluster.processes import wait_for
+from unstuck_core.kube.resources import NODE
+from unstuck_core.objects import annotations_of
 
 NO_LOCK = {"metadata": {"annotations": {KURED: None}}}
 GONE_NODE = {"nodeID": "node-gone", "metadata": {"unschedulable": False}}
@@ -26,3 +31,17 @@ def test_only_the_lock_of_a_node_that_is_gone_is_released(space, case):
     objects, *expected = CASES[case]
     space.create(*objects)
     judge(space, objects[0], *expected)
+
+
+def test_one_look_does_not_release_an_old_lock_whose_node_may_just_have_gone(space):
+    judge(space, space.create(kured(kured_holder())), "reported", config={})
+
+
+def test_the_auditor_counts_from_when_the_node_went(space, plant, stage):
+    stage(node("rebooting"))
+    lock = space.create(kured(kured_holder("rebooting")))
+    plant.run({"checks": {"kured-lock": {"after": "2s"}}}).wait_for_watches()
+    went = time.monotonic()
+    space.api.delete(NODE, "", "rebooting")
+    wait_for(lambda: KURED not in annotations_of(space.get(lock)), "the lock to be released")
+    assert time.monotonic() - went >= 2

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from tests.cluster.checks.expectations import FIX_ALL, findings, judge
-from tests.support.objects import LONG_AGO, condition, obj, pod, pvc, soon
+from tests.support.objects import LONG_AGO, condition, obj, pod, pvc
 from tests.support.sets import db
 from tests.support.staging import frozen
 from unstuck.cluster.processes import wait_for
@@ -140,13 +140,10 @@ def unused_since(space, claim, at, status="True"):
     space.api.patch(resources.CLAIM, space.name, claim["metadata"]["name"], patch, "status")
 
 
-def test_the_unused_condition_is_the_clock(space):
-    unused_since(space, space.bound(pvc("data-db-0")), LONG_AGO)
-    unused_since(space, space.bound(pvc("data-db-1", annotations={annotations.UNUSED_SINCE: LONG_AGO})), soon(-60))
-    unused_since(space, space.bound(pvc("data-db-2")), LONG_AGO, "False")
-    found = space.audit("--check=orphaned-claim", "--fix")["findings"]
-    assert [one["outcome"] for one in found] == ["fixed", "reported", "reported"]
-    assert 60 <= found[1]["ageSeconds"] < 600 and found[2]["ageSeconds"] is None
+def test_one_look_does_not_take_a_long_unused_claim_whose_set_may_just_have_gone(space):
+    unused_since(space, space.bound(pvc()), LONG_AGO)
+    (found,) = space.audit("--check=orphaned-claim", "--fix")["findings"]
+    assert (found["outcome"], found["ageSeconds"]) == ("reported", None)
 
 
 def test_the_auditor_does_not_take_a_long_unused_claim_from_a_set_that_is_being_reinstalled(space, plant):

@@ -67,7 +67,8 @@ def test_a_first_pod_that_fits_no_node_is_replaced(space):
     space.api.patch(POD, space.name, "db-0", {"status": unschedulable}, "status")
     assert not findings(space, CHECK)
     set_template(space, nodeSelector=None)
-    (found,) = space.audit("--fix", config={"checks": {CHECK: {"mode": "fix"}}})["findings"]
+    assert space.audit(f"--check={CHECK}", "--fix")["tooYoung"] == 1
+    (found,) = findings(space, CHECK, "--fix")
     assert (found["reason"], found["outcome"]) == ("unschedulable", "fixed")
     space.settle()
     assert "nodeSelector" not in pod_of(space, "db-0")["spec"]

@@ -52,6 +52,7 @@ class Application(Record):
     failing: bool  # an attempt has failed, but the phase stays `Running` until the retries are spent
     moved_on: bool  # it is in sync at another revision than that of its last sync
     started: float | None
+    finished: float | None
     pre_sync_jobs: frozenset[tuple[str, str]]
     workloads: frozenset[tuple[str, str, str]]  # the kind, namespace and name of each that it syncs
     applied: frozenset[tuple[str, str, str]]  # those that the newest attempt at a sync has got to
@@ -89,6 +90,7 @@ def _application(raw: Json) -> Application:
         failing=syncing and (bool(state.get("finishedAt")) or any(r.get("status") == "SyncFailed" for r in synced)),
         moved_on=status.get("status") == "Synced" and _revisions(status) != _revisions(map_at(state, "syncResult")),
         started=parse_time(state.get("startedAt")),
+        finished=parse_time(state.get("finishedAt")),
         pre_sync_jobs=names([resource for resource in synced if resource.get("hookType") == "PreSync"], "Job"),
         workloads=workloads(known),
         applied=workloads(synced),

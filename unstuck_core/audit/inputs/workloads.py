@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from unstuck_core import annotations, stored
+from unstuck_core.audit.moments import POD_END_FIELDS, end_of_pod
 from unstuck_core.audit.snapshot import Input, Record, identity
 from unstuck_core.decisions import rewrite
 from unstuck_core.kube import resources
@@ -19,6 +20,7 @@ from unstuck_core.objects import (
     map_at,
     maps_at,
     name_of,
+    parse_time,
     text_at,
 )
 from unstuck_core.sets.statefulset import templates_by_name
@@ -44,6 +46,7 @@ class Pod(Record):
     held: bool = False  # by a move
     scheduled: bool = True
     gated: bool = False  # the scheduler is not to look at it yet
+    ended: float | None = None
 
 
 def _pod(raw: Json) -> Pod | None:
@@ -54,7 +57,8 @@ def _pod(raw: Json) -> Pod | None:
     if not (finished or claims):
         return None
     spec = raw["spec"]
-    return Pod(*identity(raw), finished, claims, held, bool(spec.get("nodeName")), bool(spec.get("schedulingGates")))
+    scheduled, gated = bool(spec.get("nodeName")), bool(spec.get("schedulingGates"))
+    return Pod(*identity(raw), finished, claims, held, scheduled, gated, end_of_pod(raw))
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +79,7 @@ def _workloads(resource: resources.Resource, *pod_spec: str) -> Input[Workload]:
 @dataclass(frozen=True, slots=True)
 class Job(Workload):
     active: bool
+    ended: float | None
     post_sync: bool
     hook_of_release: str
 
@@ -88,10 +93,13 @@ def _job(raw: Json) -> Job:
     release = (
         notes.get("meta.helm.sh/release-name") or labels.get("app.kubernetes.io/instance") or labels.get("release", "")
     )
+    ends = (condition_of(raw, kind) for kind in ("Complete", "Failed"))
+    end = next((one for one in ends if one.get("status") == "True"), {})
     return Job(
         *identity(raw),
         claims=_claims_in(map_at(raw, "spec", "template", "spec")),
-        active=not any(condition_of(raw, kind).get("status") == "True" for kind in ("Complete", "Failed")),
+        active=not end,
+        ended=parse_time(end.get("lastTransitionTime")),
         post_sync="PostSync" in argo if argo else bool(helm & _HELM_POST_HOOKS),
         hook_of_release=release if helm else "",
     )
@@ -141,7 +149,7 @@ def _held_claims(workload: Json) -> list[str]:
     return [name for volume in volumes if (name := text_at(volume, "persistentVolumeClaim", "claimName"))]
 
 
-PODS = Input(resources.POD, _pod, reads=("spec.volumes", "spec.nodeName", "spec.schedulingGates", "status.phase"))
+PODS = Input(resources.POD, _pod, reads=("spec.volumes", "spec.nodeName", "spec.schedulingGates", *POD_END_FIELDS))
 JOBS = Input(resources.JOB, _job)
 STATEFUL_SETS = Input(resources.STATEFUL_SET, _stateful_set)
 OTHER_WORKLOADS = (
