@@ -15,6 +15,7 @@ from tests.support.objects import (
     ended_pod,
     helm_record,
     kured,
+    kured_holder,
     machine,
     pvc,
     state_lock,
@@ -87,7 +88,7 @@ def test_without_fix_it_only_reads_and_prints_commands_that_work(space, plant):
 
 
 def test_one_look_fixes_only_what_a_clock_proves(space):
-    space.create(ztp_lock(), application(space.name, "Failed"), kured({"nodeID": "gone"}))
+    space.create(ztp_lock(), application(space.name, "Failed"), kured(kured_holder()))
     space.bound(pvc("data-unclocked-0"))
     space.bound(pvc("data-copied-0", annotations={annotations.UNUSED_SINCE: LONG_AGO}))
     named = ("--check=ztp-lock", "--check=kured-lock", "--check=orphaned-claim", "--fix")

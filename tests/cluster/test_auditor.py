@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.support.objects import KURED, LONG_AGO, application, kured, machine, pod, pvc, ztp_lock
+from tests.support.objects import KURED, application, kured, kured_holder, machine, pod, pvc, ztp_lock
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.installation import DEFAULT_NAME
@@ -23,7 +23,6 @@ QUICK = {
     },
     "timings": {"reconnect": "500ms", "discovery": "500ms", "retry": "1s"},
 }
-STALE = {"nodeID": "node-gone", "created": LONG_AGO}
 
 
 def run_quick(plant, **timings):
@@ -43,7 +42,7 @@ def short_lease(plant):
 
 
 def fixes_a_lock(space, name):
-    lock = space.create(kured(STALE, name))
+    lock = space.create(kured(kured_holder(), name))
     wait_for(lambda: KURED not in annotations_of(space.get(lock)), f"the lock {name} to be released")
     return True
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.chart import rendered
-from tests.support.objects import application, helm_record, kured, machine, pvc, ztp_lock
+from tests.support.objects import application, helm_record, kured, kured_holder, machine, pvc, ztp_lock
 from tests.support.server_version import OWN_REFUSAL
 from tests.support.sets import claim, db, sized
 from unstuck.cluster.processes import wait_for
@@ -110,7 +110,7 @@ def stage_findings(space, plant):
         application(space.name, "Failed"),
         ztp_lock(),
         helm_record(1, "pending-install"),
-        kured({"nodeID": "gone"}),
+        kured(kured_holder()),
         machine(),
     )
     space.bound(pvc())

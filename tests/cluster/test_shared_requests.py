@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.support.objects import KURED, LONG_AGO, kured, pvc, workload
+from tests.support.objects import KURED, kured, kured_holder, pvc, workload
 from unstuck.cluster.processes import wait_for
 from unstuck_core.audit.inputs.journals import JOURNAL_LABEL
 from unstuck_core.kube.resources import DAEMON_SET
@@ -52,6 +52,6 @@ def test_the_auditor_watches_each_resource_once_and_every_check_sees_it(space, p
 
     space.create(pvc("uploads"))
     wait_for(unused, "the unused PVC to be found")
-    lock = space.create(workload("DaemonSet", "user", "uploads"), kured({"nodeID": "gone", "created": LONG_AGO}))
+    lock = space.create(workload("DaemonSet", "user", "uploads"), kured(kured_holder()))
     wait_for(lambda: not unused(), "unused-claim to see the DaemonSet that names the PVC")
     wait_for(lambda: KURED not in annotations_of(space.get(lock)), "kured-lock to see the DaemonSet with the lock")

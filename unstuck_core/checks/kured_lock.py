@@ -2,11 +2,15 @@
 
 kured keeps the lock in an annotation of its DaemonSet, and the holder releases it after its reboot. If that Node is
 replaced meanwhile and the lock has no TTL, no other Node is ever rebooted.
+
+People also take the lock, under any name, to keep Nodes from rebooting. kured's own entries always have `metadata`.
+When it writes a shared lock it gives that to a person's entry as well, but with a `created` of zero.
 """
 
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from unstuck_core.annotations import Mode
 from unstuck_core.audit.check import Check, CheckSettings, Right
@@ -14,11 +18,14 @@ from unstuck_core.audit.findings import Finding, Fix, Patch, once_older_than
 from unstuck_core.audit.inputs.cluster import NODES
 from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.kube.resources import DAEMON_SET
-from unstuck_core.objects import Json, annotations_of, maps_at, parse_time, text_at
+from unstuck_core.managed_fields import entries_of
+from unstuck_core.objects import Json, annotations_of, dig, maps_at, parse_time, text_at
 from unstuck_core.settings import MINUTE, Duration, ModeWord
 from unstuck_core.text import kubectl, quoted
 
 ANNOTATION = "weave.works/kured-node-lock"
+_NO_TIME = "0001-01-01T00:00:00Z"
+_BY_HAND = ("kubectl-annotate", "kubectl-edit", "kubectl-patch")  # field managers
 
 
 class KuredLockSettings(CheckSettings):
@@ -29,6 +36,7 @@ class KuredLockSettings(CheckSettings):
 @dataclass(frozen=True, slots=True)
 class Locked(Record):
     lock: Json | None  # None if it cannot be read
+    edited_by_hand: bool
 
 
 def _locked(raw: Json) -> Locked | None:
@@ -38,7 +46,9 @@ def _locked(raw: Json) -> Locked | None:
         lock = json.loads(text)
     except (ValueError, RecursionError):
         lock = None
-    return Locked(*identity(raw), lock if isinstance(lock, dict) else None)
+    path = "fieldsV1", "f:metadata", "f:annotations", f"f:{ANNOTATION}"
+    by_hand = any(one.get("manager") in _BY_HAND and dig(one, *path) is not None for one in entries_of(raw))
+    return Locked(*identity(raw), lock if isinstance(lock, dict) else None, by_hand)
 
 
 LOCKS = Input(DAEMON_SET, _locked, metadata_only=True)
@@ -46,34 +56,45 @@ LOCKS = Input(DAEMON_SET, _locked, metadata_only=True)
 
 def find(view: View, settings: KuredLockSettings, now: float) -> Iterator[Finding]:
     for locked in view[LOCKS]:
-        target = locked.ref(DAEMON_SET)
         if locked.lock is None:
-            remedy = kubectl(locked.namespace, "annotate", "daemonset", locked.name, f"{ANNOTATION}-")
             evidence = f"{ANNOTATION} is not the JSON that kured writes"
-            yield Finding(target, locked.mode, "unreadable", evidence, None, f"if no reboot is under way: {remedy}")
+            remedy = f"if no reboot is under way: {_annotate(locked, None)}"
+            yield Finding(locked.ref(DAEMON_SET), locked.mode, "unreadable", evidence, None, remedy)
             continue
-        shared = isinstance(locked.lock.get("locks"), list)
-        for entry in maps_at(locked.lock, "locks") if shared else [locked.lock]:
+        for entry in maps_at(locked.lock, "locks") if _is_shared(locked.lock) else [locked.lock]:
             node = text_at(entry, "nodeID")
-            if node in ("", "manual") or entry.get("TTL") or view.named(NODES, node):
-                continue  # a person holds it, it expires by itself, or its Node exists
-            # Like kured, keep the annotation of a shared lock, with an empty list, when its last holder goes.
-            rest = {**locked.lock, "locks": [one for one in locked.lock["locks"] if one != entry]} if shared else None
-            patch = {"metadata": {"annotations": {ANNOTATION: rest and json.dumps(rest, separators=(",", ":"))}}}
-            fix = Fix(f"released the lock of Node {quoted(node)}", (Patch(target, patch),))
-            evidence = f"Node {quoted(node)} holds the reboot lock and does not exist; one that reboots may come back"
-            taken = parse_time(entry.get("created"))
-            not_before = once_older_than(settings.after, taken or 0)
-            yield Finding(
-                target,
-                locked.mode,
-                "node-gone",
-                evidence,
-                None,
-                fix=fix,
-                detail=f"{node} {taken}",
-                not_before=not_before,
-            )
+            # kured's manual calls a lock `manual` that is meant to stay, and one with a TTL expires by itself.
+            if not (node in ("", "manual") or entry.get("TTL") or view.named(NODES, node)):
+                yield _held_by_no_node(locked, entry, _without(locked.lock, entry), settings.after)
+
+
+def _held_by_no_node(locked: Locked, entry: Json, rest: str | None, after: float) -> Finding:
+    target, node = locked.ref(DAEMON_SET), text_at(entry, "nodeID")
+    taken = None if entry.get("created") == _NO_TIME else parse_time(entry.get("created"))
+    found = partial(Finding, target, locked.mode, detail=f"{node} {taken}")
+    if locked.edited_by_hand or "metadata" not in entry or entry.get("created") == _NO_TIME:
+        evidence = f"{quoted(node)} holds the reboot lock and is no Node; the lock was written by hand"
+        return found("taken-by-hand", evidence, taken, f"if Nodes may reboot again: {_annotate(locked, rest)}")
+    patch = Patch(target, {"metadata": {"annotations": {ANNOTATION: rest}}})
+    fix = Fix(f"released the lock of Node {quoted(node)}", (patch,))
+    evidence = f"Node {quoted(node)} holds the reboot lock and does not exist; one that reboots may come back"
+    return found("node-gone", evidence, None, fix=fix, not_before=once_older_than(after, taken or 0))
+
+
+def _is_shared(lock: Json) -> bool:
+    return isinstance(lock.get("locks"), list)
+
+
+def _without(lock: Json, entry: Json) -> str | None:
+    """Like kured, this keeps the annotation of a shared lock, with an empty list, when its last holder goes."""
+    if not _is_shared(lock):
+        return None
+    return json.dumps({**lock, "locks": [one for one in lock["locks"] if one != entry]}, separators=(",", ":"))
+
+
+def _annotate(locked: Locked, value: str | None) -> str:
+    change = (f"{ANNOTATION}-",) if value is None else ("--overwrite", f"{ANNOTATION}={value}")
+    return kubectl(locked.namespace, "annotate", "daemonset", locked.name, *change)
 
 
 CHECK = Check(
