@@ -88,7 +88,7 @@ def ztp_lock(cluster: Cluster, _: Relay) -> Incident:
         state = {"operation": {}, "phase": "Running", "startedAt": format_time(began)}
         application = {
             "metadata": {"name": "clusters"},
-            "spec": {"project": "default", "destination": {"namespace": namespace}},
+            "spec": {"project": "default", "destination": {"name": "in-cluster", "namespace": namespace}},
         }
         api.create(
             {

@@ -199,7 +199,7 @@ class View:
         return self.snapshot[source].get((where if source.resource.namespaced else "", name))
 
     def everywhere(self, source: Input[R]) -> Collection[R]:
-        """All the objects of a cluster-scoped resource."""
+        """All the objects of an input that has `Reach.CLUSTER`."""
         return self.snapshot[source].within(WHOLE_CLUSTER)
 
     def lacks(self, source: Input[Any]) -> bool:

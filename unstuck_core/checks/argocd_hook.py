@@ -9,13 +9,12 @@ from dataclasses import dataclass
 
 from unstuck_core.audit.check import About, Check, CheckSettings, Right
 from unstuck_core.audit.findings import Finding, Fix, Patch, once_older_than
+from unstuck_core.audit.inputs.cluster import deploys_to_this_cluster
 from unstuck_core.audit.snapshot import Input, Reach, Record, View, identity
 from unstuck_core.kube.resources import APPLICATION, JOB
 from unstuck_core.objects import Json, map_at, maps_at, parse_time, text_at
 from unstuck_core.settings import MINUTE, Duration
 from unstuck_core.text import excerpt, some_of
-
-_THIS_CLUSTER = (("https://kubernetes.default.svc", ""), ("", "in-cluster"))  # a destination's server and name
 
 
 class ArgocdHookSettings(CheckSettings):
@@ -30,7 +29,7 @@ class WaitingSync(Record):
 
 def _waiting_sync(raw: Json) -> WaitingSync | None:
     state, destination = map_at(raw, "status", "operationState"), map_at(raw, "spec", "destination")
-    is_here = (text_at(destination, "server").rstrip("/"), text_at(destination, "name")) in _THIS_CLUSTER
+    is_here = deploys_to_this_cluster(raw)
     # With `finishedAt`, the attempt is over and a retry waits. Its hooks are then made afresh.
     if not (is_here and raw.get("operation") and state.get("phase") == "Running") or state.get("finishedAt"):
         return None

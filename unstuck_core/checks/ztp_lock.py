@@ -18,7 +18,7 @@ from unstuck_core.audit.inputs.workloads import JOBS
 from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.kube.resources import CONFIG_MAP
 from unstuck_core.settings import MINUTE, Duration, ModeWord
-from unstuck_core.text import kubectl
+from unstuck_core.text import kubectl, some_of
 
 _Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
 
@@ -56,6 +56,16 @@ def _alibi(application: Application, lock: Record, view: View) -> _Alibi | None:
     return None
 
 
+def _doubt_about(lock: Record, view: View) -> str:
+    """Why something else than the Applications that work in the lock's namespace may hold it."""
+    if not any(one.in_this_cluster and one.destination == lock.namespace for one in view[APPLICATIONS]):
+        return "no Argo CD Application deploys to this namespace of this cluster, so its holder is unknown"
+    running = (one for one in view.everywhere(APPLICATIONS) if one.past_pre_sync)
+    if others := sorted(one.name for one in running if not _alibi(one, lock, view)):
+        return f"a PreSync hook of a sync that still runs in another namespace may have taken it: {some_of(others)}"
+    return ""
+
+
 def find(view: View, settings: ZtpLockSettings, now: float) -> Iterator[Finding]:
     if any(job.active and job.post_sync for job in view[JOBS]):
         return  # that Job is about to release the lock
@@ -65,18 +75,15 @@ def find(view: View, settings: ZtpLockSettings, now: float) -> Iterator[Finding]
 
 
 def _finding(lock: Record, view: View, after: float, now: float) -> Finding | None:
-    applications = sorted(
-        (one for one in view[APPLICATIONS] if one.destination == view.namespace), key=lambda one: one.name
-    )
+    applications = sorted(view[APPLICATIONS], key=lambda one: one.name)
     alibis = [(one.name, alibi) for one in applications if (alibi := _alibi(one, lock, view))]
     if len(alibis) < len(applications):
         return None
     target = lock.ref(CONFIG_MAP)
     found = partial(Finding, target, lock.mode, not_before=once_older_than(after, lock.created))
-    if not applications:
+    if doubt := _doubt_about(lock, view):
         remedy = f"if nothing holds it: {kubectl(lock.namespace, 'delete', 'configmap', lock.name)}"
-        evidence = "no Argo CD Application deploys to this namespace, so its holder is unknown"
-        return found("holder-unknown", evidence, lock.created, remedy)
+        return found("holder-unknown", doubt, lock.created, remedy)
     since = latest(lock.created, *(alibi.since for _, alibi in alibis))
     # Each new sync overwrites the times of the last. Under syncs that keep failing on this very lock they never grow
     # old, so until they prove enough, the auditor goes by what it has seen itself.

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass
 
-from unstuck_core.audit.scopes import OnNode, Scope
+from unstuck_core.audit.scopes import NO_NAMESPACE, OnNode, Scope
 from unstuck_core.audit.snapshot import Input, Reach, Record, identity
 from unstuck_core.kube.resources import APPLICATION, NAMESPACE, NODE
 from unstuck_core.objects import Json, condition_of, labels_of, map_at, maps_at, parse_time, text_at
@@ -11,6 +11,7 @@ from unstuck_core.objects import Json, condition_of, labels_of, map_at, maps_at,
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _FINISHED_PHASES = ("Succeeded", "Failed", "Error")
 _WORKLOADS = ("StatefulSet", "Deployment", "DaemonSet")
+_THIS_CLUSTER = (("https://kubernetes.default.svc", ""), ("", "in-cluster"))  # a destination's server and name
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,8 @@ def _node_state(raw: Json) -> NodeState:
 @dataclass(frozen=True, slots=True)
 class Application(Record):
     destination: str
+    in_this_cluster: bool
+    namespaces: frozenset[str]  # its destination, and those of its resources and hooks
     phase: str
     syncing: bool
     sync_requested: bool  # until the sync starts, Argo CD may show no phase at all
@@ -53,13 +56,21 @@ class Application(Record):
     moved_on: bool  # it is in sync at another revision than that of its last sync
     started: float | None
     finished: float | None
+    past_pre_sync: bool  # its sync is under way, and one of its PreSync hooks has succeeded
     pre_sync_jobs: frozenset[tuple[str, str]]
     workloads: frozenset[tuple[str, str, str]]  # the kind, namespace and name of each that it syncs
     applied: frozenset[tuple[str, str, str]]  # those that the newest attempt at a sync has got to
 
     @property
-    def scopes(self) -> tuple[str, ...]:
-        return tuple({self.destination, *(namespace for _, namespace, _ in self.workloads)})
+    def scopes(self) -> tuple[Scope, ...]:
+        """A hook may have taken a lock in any namespace."""
+        return (*self.namespaces, NO_NAMESPACE) if self.past_pre_sync else tuple(self.namespaces)
+
+
+def deploys_to_this_cluster(application: Json) -> bool:
+    """False also for this cluster under another name or address, which only Argo CD's own Secrets could reveal."""
+    destination = map_at(application, "spec", "destination")
+    return (text_at(destination, "server").rstrip("/"), text_at(destination, "name")) in _THIS_CLUSTER
 
 
 def _revisions(status: Json) -> object:
@@ -70,6 +81,7 @@ def _application(raw: Json) -> Application:
     state, destination = map_at(raw, "status", "operationState"), text_at(raw, "spec", "destination", "namespace")
     synced, status = maps_at(state, "syncResult", "resources"), map_at(raw, "status", "sync")
     known = [*maps_at(raw, "status", "resources"), *synced]
+    pre_sync = [resource for resource in synced if resource.get("hookType") == "PreSync"]
 
     def names(resources: list[Json], kind: str) -> frozenset[tuple[str, str]]:
         return frozenset(
@@ -84,6 +96,8 @@ def _application(raw: Json) -> Application:
     return Application(
         *identity(raw),
         destination=destination,
+        in_this_cluster=deploys_to_this_cluster(raw),
+        namespaces=frozenset({destination, *(text_at(r, "namespace") or destination for r in known)}),
         phase=text_at(state, "phase"),
         syncing=syncing,
         sync_requested=bool(raw.get("operation")),
@@ -91,7 +105,8 @@ def _application(raw: Json) -> Application:
         moved_on=status.get("status") == "Synced" and _revisions(status) != _revisions(map_at(state, "syncResult")),
         started=parse_time(state.get("startedAt")),
         finished=parse_time(state.get("finishedAt")),
-        pre_sync_jobs=names([resource for resource in synced if resource.get("hookType") == "PreSync"], "Job"),
+        past_pre_sync=syncing and any(hook.get("hookPhase") == "Succeeded" for hook in pre_sync),
+        pre_sync_jobs=names(pre_sync, "Job"),
         workloads=workloads(known),
         applied=workloads(synced),
     )
