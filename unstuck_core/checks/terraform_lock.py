@@ -60,7 +60,8 @@ def find(view: View, settings: TerraformLockSettings, now: float) -> Iterator[Fi
         )
         found = partial(Finding, target, lock.mode, since=lock.taken, remedy=remedy, detail=lock.holder)
         pod = view.named(PODS, lock.who.rpartition("@")[2])
-        if pod and pod.finished:
+        # A pod that had ended before the lock was taken only shares its name with the holder's host.
+        if pod and pod.finished and not (pod.ended and lock.taken and pod.ended < int(lock.taken)):
             patch = {"metadata": {"annotations": {ANNOTATION: None}}, "spec": {"holderIdentity": None}}
             evidence = f"it is held by {quoted(lock.who)}, and the pod {pod.name} has finished"
             fix, since = Fix("released the lock", (Patch(target, patch),)), latest(lock.taken, pod.ended)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cluster.checks.expectations import judge
-from tests.support.objects import LOCK_INFO, obj, pod, state_lock
+from tests.support.objects import LOCK_INFO, ended_pod, obj, pod, state_lock
 
 UNLOCKED = {"metadata": {"annotations": {LOCK_INFO: None}}, "spec": {"holderIdentity": None}}
 LEADER = obj(
@@ -16,6 +16,10 @@ CASES = {
     # The object under test comes first, and then the objects around it.
     "leader-election-lease": ([LEADER], "ignored"),
     "pod-finished": ([state_lock("me@runner"), pod("runner", phase="Failed")], "fixed", UNLOCKED),
+    "namesake-ended-earlier": (
+        [state_lock("me@runner", created="2021-01-01T00:00:00Z"), ended_pod("runner")],
+        "reported",
+    ),
     "pod-running": ([state_lock("me@runner"), pod("runner", phase="Running")], "reported"),
     "on-a-laptop": ([state_lock("me@laptop")], "reported"),
     "not-held": ([state_lock("me@laptop", holder=None)], "ignored"),
