@@ -7,6 +7,7 @@ checked before memory is spent on it.
 import base64
 import gzip
 import io
+import re
 import zlib
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,8 @@ MAX_UNPACKED_BYTES = 64 << 20
 _MAX_PART_BYTES = 8 << 20
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _FLUX_LABEL = b"helm.toolkit.fluxcd.io/name"
+# It is cheaper than parsing, and a key outside the metadata can only hold a fix back.
+_NAMESPACE = re.compile(r"""\bnamespace["']?:\s*["']?([a-z0-9-]+)""")
 
 
 class Unreadable(UnstuckError):
@@ -39,6 +42,7 @@ class _Info(Struct):
 class _Hook(Struct):
     name: str
     kind: str
+    manifest: str = ""
 
 
 class _Release(Struct):
@@ -52,6 +56,7 @@ class _Release(Struct):
 @dataclass(frozen=True, slots=True)
 class Payload:
     hook_jobs: frozenset[str]
+    hook_namespaces: frozenset[str]  # those that the hook Jobs' manifests name
     by_flux: bool
 
 
@@ -67,7 +72,9 @@ def summary(record: Json, driver: Resource) -> Payload:
     # Flux puts its label on the objects that it deploys, and not always on the record.
     written_by_flux = any(entry.get("manager") == "helm-controller" for entry in entries_of(record))
     by_flux = written_by_flux or _FLUX_LABEL.decode() in labels_of(record) or _FLUX_LABEL in bytes(release.manifest)
-    return Payload(frozenset(hook.name for hook in hooks if hook.kind == "Job"), by_flux)
+    jobs = [hook for hook in hooks if hook.kind == "Job"]
+    namespaces = frozenset(name for job in jobs for name in _NAMESPACE.findall(job.manifest))
+    return Payload(frozenset(job.name for job in jobs), namespaces, by_flux)
 
 
 def manifest(record: Json, driver: Resource) -> str:

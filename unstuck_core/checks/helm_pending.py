@@ -17,7 +17,7 @@ from unstuck_core.audit.snapshot import Input, Record, View, identity
 from unstuck_core.kube.resources import Resource
 from unstuck_core.objects import Json, labels_of
 from unstuck_core.settings import HOUR, Duration
-from unstuck_core.text import command
+from unstuck_core.text import command, some_of
 
 
 class HelmPendingSettings(CheckSettings):
@@ -93,7 +93,10 @@ def _finding_for(revision: Revision, driver: Resource, view: View, after: float)
     # Helm may delete a hook's Job as soon as it has finished, and go on.
     since = latest(revision.written, *(jobs[name].ended if name in jobs else None for name in {*hooks, *jobs}))
     evidence = f"{state}, and none of its hook Jobs is running"
-    return found(revision.status, evidence, since, fix=fix, not_before=once_older_than(after, revision.written))
+    if unseen := sorted(revision.payload.hook_namespaces - {revision.namespace}):
+        evidence += f" in this namespace. One may run in {some_of(unseen)}, so it is fixed only if you name it"
+    not_before = once_older_than(after, revision.written)
+    return found(revision.status, evidence, since, fix=fix, not_before=not_before, needs_naming=bool(unseen))
 
 
 CHECK = Check(

@@ -1,9 +1,12 @@
 """The check `helm-pending`."""
 
+import shlex
+
 import pytest
 
 from tests.cluster.checks.expectations import judge
 from tests.support.objects import helm_payload, helm_record, job
+from unstuck_core.objects import contains
 
 FAILED = {"metadata": {"labels": {"status": "failed"}}}
 MIGRATE = [{"name": "migrate", "kind": "Job"}]
@@ -36,3 +39,12 @@ def test_failing_a_release_keeps_every_other_field(space):
     expected = helm_payload(record)
     expected["info"]["status"] = "failed"
     assert helm_payload(space.get(record)) == expected
+
+
+@pytest.mark.parametrize("elsewhere", [True, False])
+def test_a_release_with_a_hook_in_another_namespace_is_fixed_only_by_name(space, elsewhere):
+    manifest = f"kind: Job\nmetadata:\n  name: migrate\n  namespace: '{'databases' if elsewhere else space.name}'\n"
+    record = space.create(helm_record(2, "pending-upgrade", hooks=[MIGRATE[0] | {"manifest": manifest}]))
+    found = judge(space, record, "reported" if elsewhere else "fixed", FAILED)
+    assert space.unstuck(*shlex.split(found["remedy"])[1:]).exit_code == 0
+    assert contains(space.get(record), FAILED)
