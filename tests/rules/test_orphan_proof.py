@@ -64,3 +64,8 @@ def test_the_claim_of_a_dormant_workspace_is_no_orphan(key):
     home = claim("coder-alice-dev-0", {key: "dev"}, CONTROLLER)
     assert not findings_of(orphaned_claim.CHECK, home)
     assert [one.fix for one in findings_of(unused_claim.CHECK, home)] == [None]
+
+
+def test_a_claim_that_argo_cd_deploys_and_tracks_by_a_label_is_in_use():
+    deployed = claim("data-db-0", {"app.kubernetes.io/instance": "db"}, "argocd-controller")
+    assert not findings_of(orphaned_claim.CHECK, deployed) + findings_of(unused_claim.CHECK, deployed)

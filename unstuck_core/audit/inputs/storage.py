@@ -11,7 +11,7 @@ from unstuck_core.audit.scopes import NO_NAMESPACE, Scope
 from unstuck_core.audit.snapshot import Input, Reach, Record, identity
 from unstuck_core.claims import PROTECTION
 from unstuck_core.kube.resources import CLAIM, VOLUME
-from unstuck_core.managed_fields import LAST_APPLIED, entries_of
+from unstuck_core.managed_fields import LAST_APPLIED, entries_of, is_argo_cd
 from unstuck_core.objects import (
     Json,
     annotations_of,
@@ -65,7 +65,7 @@ _KEEPING_VALUES = {
 
 # The field managers under which a StatefulSet's controller runs, and the beginnings of those that never are one.
 _SET_CONTROLLERS = ("kube-controller-manager", "k3s", "kubelite", "kruise-manager")
-_TOOLS = ("kubectl", "terraform", "hashicorp", "pulumi", "helm", "argocd", "rancher", "mozilla", "manager")
+_TOOLS = ("kubectl", "terraform", "hashicorp", "pulumi", "helm", "rancher", "mozilla", "manager")
 
 
 class Maker(Enum):
@@ -76,10 +76,13 @@ class Maker(Enum):
     UNKNOWN = auto()
 
 
-def _maker(raw: Json) -> Maker:
-    # Access modes are required and immutable, so their manager is the one that created the PVC.
+def _creators(raw: Json) -> list[str]:
+    """Access modes are required and immutable, so their manager is the one that created the PVC."""
     entries = (one for one in entries_of(raw) if "f:accessModes" in map_at(one, "fieldsV1", "f:spec"))
-    managers = [text_at(one, "manager").lower() for one in entries]
+    return [text_at(one, "manager").lower() for one in entries]
+
+
+def _maker(raw: Json, managers: list[str]) -> Maker:
     if any(one in _SET_CONTROLLERS for one in managers):
         return Maker.SET_CONTROLLER
     by_tool = LAST_APPLIED in annotations_of(raw) or any(one.startswith(_TOOLS) for one in managers)
@@ -120,7 +123,7 @@ def _bytes(amount: str | None) -> int:
 class PersistentVolumeClaim(Record):
     volume: str
     size: int
-    kept: bool  # it has an ownerReference, or one of the labels and annotations above
+    kept: bool  # it has an ownerReference or one of the labels and annotations above, or Argo CD made it
     labels: tuple[tuple[str, str], ...]
     clones: tuple[str, str] | None  # the namespace and name of the PVC that is its data source
     has_unused_since: bool  # it has that annotation, even if its value is not a time
@@ -150,7 +153,7 @@ class PersistentVolumeClaim(Record):
 
 
 def _claim(raw: Json) -> PersistentVolumeClaim:
-    who, spec = identity(raw), raw["spec"]
+    who, spec, creators = identity(raw), raw["spec"], _creators(raw)
     source = spec.get("dataSourceRef") or spec.get("dataSource") or {}
     notes, phase, storage_class = annotations_of(raw), text_at(raw, "status", "phase"), class_of(raw)
     unused_since, unused = notes.get(annotations.UNUSED_SINCE), condition_of(raw, "Unused")
@@ -159,14 +162,15 @@ def _claim(raw: Json) -> PersistentVolumeClaim:
         *who,
         volume=spec.get("volumeName", ""),
         size=_bytes(dig(raw, "status", "capacity", "storage") or requested_size(raw)),
-        kept=_is_kept(raw),
+        # The label by which Argo CD may track a PVC is also in most selectors, so it shows nothing.
+        kept=_is_kept(raw) or any(map(is_argo_cd, creators)),
         labels=_shared(tuple(map(_shared, labels_of(raw).items()))),
         clones=(source.get("namespace") or who[0], source["name"]) if source.get("kind") == CLAIM.kind else None,
         has_unused_since=unused_since is not None,
         unused_since=parse_time(unused_since) if unused_since else None,
         unmounted_at=use_changed if unused.get("status") == "True" else None,
         mounted_at=use_changed if unused.get("status") == "False" else None,
-        maker=_maker(raw),
+        maker=_maker(raw, creators),
         has_data_source=bool(source),
         phase=sys.intern(phase),
         storage_class=storage_class and sys.intern(storage_class),
