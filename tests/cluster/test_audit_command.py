@@ -89,15 +89,15 @@ def test_without_fix_it_only_reads_and_prints_commands_that_work(space, plant):
 
 def test_one_look_fixes_only_what_a_clock_proves(space):
     space.create(ztp_lock(), application(space.name, "Failed"), kured(kured_holder()))
-    space.bound(pvc("data-unclocked-0"))
-    space.bound(pvc("data-copied-0", annotations={annotations.UNUSED_SINCE: LONG_AGO}))
+    space.bound(pvc("unclocked-db-0"))
+    space.bound(pvc("copied-db-0", annotations={annotations.UNUSED_SINCE: LONG_AGO}))
     named = ("--check=ztp-lock", "--check=kured-lock", "--check=orphaned-claim", "--fix")
-    assert outcomes(space.audit(*named)) == dict.fromkeys(["kured", "data-unclocked-0", "data-copied-0"], "reported")
+    assert outcomes(space.audit(*named)) == dict.fromkeys(["kured", "unclocked-db-0", "copied-db-0"], "reported")
     wait_for(
-        lambda: outcomes(space.audit("--check=orphaned-claim", "--fix", "--after=1s")).get("data-copied-0") == "fixed",
+        lambda: outcomes(space.audit("--check=orphaned-claim", "--fix", "--after=1s")).get("copied-db-0") == "fixed",
         "the recorded clock to run out",
     )
-    assert list(space.claims()) == ["data-unclocked-0"]
+    assert list(space.claims()) == ["unclocked-db-0"]
 
 
 def test_the_budget_postpones_the_rest(space):

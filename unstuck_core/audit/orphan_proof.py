@@ -68,7 +68,8 @@ def doubt_about(claim: PersistentVolumeClaim, siblings: Siblings) -> str:
     labelled = _has_label_of_its_set(claim, stem) and not _NO_ORDINAL.search(claim.name)
     if claim.maker is Maker.TOOL and not (numbered and labelled):
         return "it was created by hand or by a tool, and not by a StatefulSet"
-    if numbered or labelled:
+    # Anything can be given a name that ends in 0, so numbering alone takes two.
+    if labelled or siblings.are_numbered_up_to(stem, max(ordinal, 1)):
         return ""
     return "nothing shows that a StatefulSet made it: neither its labels, nor siblings that are numbered from 0 up"
 
