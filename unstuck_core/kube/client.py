@@ -55,6 +55,10 @@ class KubeError(UnstuckError):
         return self.status in (0, 429) or self.status >= 500
 
 
+class ConnectionBroken(KubeError):
+    """The connection was cut before the whole answer had come. A write may have landed."""
+
+
 @contextmanager
 def unless(*statuses: int) -> Iterator[None]:
     """Go on after the block if the API server answers with one of these."""
@@ -104,7 +108,7 @@ class Kube:
     fence: Callable[[], None] = lambda: None
     # Called with the verb, the resource and the subresource of a write, and raises if the caller must not make it.
     permit: Callable[[str, Resource, str], None] = lambda verb, resource, subresource: None
-    attempts: int = _ATTEMPTS  # at a request that the API server turns away for the moment
+    attempts: int = _ATTEMPTS  # at a request that is turned away for the moment, or a read that is cut off
 
     async def get(self, ref: Ref) -> Json | None:
         with unless(404):
@@ -223,7 +227,8 @@ class Kube:
                     return await response.read()
             except KubeError as error:
                 # Writes carry preconditions or a name, so one that did land is refused the second time.
-                may_pass = error.transient and error.status != 0 and error.retry_after <= longest_wait
+                turned_away = error.transient and error.status != 0 and error.retry_after <= longest_wait
+                may_pass = turned_away or (method == "GET" and isinstance(error, ConnectionBroken))
                 if attempt == self.attempts or not may_pass:
                     error.repeated = attempt > 1
                     raise
@@ -245,7 +250,8 @@ class Kube:
                     raise await self._failure(response)
                 yield response
         except transport.FAILURES as error:
-            raise KubeError(0, transport.explained(error, found)) from None
+            failure = ConnectionBroken if transport.has_broken(error) else KubeError
+            raise failure(0, transport.explained(error, found)) from None
 
     async def _failure(self, response: aiohttp.ClientResponse) -> KubeError:
         status = response.status

@@ -1,5 +1,6 @@
 """The HTTP session, and one request through it with the credentials of the moment."""
 
+import errno
 import ssl
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ from unstuck_core.text import excerpt
 
 _CONNECT_SECONDS = 10
 _SOCKS_PORT = 1080
+_BROKEN = (errno.ECONNRESET, errno.ECONNABORTED, errno.EPIPE)
 FAILURES = (
     NoCredentials,
     aiohttp.ClientError,
@@ -69,6 +71,7 @@ async def send(
                 timeout=aiohttp.ClientTimeout(total=limit, sock_connect=_CONNECT_SECONDS),
                 allow_redirects=False,
                 trace_request_ctx={"fence": fence},
+                middlewares=() if method == "GET" else (_only_once,),
                 **content,
             )
         except ssl.SSLCertVerificationError:
@@ -81,6 +84,23 @@ async def send(
             if not (may_replace and await found.replace(used, refused=True)):
                 return response
         may_replace = False
+
+
+async def _only_once(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """After these errors aiohttp would send a DELETE again, and its caller would blame the 404 on somebody else."""
+    try:
+        return await handler(request)
+    except aiohttp.ClientConnectorError:
+        raise  # nothing was sent
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError(str(error)) from error
+
+
+def has_broken(error: BaseException) -> bool:
+    """Whether a connection was made and then cut. One that is refused or silent would most likely be so again."""
+    cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error  # in the TLS handshake
+    cut = (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError, ConnectionResetError)
+    return isinstance(cause, cut) or (isinstance(cause, OSError) and cause.errno in _BROKEN)
 
 
 async def _fence_again(_session: Any, context: Any, _params: Any) -> None:
