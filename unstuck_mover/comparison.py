@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
-from unstuck_mover.trees import LOST_AND_FOUND, VolumePair
+from unstuck_mover.trees import VolumePair
 
 CONTENT = "content"
 _CHUNK = 1 << 20
@@ -58,8 +58,7 @@ def _attributes(path: bytes) -> dict[str, bytes]:
 
 def _holds_more(volume: VolumePair, folder: bytes) -> bool:
     with os.scandir(volume.copy + folder) as entries:
-        paths = (folder + b"/" + entry.name for entry in entries)
-        return any(path != LOST_AND_FOUND and not os.path.lexists(volume.source + path) for path in paths)
+        return any(not os.path.lexists(volume.source + folder + b"/" + entry.name) for entry in entries)
 
 
 def _extents(descriptor: int) -> Iterator[tuple[int, int]]:

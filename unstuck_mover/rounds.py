@@ -36,6 +36,7 @@ class Round:
         self._settled_before = time.time_ns() - SETTLING_SECONDS * 10**9
         if self.live:
             tools.flush(volume.source)
+        volume.clear_lost_and_found()
         total = due = needed = 0
         for path, source in volume.walk():
             total, needed = total + bytes_in(source), needed + room_for(source)

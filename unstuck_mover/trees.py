@@ -26,10 +26,18 @@ class VolumePair:
 
     @property
     def skips_lost_and_found(self) -> bool:
-        """It belongs to the file system, unless fsck has left something there that the replica could read."""
-        with suppress(OSError):
-            return not os.listdir(self.source + LOST_AND_FOUND)
-        return not os.path.isfile(self.source + LOST_AND_FOUND)
+        """Whether the volume has one that only its file system uses, and the copy has the like or none."""
+        ours = self.copy + LOST_AND_FOUND
+        return shows_nothing(self.source + LOST_AND_FOUND) and (shows_nothing(ours) or not look_at(ours))
+
+    def clear_lost_and_found(self) -> None:
+        """Removes the one that came with the new file system, unless the replica is used to finding one like it.
+
+        Some programs do not start beside a folder that they do not know. It is root's, but rmdir needs no right to the
+        folder itself, and fails if anything is in it.
+        """
+        if shows_nothing(self.copy + LOST_AND_FOUND) and not self.skips_lost_and_found:
+            os.rmdir(self.copy + LOST_AND_FOUND)
 
     @property
     def owns_root(self) -> bool:
@@ -56,6 +64,15 @@ def look_at(path: bytes) -> os.stat_result | None:
         return os.lstat(path)
     except VANISHED:
         return None
+
+
+def shows_nothing(path: bytes) -> bool:
+    """Whether this is a folder that is empty, or that this user may not look into."""
+    if not (found := look_at(path)) or not stat.S_ISDIR(found.st_mode):
+        return False
+    with suppress(PermissionError, *VANISHED):
+        return not os.listdir(path)
+    return True
 
 
 def has_many_holes(found: os.stat_result) -> bool:

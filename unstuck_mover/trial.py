@@ -6,7 +6,7 @@ import tempfile
 
 from unstuck_core.text import size
 from unstuck_mover.protocol import Problem
-from unstuck_mover.trees import LOST_AND_FOUND, VolumePair, bytes_in, room_for
+from unstuck_mover.trees import LOST_AND_FOUND, VolumePair, bytes_in, room_for, shows_nothing
 
 
 def check(volume: VolumePair) -> int:
@@ -33,7 +33,7 @@ def check_room(volume: VolumePair, needed: int, room: int) -> None:
 def _check_copy(volume: VolumePair) -> None:
     """Some provisioners give two claims one folder, and a volume that was made by hand may hold anything."""
     for name in os.listdir(volume.copy):
-        if b"/" + name != LOST_AND_FOUND:
+        if b"/" + name != LOST_AND_FOUND or not shows_nothing(volume.copy + LOST_AND_FOUND):
             raise Problem(f"the new volume of {volume.name} is not empty, so it is left as it is", occupied=True)
     try:
         with tempfile.NamedTemporaryFile(dir=volume.copy) as probe:
