@@ -24,6 +24,7 @@ RECLAIM_POLICY = PREFIX + "reclaim-policy"
 RETAINED = PREFIX + "retained"  # on what says `Retain` only for our sake: a label on a volume, an annotation on a set
 UNPRUNED = PREFIX + "unpruned"  # what an object had in place of our marks against pruning
 RENAMING = PREFIX + "renaming"  # a label on a PVC that a change gives, or has given, another name
+ORIGINAL_LABELS = PREFIX + "original-labels"  # on a pod that was relabelled for a new selector
 _MAX_BYTES = 256 << 10
 
 

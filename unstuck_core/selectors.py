@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from unstuck_core.objects import Json, map_at, maps_at
+from unstuck_core.objects import TEMPLATE_LABELS, Json, map_at, maps_at
 
 _KEY = r"[A-Za-z0-9][\w./-]*"
 _TERM = re.compile(
@@ -76,3 +76,13 @@ def selects(selector: Json, labels: Mapping[str, str]) -> bool:
         values = frozenset(map(str, listed if isinstance(listed, list) else ())) if operator.endswith("In") else None
         terms.append(Term(str(term.get("key")), values, "Not" in operator))
     return matches(tuple(terms), labels)
+
+
+def needed_by(workload: Json, labels: Json) -> Json:
+    """The least merge patch after which the workload's selector matches these labels. Its values are the template's."""
+    selector, asked = map_at(workload, "spec", "selector"), map_at(workload, *TEMPLATE_LABELS)
+    has = {key: value for key, value in labels.items() if value is not None}
+    unmet = [key for key, value in map_at(selector, "matchLabels").items() if has.get(key) != value]
+    terms = maps_at(selector, "matchExpressions")
+    unmet += [str(term.get("key")) for term in terms if not selects({"matchExpressions": [term]}, has)]
+    return {key: asked.get(key) for key in unmet}

@@ -46,7 +46,7 @@ def test_under_on_delete_a_new_selector_restarts_no_pod_and_needs_no_acceptance(
     live = space.settle()
     assert not differences.between(live, after) and space.pods() == pods
     for pod in space.api.select(POD, space.name):
-        assert controller_of(pod)["uid"] == uid_of(live) and labels_of(pod)[CHART] == "db-1.1.0"
+        assert controller_of(pod)["uid"] == uid_of(live) and labels_of(pod)[CHART] == "db-1.0.0"
 
 
 REPLACING = {

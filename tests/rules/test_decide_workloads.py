@@ -112,6 +112,11 @@ def test_a_rival_is_one_whose_selector_matches_the_pods_before_or_after(theirs, 
     assert is_rival(with_annotation(other, annotations.PENDING, asked), web(), web(selector=OTHER)) == rivals
 
 
+def test_a_rival_is_also_one_that_matches_the_old_version_with_the_new_selectors_labels():
+    other = web(name="canary", selector=OTHER | {"version": "1"})
+    assert is_rival(other, web(labels={"version": "1"}), web(selector=OTHER, labels={"version": "2"}))
+
+
 def service(selector):
     return obj("v1", "Service", "web", spec={"selector": selector})
 
@@ -134,6 +139,22 @@ def test_a_service_is_warned_of_only_if_the_change_takes_its_endpoints(earlier, 
     old, new = (web(selector=one, labels={"tier": "front"}) for one in (None, OTHER))
     found = side_effects.warnings("it", old, new, around, replaces_pods=True)
     assert len(found) == bool(says) and all(says in text for text in found)
+
+
+@pytest.mark.parametrize(
+    ("sort", "selector", "selects", "until"),
+    [
+        ("rolling", OTHER, OTHER, "the recreate"),
+        ("rolling", OTHER, {"version": "2"}, "a new pod is ready"),
+        ("daemon", OTHER, {"version": "2"}, "a new pod is ready"),
+        ("rolling", {"version": "2"}, {"version": "2"}, "a new pod is ready"),
+        ("daemon", {"version": "2"}, {"version": "2"}, "the recreate. It then reaches the old pods too"),
+    ],
+)
+def test_the_warning_says_whether_a_service_will_reach_the_old_pods(sort, selector, selects, until):
+    old, new = web(sort, labels={"version": "1"}), web(sort, selector, {"version": "2"})
+    (found,) = side_effects.warnings("it", old, new, Surroundings([service(selects)]), replaces_pods=True)
+    assert f"no endpoints here until {until}" in found
 
 
 @pytest.mark.parametrize(

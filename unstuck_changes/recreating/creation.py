@@ -15,29 +15,19 @@ from unstuck_changes.journal import Ending
 from unstuck_changes.recreating import managers
 from unstuck_changes.recreating.journal import R
 from unstuck_changes.steps import Gone, Run, Waiting
-from unstuck_core import annotations, managed_fields, selectors, stored
+from unstuck_core import annotations, managed_fields, stored
 from unstuck_core.decisions import acceptance, rewrite
 from unstuck_core.decisions.inquiry import is_over_count
 from unstuck_core.kube.client import KubeError, unless
 from unstuck_core.kube.resources import NAMESPACE, Ref
 from unstuck_core.objects import (
-    TEMPLATE_LABELS,
     Json,
     annotations_of,
     format_time,
     is_deleting,
-    map_at,
     uid_of,
     with_annotation,
 )
-
-
-def labels_for(workload: Json) -> Json:
-    """The merge patch of labels after which the workload's selector matches an object."""
-    return {
-        **dict.fromkeys(selectors.keys_of(map_at(workload, "spec", "selector"))),
-        **map_at(workload, *TEMPLATE_LABELS),
-    }
 
 
 @dataclass(frozen=True)

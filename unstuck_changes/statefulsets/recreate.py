@@ -8,7 +8,8 @@ from functools import partial
 
 from unstuck_changes.journal import Ending
 from unstuck_changes.recreating import managers
-from unstuck_changes.recreating.creation import Creation, labels_for
+from unstuck_changes.recreating.creation import Creation
+from unstuck_changes.recreating.relabelling import Relabelling
 from unstuck_changes.statefulsets import claims, field_owners, kept_claims, ownership, pods, their_set
 from unstuck_changes.statefulsets.journal import SetRun, StatefulSetJournal
 from unstuck_changes.steps import Waiting
@@ -48,10 +49,10 @@ async def _relabel(run: SetRun, source: Json, target: Json) -> None:
     kube = run.kube
     if statefulset.frozen_fields(source)["selector"] == statefulset.frozen_fields(target)["selector"]:
         return
-    patch = {"metadata": {"labels": labels_for(target)}}
-    for resource in (REVISION, POD):
+    relabelling = Relabelling(run.journal.workload, source, target)
+    for resource, patch_for in ((REVISION, relabelling.for_history), (POD, relabelling.for_adopted_pod)):
         for found in await pods.parts_of(kube, source, resource):
-            if not contains(found, patch):
+            if not contains(found, patch := patch_for(found)):
                 with unless(404):
                     await kube.patch(Ref.to(resource, found, unchanged=False), patch)
 

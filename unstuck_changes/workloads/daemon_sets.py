@@ -4,11 +4,11 @@ A DaemonSet adopts the pods and ControllerRevisions that match its selector, but
 would start another beside that one, so the recreate waits for a moment at which no pod is.
 """
 
-from unstuck_changes.recreating.creation import labels_for
+from unstuck_changes.recreating.relabelling import Relabelling
 from unstuck_changes.steps import Waiting, Write
 from unstuck_changes.workloads.controller import Controller, WorkloadRun, is_overdue, is_owned_by, parts_of, patch_each
 from unstuck_core.kube.resources import DAEMON_SET, POD, REVISION
-from unstuck_core.objects import TEMPLATE, Json, dig, is_deleting, map_at, name_of
+from unstuck_core.objects import TEMPLATE, Json, dig, is_deleting, map_at, name_of, union
 from unstuck_core.workloads.decide import strategy_of
 
 # A pod counts as up to date if this label equals the DaemonSet's own count of its templates, whatever the template is.
@@ -28,12 +28,13 @@ async def _wait_until_at_rest(run: WorkloadRun) -> None:
 
 
 async def _hand_over(run: WorkloadRun, source: Json, target: Json) -> None:
-    kube, labels, old = run.kube, labels_for(target), run.journal.workload
-    outdated = {} if dig(old, *TEMPLATE) == dig(target, *TEMPLATE) else {_GENERATION: None}
-    patch = {"metadata": {"labels": labels | outdated}}
-    await patch_each(kube, POD, ((pod, patch) for pod in await parts_of(kube, DAEMON_SET, source, POD)))
+    kube, old = run.kube, run.journal.workload
+    relabelling = Relabelling(old, source, target)
+    outdated = {} if dig(old, *TEMPLATE) == dig(target, *TEMPLATE) else {"metadata": {"labels": {_GENERATION: None}}}
+    pods = await parts_of(kube, DAEMON_SET, source, POD)
+    await patch_each(kube, POD, ((pod, union(relabelling.for_adopted_pod(pod), outdated)) for pod in pods))
     revisions = await parts_of(kube, DAEMON_SET, source, REVISION)
-    await patch_each(kube, REVISION, ((one, {"metadata": {"labels": labels}}) for one in revisions))
+    await patch_each(kube, REVISION, ((one, relabelling.for_history(one)) for one in revisions))
     if await kube.get(run.ref):
         return  # it is too late to wait
     # The old controller may have deleted or created one more. The garbage collector deletes the latter.

@@ -8,7 +8,7 @@ value changes a pod cannot match both. But a ReplicaSet never lets go of a pod t
 ones down ourselves, relabel the terminating pods, and leave the waiting to the new Deployment.
 """
 
-from unstuck_changes.recreating.creation import labels_for
+from unstuck_changes.recreating.relabelling import Relabelling
 from unstuck_changes.steps import Waiting, Write
 from unstuck_changes.workloads.controller import Controller, WorkloadRun, is_overdue, is_owned_by, parts_of, patch_each
 from unstuck_core import annotations, selectors
@@ -62,18 +62,18 @@ def _is_current(replica_set: Json, deployment: Json) -> bool:
 
 
 async def _hand_over(run: WorkloadRun, source: Json, target: Json) -> None:
-    kube, labels = run.kube, labels_for(target)
+    kube, relabelling = run.kube, Relabelling(run.journal.workload, source, target)
     recreates = strategy_of(DEPLOYMENT, target) == "Recreate"
     replica_sets = await _replica_sets(kube, source, target)
     pods = await _pods_of(kube, replica_sets)
 
     def for_pod(pod: Json, owner: Json) -> Json:
-        """A Service that selects on a new label finds the old pods at once, wherever they can have that label."""
-        fixed = set() if is_deleting(pod) else selectors.keys_of(owner["spec"]["selector"])
-        return {"metadata": {"labels": {key: value for key, value in labels.items() if key not in fixed}}}
+        if recreates and is_deleting(pod):
+            return relabelling.for_adopted_pod(pod)
+        return relabelling.for_kept_pod(pod, selectors.keys_of(owner["spec"]["selector"]))
 
     def for_replica_set(one: Json) -> Json:
-        patch = {"metadata": {"labels": labels, "annotations": _USED_UP}}
+        patch = with_value(relabelling.for_history(one), ("metadata", "annotations"), _USED_UP)
         return patch | {"spec": {"replicas": 0}} if recreates and not _is_current(one, target) else patch
 
     await patch_each(kube, POD, ((pod, for_pod(pod, owner)) for pod, owner in pods))

@@ -48,12 +48,23 @@ def _unmet(service: Json, workload: Json) -> str | None:
     return excerpt(",".join(f"{key}={value}" for key, value in sorted(stated.items()) if labels.get(key) != value))
 
 
+def _when(service: Json, old: Json, wanted: Json) -> str:
+    """An old pod gains only what the new selector needs. A Deployment's pod also keeps every value that it has."""
+    has = map_at(old, *TEMPLATE_LABELS)
+    needed = selectors.needed_by(wanted, has)
+    labels = needed | has if old.get("kind") == "Deployment" else has | needed
+    if all(labels.get(key) == value for key, value in (required_labels(service) or {}).items()):
+        return "the recreate. It then reaches the old pods too, since they get the new selector's labels"
+    return "a new pod is ready"
+
+
 def _of_services(old: Json, wanted: Json, around: Surroundings) -> Iterator[str]:
     for service in around.services:
         name, now, then = quoted(name_of(service)), _unmet(service, old), _unmet(service, wanted)
         served = now == "" or _unmet(around.earlier_services.get(name_of(service), {}), old) == ""
         if now and then == "":
-            yield f"the Service {name} selects on {now}, so it has no endpoints here until a pod has the new labels."
+            until = _when(service, old, wanted)
+            yield f"the Service {name} selects on {now}, so it has no endpoints here until {until}."
         elif then and served:
             yield (
                 f"the Service {name} selects on {then}, which the new pod template lacks, so it loses these endpoints "

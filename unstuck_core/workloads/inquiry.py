@@ -31,7 +31,9 @@ def selectors_of(workload: Json) -> list[Json]:
 def is_rival(other: Json, old: Json, wanted: Json) -> bool:
     """Whether it would adopt what the old workload leaves behind, before or after that is relabelled."""
     before = map_at(old, *TEMPLATE_LABELS)
-    ours = before, before | map_at(wanted, *TEMPLATE_LABELS)
+    needed = selectors.needed_by(wanted, before)
+    relabelled = {key: value for key, value in (before | needed).items() if value is not None}
+    ours = before, relabelled, before | map_at(wanted, *TEMPLATE_LABELS)
     return name_of(other) != name_of(old) and any(
         selectors.selects(selector, labels) for selector in selectors_of(other) for labels in ours
     )
