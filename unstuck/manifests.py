@@ -18,7 +18,7 @@ from unstuck_core.documents import Document
 from unstuck_core.documents.limits import Batch
 from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.resources import STATEFUL_SET, Ref, Resource
-from unstuck_core.objects import Json, dig, is_name, name_of, namespace_of, with_value
+from unstuck_core.objects import Json, dig, is_name, name_of, namespace_of, text_at, with_value
 from unstuck_core.sets import shape
 from unstuck_core.text import excerpt, quoted
 
@@ -36,6 +36,10 @@ class SeveralTwins(UnstuckError):
     pass
 
 
+class NoManifest(UnstuckError):
+    pass
+
+
 class Objects(dict[Key, Json]):
     """What `read` has found. It does not change afterwards."""
 
@@ -48,7 +52,7 @@ class Objects(dict[Key, Json]):
         return found
 
 
-def read(sources: tuple[str, ...], namespace: str, warn: Warn) -> Objects:
+def read(sources: tuple[str, ...], namespace: str, warn: Warn, *, may_list_nothing: bool = False) -> Objects:
     """Return the StatefulSets and the objects of the kinds in `frozen.table`, each with its `kind`.
 
     One whose manifest has no namespace gets the given one. A folder of kustomize files holds patches as well as whole
@@ -56,8 +60,8 @@ def read(sources: tuple[str, ...], namespace: str, warn: Warn) -> Objects:
     """
     found, batch = Objects(), Batch()
     places: dict[Key, tuple[Document, shapes.Path]] = {}
-    for document in (document for source in sources for document in _read(source, batch, warn)):
-        for path, raw in _objects(document, document.data, (), ""):
+    for source in sources:
+        for document, path, raw in _read(source, batch, may_list_nothing):
             if "sops" in raw and raw["kind"] in KINDS:
                 warn(str(document.error(path, f"{_title(raw)} is not checked: it is encrypted with SOPS")))
                 continue
@@ -82,13 +86,24 @@ def _title(obj: Json) -> str:
     return f"{obj['kind']} {excerpt(name_of(obj))}".rstrip()
 
 
-def _read(source: str, batch: Batch, warn: Warn) -> list[Document]:
-    if not (found := list(_documents(source, batch))):
-        # A chart may render nothing, so this is no error. It gets a warning because a failed `helm template` at the
-        # other end of a pipe looks the same.
-        warn(f"{_STDIN if source == '-' else source} holds no manifest at all")
+def _read(source: str, batch: Batch, may_list_nothing: bool) -> Iterator[tuple[Document, shapes.Path, Json]]:
+    """A source without any object is an error, since that is what a failed `helm template` leaves in a pipe."""
+    found = list(_documents(source, batch))
     gc.freeze()  # manifests have no cycles, yet each full collection would walk them, as would the one at exit
-    return found
+    for document in found:
+        yield from ((document, path, raw) for path, raw in _objects(document, document.data, (), ""))
+    if not any(_holds_an_object(document.data, may_list_nothing) for document in found):
+        advice = "Check the path, or the command that wrote it"
+        if may_list_nothing:
+            advice += '. If nothing is deployed yet, give it {"kind": "List", "items": []}'
+        raise NoManifest(f"{_STDIN if source == '-' else source} holds no manifest at all. {advice}")
+
+
+def _holds_an_object(data: Any, may_list_nothing: bool) -> bool:
+    if isinstance(data, list):
+        return any(_holds_an_object(item, may_list_nothing) for item in data)
+    kind = text_at(data, "kind")
+    return bool(kind) and (may_list_nothing or not kind.endswith("List") or bool(data.get("items", True)))
 
 
 def _documents(source: str, batch: Batch) -> Iterator[Document]:

@@ -135,14 +135,26 @@ def test_a_bad_file_names_the_file_the_line_and_the_cause(plan, case):
     )
 
 
-def test_an_empty_input_passes_with_a_warning(plan):
-    empty, other_kinds = plan("# nothing\n---\n"), plan(SERVICE)
-    assert empty.exit_code == other_kinds.exit_code == 0
-    assert "new.yaml holds no manifest at all" in empty.stderr and not other_kinds.stderr
+@pytest.mark.parametrize("text", ["", "# nothing\n---\n", "Error: chart not found\n", "[]", "{}"])
+def test_an_input_without_a_manifest_fails_on_either_side_and_beside_another(tmp_path, text):
+    (good := tmp_path / "db.yaml").write_text(NEW)
+    for flags in (("-f-", "--from", good), ("-f-", "-f", good, "--from", good), ("-f", good, "--from=-")):
+        done = unstuck("plan", *flags, stdin=text)
+        assert done.exit_code == 2 and "standard input holds no manifest at all" in done.stderr
+
+
+def test_an_empty_list_says_that_nothing_is_deployed_but_is_nothing_to_plan(plan):
+    assert "does not exist yet" in plan(NEW, old=listed()).stdout
+    assert plan(json.dumps(listed())).exit_code == 2
+
+
+def test_an_input_with_only_other_kinds_passes(plan):
+    done = plan(json.dumps(obj("v1", "ServiceAccount", "db")))
+    assert done.exit_code == 0 and not done.stderr
 
 
 def test_the_limits_are_exact(plan):
-    assert plan("[" * 100 + "]" * 100).exit_code == 0
+    assert plan('{"kind": "Deep", "a": ' + "[" * 99 + "]" * 99 + "}").exit_code == 0
     assert "larger than the limit of 64 MiB" in plan(b"#" * ((64 << 20) + 1)).stderr
 
 
@@ -180,10 +192,11 @@ def test_defaults_that_an_export_spells_out_are_no_change(plan):
 
 
 def test_warnings_go_to_stderr_and_into_the_json(plan):
-    done = plan("# nothing\n", "-o", "json")
+    patch = json.dumps(obj("apps/v1", "Deployment", "web"))
+    done = plan(patch, "-o", "json")
     found = json.loads(done.stdout)
-    assert found["statefulsets"] == found["others"] == [] and "holds no manifest at all" in found["warnings"][0]
-    assert "unstuck: warning: " in done.stderr and "unstuck: warning: " in plan("# nothing\n").stderr
+    assert found["statefulsets"] == found["others"] == [] and "is not checked" in found["warnings"][0]
+    assert "unstuck: warning: " in done.stderr and "unstuck: warning: " in plan(patch).stderr
 
 
 def test_a_refusal_of_another_kind_fails_a_plan_whose_set_goes_through(plan):
@@ -262,7 +275,7 @@ def test_an_offline_plan_loads_nothing_that_only_a_cluster_a_spinner_or_a_config
     assert "pydantic.plugin._loader" not in modules  # pydantic loads this to build a validator
 
 
-@pytest.mark.parametrize("text", ["a: [[], {}]", '{"a": [[], {}]}'])
+@pytest.mark.parametrize("text", ["a: [[], {}]\nkind: A", '{"kind": "A", "a": [[], {}]}'])
 def test_the_files_of_one_side_share_the_limit_on_lists_and_mappings(tmp_path, monkeypatch, text):
     for name in ("a.yaml", "b.yaml"):
         (tmp_path / name).write_text(text)

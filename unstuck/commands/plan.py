@@ -54,7 +54,7 @@ def command(
     # Files first, so that a bad one is reported with or without a cluster.
     warnings: list[str] = []
     wanted = manifests.read(new, namespace or "", warnings.append)
-    before = manifests.read(old, namespace or "", warnings.append)
+    before = manifests.read(old, namespace or "", warnings.append, may_list_nothing=True)
     installation = Installation(install_namespace, install_name)
 
     async def connected(kube: Kube) -> Outlook:
