@@ -91,6 +91,12 @@ def asks_for_another_address(update: Update) -> bool:
     return keeps_its_address(update) and bool(dig(update.new, "spec", "clusterIP"))
 
 
+def exposes_a_headless_service(update: Update) -> bool:
+    """These types need an address, and a headless Service never gets one."""
+    old, new = update.both("spec", "clusterIP")
+    return old == (new or old) == "None" and update.new["spec"]["type"] in ("NodePort", "LoadBalancer")
+
+
 def _differ_where_both_have_one(update: Update, field: str) -> bool:
     """A Service may gain or lose a second IP family."""
     old, new = update.both("spec", field)

@@ -159,6 +159,13 @@ _KINDS = (
         (
             FrozenField("cluster-ip", "spec.clusterIP", str, when.asks_for_another_address),
             FrozenField("cluster-ip", "spec.clusterIPs", [str], when.replaces_an_address),
+            FrozenField(
+                "headless",
+                "spec.type",
+                str,
+                when.exposes_a_headless_service,
+                remedy="A headless Service cannot have this type. Add a Service under a new name beside it.",
+            ),
             FrozenField("ip-families", "spec.ipFamilies", [str], when.replaces_a_family),
             FrozenField("load-balancer-class", "spec.loadBalancerClass", str, when.stays_a_load_balancer),
             FrozenField("health-check-port", "spec.healthCheckNodePort", int, when.asks_for_another_health_port),
