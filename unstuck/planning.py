@@ -113,9 +113,9 @@ async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | Non
 
 def _as_applied(old: Json, new: Json) -> Json:
     """An apply merges: what others have put on the live object stays, and can stand in the way."""
-    stated = previous.recorded(old, new)
+    record = previous.recorded(old, new)
     for path in _SET_BY_OTHERS:
-        before = dig(old if stated is None else stated, *path)
+        before = dig(record.stated if record else old, *path)
         new = with_value(new, path, merged(dig(old, *path), before, dig(new, *path)))
     new = with_value(new, ("metadata", "annotations"), {**annotations_of(old), **annotations_of(new)})
     finalizers = dig(new, "metadata", "finalizers") or dig(old, "metadata", "finalizers")

@@ -5,11 +5,13 @@ All cases are created, planned and applied together, since one `plan` and one `k
 
 import asyncio
 import json
+import re
 
 import pytest
 
 from tests.support import cli
-from tests.support.frozen_cases import CASES, SECRET, Case, claim, make, named, patched, size
+from tests.support.clients import Helm
+from tests.support.frozen_cases import CASES, NULL_CASES, SECRET, Case, claim, make, named, patched, size
 from tests.support.server_version import MINOR
 from unstuck.cluster.processes import wait_for
 from unstuck.frozen.table import KINDS
@@ -187,6 +189,17 @@ def test_what_helm_3_created_shows_what_its_manifest_stated(batch):
     batch.settle(olds)
     batch.interfere(cases, olds)
     assert not disagreements(cases, news, batch.plan(news))
+
+
+@pytest.mark.parametrize(("program", "flags"), [("helm3", ()), ("helm", ("--force-conflicts",))])
+def test_plan_agrees_with_helm_on_nulls(batch, program, flags):
+    """Helm 3 patches, and Helm 4 applies on the server."""
+    helm, (olds, news) = Helm(batch.space, program), batch.manifests(NULL_CASES)
+    helm.deploy(listed(olds), "--no-hooks")
+    batch.settle(olds)
+    by_plan = set(named(batch.plan(news)))
+    said = helm.deploy(listed(news), "--no-hooks", *flags, check=False).stderr
+    assert by_plan == set(re.findall(r'"([\w-]+)" is invalid', said)) > {"class-stays-null", "class-becomes-null"}
 
 
 def test_get_is_enough_and_a_kind_that_may_not_be_read_is_a_warning(batch):

@@ -41,8 +41,9 @@ def test_each_frozen_field_is_named_and_each_look_alike_passes(plan, case):
 
 
 def test_no_manifest_differs_from_itself(plan):
-    # A claim that states an empty volumeName really is refused once it is bound, even if its manifest stays the same.
-    for every in zip(*(case.manifests() for case in CASES if case.name != "claim-empty-volume"), strict=True):
+    # These clear what the cluster fills in, and really are refused even if the manifest stays the same.
+    clearing = "claim-empty-volume", "claim-gains-null-class", "job-gains-null-selector"
+    for every in zip(*(case.manifests() for case in CASES if case.name not in clearing), strict=True):
         assert plan(every, every).exit_code == 0
 
 
@@ -59,6 +60,13 @@ def test_a_refusal_names_the_object_the_field_both_values_and_the_remedy(plan):
     }
     for text in (message, plan(*both).stdout):
         assert all(part in text for part in ("Job shop/", field, "10:00 -> 10:05", "kubectl -n shop delete job job-"))
+
+
+@pytest.mark.parametrize("spelling", ["storageClassName: null", "storageClassName:", ""])
+def test_a_null_class_is_refused_and_so_is_taking_it_out(plan, spelling):
+    with_null = yaml.safe_dump(called(claim(storageClassName="x"))).replace("Name: x", "Name: null")
+    done = plan(with_null, with_null.replace("storageClassName: null", spelling))
+    assert done.exit_code == 1 and "Put the object's present value in its place" in done.stdout
 
 
 def test_no_remedy_deletes_a_claim_a_volume_or_a_definition(plan):

@@ -212,6 +212,7 @@ CASES = [
     ),
     Case("job-drops-account", job(IDLE, pod(serviceAccountName="a")), pod(serviceAccountName=None), kubectl=True),
     Case("job-gains-nulls", job(IDLE), pod(nodeSelector=NULL, volumes=NULL, affinity=NULL), kubectl=True),
+    Case("job-gains-null-selector", job(IDLE), spec(selector=NULL), "spec.selector", kubectl=True),
     Case("job-gains-empty-context", job(IDLE), main(securityContext={}), f"{MAIN}.securityContext", kubectl=True),
     Case("job-gains-empty-affinity", job(IDLE), pod(affinity={}), "spec.template.spec.affinity", kubectl=True),
     Case("job-mutable-fields", job(IDLE), spec(backoffLimit=1, activeDeadlineSeconds=900)),
@@ -273,6 +274,7 @@ CASES = [
     Case("claim-same-size", claim(), size("2048Mi")),
     Case("claim-grows", claim(), size("3Gi")),
     Case("claim-gets-another-class", STANDARD, spec(storageClassName="fixed"), "spec.storageClassName"),
+    Case("claim-gains-null-class", claim(), spec(storageClassName=NULL), "spec.storageClassName", kubectl=True),
     Case("claim-gets-empty-class", claim(), spec(storageClassName=""), "spec.storageClassName"),
     Case("claim-names-default-class", claim(), spec(storageClassName="standard"), only_live=True),
     Case(
@@ -421,4 +423,20 @@ CASES = [
     Case("runtime-handler", make("RuntimeClass", handler="a"), {"handler": "b"}, "handler"),
     Case("crd-scope", CRD, spec(scope="Cluster"), "spec.scope"),
     Case("crd-kind", CRD, spec(names={"kind": "Item"}), "spec.names.kind"),
+]
+
+# What becomes of these depends on the tool, so they have no verdict of their own.
+NULL_CASES = [
+    Case("class-stays-null", patched(claim(), spec(storageClassName=NULL)), {}),
+    Case("class-becomes-null", STANDARD, spec(storageClassName=NULL)),
+    Case("class-is-named", patched(claim(), spec(storageClassName=NULL)), spec(storageClassName="standard")),
+    Case("volume", patched(claim(), spec(volumeName=NULL)), {}),
+    Case("source", patched(UNBOUND, spec(dataSource=SOURCE, dataSourceRef=NULL)), {}),
+    Case("address", patched(service(), spec(clusterIP=NULL, clusterIPs=NULL, ipFamilies=NULL)), {}),
+    Case("selector", job(IDLE, spec(selector=NULL)), {}),
+    Case("labels", job(IDLE, spec(template={"metadata": {"labels": NULL}})), {}),
+    Case("annotations", job(IDLE, spec(template={"metadata": {"annotations": NULL}})), {}),
+    Case("completions", job(SUSPENDED, spec(completions=NULL)), {}),
+    Case("volumes", patched(BARE_POD, spec(volumes=NULL)), {}),
+    Case("restored", patched(BARE_POD, spec(tolerations=NULL, serviceAccountName=NULL, priority=NULL)), {}),
 ]

@@ -12,6 +12,7 @@ _SCHEDULING = (
     ("spec", "affinity", "nodeAffinity"),
 )
 _MAY_CHANGE_ON_A_POD = ("activeDeadlineSeconds", "tolerations", "schedulingGates", "serviceAccount")
+_RESTORED_BY_ADMISSION = ("priority", "preemptionPolicy")
 _NOT_A_VOLUME_SOURCE = (
     *("accessModes", "capacity", "claimRef", "mountOptions", "nodeAffinity", "persistentVolumeReclaimPolicy"),
     *("storageClassName", "volumeAttributesClassName", "volumeMode"),
@@ -36,7 +37,8 @@ def frozen_part_of_template(update: Update, template: Json) -> Json:
 
 def frozen_part_of_pod(update: Update, spec: Json) -> Json:
     """The images may change. So may a few other fields in one direction, and those are not looked into."""
-    kept = {key: value for key, value in spec.items() if key not in _MAY_CHANGE_ON_A_POD}
+    kept = {key: dig(update.old, "spec", key) for key in _RESTORED_BY_ADMISSION}
+    kept |= {key: value for key, value in spec.items() if key not in _MAY_CHANGE_ON_A_POD}
     for key in kept.keys() & {"containers", "initContainers"}:
         kept[key] = [with_value(container, ("image",), None) for container in kept[key]]
     return kept

@@ -6,8 +6,10 @@ which the API server writes before admission, so what a mutating webhook adds is
 
 import json
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
+from unstuck.frozen.merging import LIST_KEYS
 from unstuck.frozen.stored import FREE_MAPS
 from unstuck_core.managed_fields import entries_of, is_helm, last_applied, writer_of
 from unstuck_core.objects import Json, dig, map_at, text_at, with_value
@@ -25,29 +27,37 @@ _FILLED_IN = (
 _TOKEN_VOLUME = "kube-api-access-"
 
 
+@dataclass(frozen=True)
+class PreviousManifest:
+    stated: Json
+    server_side: bool = False  # whether it was applied so
+
+
 def is_from_a_cluster(obj: Json) -> bool:
     """Whether this is a live object or the output of `kubectl get`, as opposed to a manifest."""
     marks = ("uid", "resourceVersion", "creationTimestamp", "managedFields")
     return any(dig(obj, "metadata", mark) for mark in marks) or bool(dig(obj, "status", "phase"))
 
 
-def recorded(old: Json, new: Json) -> Json | None:
+def recorded(old: Json, new: Json) -> PreviousManifest | None:
     """The previous manifest, as far as the object shows it. None if the record has been left out of an export."""
     if not is_from_a_cluster(old):
-        return old
-    records = [record] if (record := last_applied(old)) else []
+        return PreviousManifest(old)
+    records = [PreviousManifest(stated)] if (stated := last_applied(old)) else []
     for entry in entries_of(old):
         writer = writer_of(entry)
         if (writer.applies or is_helm(writer.manager)) and not entry.get("subresource"):
             owned = _owned(old, map_at(entry, "fieldsV1"), "")
-            records.append(owned if writer.applies else _without_defaults(owned, new))
+            records.append(PreviousManifest(owned if writer.applies else _without_defaults(owned, new), writer.applies))
     # Controllers apply too. The manifest's own applier is the one that has most in common with it.
-    return max(records, key=lambda one: _overlap(one, new), default={} if entries_of(old) else None)
+    return max(
+        records, key=lambda one: _overlap(one.stated, new), default=PreviousManifest({}) if entries_of(old) else None
+    )
 
 
 def guessed(old: Json, new: Json) -> Json:
     """Without a record, whatever the server does not fill in is taken to have come from the manifest."""
-    stated = _without_defaults(old, new) | {"metadata": None, "status": None}
+    stated = {key: value for key, value in _without_defaults(old, new).items() if key not in ("metadata", "status")}
     for field in _FILLED_IN:
         stated = with_value(stated, ("spec", field), None)
     return stated | {"spec": _without_token(stated["spec"])} if old.get("kind") == "Pod" else stated
@@ -64,7 +74,7 @@ def _without_defaults(stated: Json, new: Json) -> Json:
     """Other defaults may stay in: once removed, they are filled in again with the same value."""
     unsure: list[tuple[str, ...]] = [*_DERIVED]
     if dig(stated, "spec", "completions") == 1:
-        unsure.append(("spec", "completions"))
+        unsure += [("spec", key) for key in ("completions", "parallelism") if dig(stated, "spec", key) == 1]
     if new.get("stringData") and not new.get("data"):
         unsure.append(("data",))  # a key that came from stringData stays in data when the manifest drops it
     for path in unsure:
@@ -76,7 +86,7 @@ def _owned(value: Any, fields: Json, under: str) -> Any:
     below = {key: map_at(fields, key) for key in fields if key != "."}
     if isinstance(value, dict) and (fields or under in _OWNED_KEY_BY_KEY or not under):
         return {key: _owned(item, below[f"f:{key}"], key) for key, item in value.items() if f"f:{key}" in below}
-    if isinstance(value, list) and fields:
+    if isinstance(value, list) and (fields or under in LIST_KEYS):
         return [_owned(item, below[key], "") for item in value for key in below if _identifies(key, item)]
     return value
 

@@ -14,6 +14,10 @@ from unstuck_core.objects import Json, dig, name_of, namespace_of
 from unstuck_core.text import excerpt, kubectl, printable, some_of
 
 _MOST_NAMED = 10  # changes in a message
+_NULL = (
+    "A null in a manifest clears what the cluster has filled in, and so does taking that null out again. "
+    "Put the object's present value in its place."
+)
 # Whether the StorageClass of this name allows volume expansion, or None if that cannot be known.
 Expands = Callable[[str], Awaitable[bool | None]]
 
@@ -67,13 +71,17 @@ async def refusal(old: Json | None, new: Json, expands: Expands, minor: int = NE
     word = ref.resource.kind.lower()
     target = (f"{word}/{ref.name}",) if ref.name.startswith("-") else (word, ref.name)
     delete = kubectl(ref.namespace, "delete", *target)
-    remedies = dict.fromkeys((row.remedy or kind.remedy).format(delete=delete) for row, _ in found)
+    remedies = dict.fromkeys(
+        _NULL if update.nulls(*row.path) else (row.remedy or kind.remedy).format(delete=delete) for row, _ in found
+    )
     changes = [change for _, change in found]
     update.assumed += [
         f"the cluster chose another {one.field} than the manifest now names"
         for one in changes
         if one.old in (CHOSEN, [CHOSEN]) and one.new not in ("None", "", None)
     ]
+    if not update.from_a_cluster and _NULL in remedies:
+        update.assumed.append("the cluster has filled in the field that is null")
     if not update.from_a_cluster and dig(old, "spec", "ttlSecondsAfterFinished") is not None:
         update.assumed.append("ttlSecondsAfterFinished has not deleted the Job yet")
     return RefusedApply(ref, changes, list(remedies), list(dict.fromkeys(update.assumed)))

@@ -8,7 +8,7 @@ import base64
 from collections.abc import Callable
 from typing import Any
 
-from unstuck_core.objects import Json, dig, map_at, text_at, with_value
+from unstuck_core.objects import TEMPLATE, Json, dig, map_at, text_at, with_value
 
 # The keys of these mappings are the user's own, and an empty value in them counts.
 FREE_MAPS = frozenset(
@@ -43,6 +43,7 @@ _NESTED: dict[str, Json] = {
 }
 _POD = {
     "dnsPolicy": "ClusterFirst",
+    "restartPolicy": "Always",
     "schedulerName": "default-scheduler",
     "securityContext": {},
     "terminationGracePeriodSeconds": 30,
@@ -91,14 +92,18 @@ def _pull_policy(image: str) -> str:
     return "Always" if tag == "latest" or not (tag or digest) else "IfNotPresent"
 
 
+def _with_pod_defaults(pod: Json) -> Json:
+    spec = _POD | map_at(pod, "spec")
+    # `serviceAccount` is an old name of the same field. The server writes both, and restores one from the other.
+    if account := spec.get("serviceAccountName") or spec.get("serviceAccount"):
+        spec |= {"serviceAccountName": account, "serviceAccount": account}
+    return pod | {"spec": spec}
+
+
 def _job(job: Json) -> Json:
     if dig(job, "spec", "parallelism") is None:
         job = _filled(_filled(job, "spec.completions", 1), "spec.parallelism", 1)
-    # `serviceAccount` is an old name of the same field. The server writes both, and restores one from the other.
-    pod = map_at(job, "spec", "template", "spec")
-    if account := pod.get("serviceAccountName") or pod.get("serviceAccount"):
-        pod = pod | {"serviceAccountName": account, "serviceAccount": account}
-    job = with_value(job, ("spec", "template", "spec"), _POD | pod)
+    job = with_value(job, TEMPLATE, _with_pod_defaults(map_at(job, *TEMPLATE)))
     if dig(job, "spec", "manualSelector"):
         return job
     # The generated labels hold the Job's UID, which no manifest knows, so they are left out on both sides.
@@ -132,9 +137,7 @@ def _secret(secret: Json) -> Json:
 
 _DEFAULTS: dict[str, Json] = {
     "Job": {"spec.completionMode": "NonIndexed"},
-    "Pod": {
-        f"spec.{key}": value for key, value in (_POD | {"restartPolicy": "Always", "enableServiceLinks": True}).items()
-    },
+    "Pod": {"spec.enableServiceLinks": True},
     "PersistentVolumeClaim": {"spec.volumeMode": "Filesystem"},
     "PersistentVolume": {"spec.volumeMode": "Filesystem"},
     "Service": {"spec.type": "ClusterIP"},
@@ -145,6 +148,7 @@ _DEFAULTS: dict[str, Json] = {
 }
 _DERIVED: dict[str, Callable[[Json], Json]] = {
     "Job": _job,
+    "Pod": _with_pod_defaults,
     "PersistentVolumeClaim": _claim,
     "Service": _service,
     "Secret": _secret,

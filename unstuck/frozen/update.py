@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from unstuck.frozen import previous
-from unstuck.frozen.merging import merged
+from unstuck.frozen.merging import has_null, merged
 from unstuck.frozen.stored import stored
-from unstuck_core.objects import Json, annotations_of, dig, map_at, quantity, text_at, with_value
+from unstuck_core.objects import TEMPLATE_LABELS, Json, annotations_of, dig, map_at, quantity, text_at, with_value
 from unstuck_core.sets.statefulset import CLASS_ANNOTATION
 
 NEWEST_MINOR = 34
@@ -18,6 +18,9 @@ _ALLOCATED: dict[str, Json] = {
     "PersistentVolumeClaim": {"storageClassName": CHOSEN, "volumeName": CHOSEN},
 }
 
+# `stored` leaves a Job's generated labels out, so a null that would clear them is looked for separately.
+_JOB_SELECTOR, _JOB_UID = ("spec", "selector"), "batch.kubernetes.io/controller-uid"
+
 
 @dataclass
 class Update:
@@ -27,6 +30,7 @@ class Update:
     minor: int = NEWEST_MINOR  # of Kubernetes' version
     class_expands: bool = True
     assumed: list[str] = field(default_factory=list)
+    manifests: tuple[Json, ...] = ()  # the new one, and the previous one as far as it is known
 
     @classmethod
     def by_applying(cls, kind: str, old: Json, manifest: Json, minor: int) -> "Update":
@@ -36,17 +40,27 @@ class Update:
             if CLASS_ANNOTATION in annotations_of(old) and dig(old, "spec", "storageClassName") is None:
                 before = with_value(before, ("spec", "storageClassName"), None)
 
-        def after(stated: Json) -> Json:
-            return stored(kind, merged(before, stated, manifest))
+        known = previous.recorded(old, manifest)
+        record = known or previous.PreviousManifest(previous.guessed(old, manifest))
 
-        if (stated := previous.recorded(old, manifest)) is not None:
-            return cls(before, after(stated), from_a_cluster, minor)
-        update = cls(before, after(previous.guessed(old, manifest)), from_a_cluster, minor)
-        if update.new != after({}):
+        def after(stated: Json) -> Json:
+            return stored(kind, merged(before, stated, manifest, server_side=record.server_side))
+
+        update = cls(before, after(record.stated), from_a_cluster, minor, manifests=(manifest, record.stated))
+        if not known and update.new != after({}):
             update.assumed.append(
                 "what only the old object has came from its manifest (export it with --show-managed-fields to be sure)"
             )
+        if kind == "Job" and not dig(before, "spec", "manualSelector"):
+            if update.nulls(*_JOB_SELECTOR):
+                update.old = with_value(update.old, (*_JOB_SELECTOR, "matchLabels", _JOB_UID), CHOSEN)
+            if update.nulls(*TEMPLATE_LABELS) and not record.server_side:
+                update.old = with_value(update.old, (*TEMPLATE_LABELS, _JOB_UID), CHOSEN)
         return update
+
+    def nulls(self, *path: str) -> bool:
+        """Whether the apply clears this field because of a null, in its manifest or in the previous one."""
+        return dig(self.manifests[0], *path) is None and any(has_null(one, *path) for one in self.manifests)
 
     def both(self, *path: str) -> tuple[Any, Any]:
         return dig(self.old, *path), dig(self.new, *path)
