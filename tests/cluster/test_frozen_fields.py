@@ -145,7 +145,7 @@ def assert_plan_agrees(batch, cases, olds, news):
 def test_every_row_of_the_table_has_a_case_that_is_refused():
     def rows_of(case):
         rows = KINDS[case.old["kind"]].fields
-        inside = [row for row in rows if f"{case.refused}.".startswith(f"{row.field}.")]
+        inside = [row for row in rows if f"{case.refused}.".startswith((f"{row.field}.", f"{row.field}["))]
         nearest = [row for row in inside if len(row.field) == max(len(one.field) for one in inside)]
         return [row for row in nearest if len(nearest) == 1 or row.change == case.change]
 

@@ -185,7 +185,10 @@ def spoilt(value, wrong):
             yield changed
 
 
-@pytest.mark.parametrize("name", ["job-spells-out-defaults", "job-selector", "claim-source", "service-addresses"])
+@pytest.mark.parametrize(
+    "name",
+    ["job-spells-out-defaults", "job-selector", "claim-source", "service-addresses", "pod-toleration", "device-count"],
+)
 def test_no_wrong_type_anywhere_ends_in_a_traceback(plan, name):
     good = BY_NAME[name].manifests()[1]
     for bad in (bad for wrong in (None, 7, [{"a": 7}]) for bad in spoilt(good, wrong)):

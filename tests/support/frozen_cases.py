@@ -105,6 +105,15 @@ def volume(**fields):
     return make("PersistentVolume", **patched(made, spec(csi={"driver": "disks.example.com", "volumeHandle": "a"})))
 
 
+def devices(**exactly):
+    return spec(devices={"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu", **exactly}}]})
+
+
+def ranges(*numbers):
+    """Of the family that the test cluster gives no Service."""
+    return spec(cidrs=[f"fd00:{number}::/120" for number in numbers])
+
+
 def on_node(name):
     term = {"matchExpressions": [{"key": "zone", "operator": "In", "values": [name]}]}
     return {"nodeSelectorTerms": [term]}
@@ -122,6 +131,10 @@ INDEXED = patched(IDLE, spec(completionMode="Indexed"))
 SUSPENDED = spec(suspend=True)
 A, B = {"name": "A", "value": "1"}, {"name": "B", "value": "2"}
 BARE_POD = patched(make("Pod", **main(env=[A])["spec"]["template"]), spec(nodeSelector={"no": "node"}))
+TAINTS, GATES = [{"key": key, "operator": "Exists"} for key in "ab"], [{"name": "gate"}]
+LIMITED = patched(BARE_POD, spec(activeDeadlineSeconds=900, tolerations=TAINTS[:1], schedulingGates=GATES))
+GPU, GPUS = make("ResourceClaim", **devices()), make("ResourceClaimTemplate", spec=devices())
+COUNT = "spec.devices.requests[gpu].exactly.count"
 MAIN, SIZE = "spec.template.spec.containers[main]", "spec.resources.requests.storage"
 STAMP = "spec.template.metadata.annotations.rendered"
 TERSE = job(
@@ -185,6 +198,15 @@ CASES = [
     Case("pod-image", BARE_POD, main(image="main:2", env=[A])["spec"]["template"], kubectl=True),
     Case("pod-variable", BARE_POD, main(env=[A, B])["spec"]["template"], "spec.containers[main].env[B]", kubectl=True),
     Case("pod-spells-out-defaults", BARE_POD, spec(restartPolicy="Always", dnsPolicy="ClusterFirst")),
+    Case("pod-goes-the-open-way", LIMITED, spec(activeDeadlineSeconds=800, tolerations=TAINTS, schedulingGates=None)),
+    Case("pod-deadline", LIMITED, spec(activeDeadlineSeconds=999), "spec.activeDeadlineSeconds"),
+    Case("pod-toleration", LIMITED, spec(tolerations=TAINTS[1:]), "spec.tolerations", kubectl=True),
+    Case("pod-gate", BARE_POD, spec(schedulingGates=GATES), "spec.schedulingGates[gate]"),
+    Case("service-range", make("ServiceCIDR", **ranges(1)), ranges(2), "spec.cidrs", since=33),
+    Case("device-count", GPU, devices(count=2), COUNT, since=34),
+    Case("device-template-count", GPUS, {"spec": devices(count=2)}, f"spec.{COUNT}", since=34, kubectl=True),
+    Case("device-template-unchanged", GPUS, {}, since=34, kubectl=True),
+    Case("device-template-defaults", GPUS, {"spec": devices(count=1, allocationMode="ExactCount")}, since=34),
     Case("slice-family", make("EndpointSlice", addressType="IPv4"), {"addressType": "IPv6"}, "addressType"),
     Case(
         "quota-scopes",

@@ -13,6 +13,7 @@ _SCHEDULING = (
 )
 _MAY_CHANGE_ON_A_POD = ("activeDeadlineSeconds", "tolerations", "schedulingGates", "serviceAccount")
 _RESTORED_BY_ADMISSION = ("priority", "preemptionPolicy")
+_ALWAYS_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")  # admission puts these back
 _NOT_A_VOLUME_SOURCE = (
     *("accessModes", "capacity", "claimRef", "mountOptions", "nodeAffinity", "persistentVolumeReclaimPolicy"),
     *("storageClassName", "volumeAttributesClassName", "volumeMode"),
@@ -36,12 +37,33 @@ def frozen_part_of_template(update: Update, template: Json) -> Json:
 
 
 def frozen_part_of_pod(update: Update, spec: Json) -> Json:
-    """The images may change. So may a few other fields in one direction, and those are not looked into."""
+    """The images may change. So may a few other fields in one direction, and those have rows of their own."""
     kept = {key: dig(update.old, "spec", key) for key in _RESTORED_BY_ADMISSION}
     kept |= {key: value for key, value in spec.items() if key not in _MAY_CHANGE_ON_A_POD}
     for key in kept.keys() & {"containers", "initContainers"}:
         kept[key] = [with_value(container, ("image",), None) for container in kept[key]]
     return kept
+
+
+def deadline_is_put_off(update: Update) -> bool:
+    old, new = update.both("spec", "activeDeadlineSeconds")
+    return new is None or bool(new > old)
+
+
+def own_tolerations(update: Update, tolerations: list[Json]) -> list[Json]:
+    """How long a taint is tolerated may change."""
+    own = (one for one in tolerations if one.get("key") not in _ALWAYS_TOLERATED)
+    return [with_value(one, ("tolerationSeconds",), None) for one in own]
+
+
+def loses_a_toleration(update: Update) -> bool:
+    old, new = (own_tolerations(update, one or []) for one in update.both("spec", "tolerations"))
+    return any(one not in new for one in old)
+
+
+def gains_a_scheduling_gate(update: Update) -> bool:
+    old, new = (gates or [] for gates in update.both("spec", "schedulingGates"))
+    return any(gate not in old for gate in new)
 
 
 def not_scaled_with_parallelism(update: Update) -> bool:
@@ -118,6 +140,12 @@ def replaces_a_family(update: Update) -> bool:
     if addresses[0] == CHOSEN and dig(update.old, "spec", "ipFamilies") == ["IPv4"]:
         update.assumed.append("the Service has an IPv4 address")
     return frozen
+
+
+def replaces_a_range(update: Update) -> bool:
+    """A ServiceCIDR may gain a range of the second IP family."""
+    old, new = update.both("spec", "cidrs")
+    return bool(old != new[:1])
 
 
 def stays_a_load_balancer(update: Update) -> bool:

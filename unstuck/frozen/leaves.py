@@ -9,6 +9,7 @@ from unstuck_core.objects import dig, quantity
 
 _MAPS_OF_QUANTITIES = ("requests", "limits", "overhead")
 _QUANTITIES = ("sizeLimit", "divisor")
+_NAMED_LISTS = (*LIST_KEYS, "requests", "firstAvailable")  # an apply replaces the last two whole
 Leaf = tuple[str, Any, Any]  # the field, the old value and the new one
 
 
@@ -19,7 +20,7 @@ def differing(field: str, old: Any, new: Any, under: str = "", *, amount: bool =
         for key in (old or {}) | (new or {}):
             amount = under in _MAPS_OF_QUANTITIES or key in _QUANTITIES
             yield from differing(f"{field}.{key}", dig(old, key), dig(new, key), key, amount=amount)
-    elif under in LIST_KEYS and isinstance(old, list | None) and isinstance(new, list | None):
+    elif under in _NAMED_LISTS and isinstance(old, list | None) and isinstance(new, list | None):
         before, after = by_key(old, under), by_key(new, under)
         for key in before | after:
             if key in before and key in after:

@@ -26,11 +26,11 @@ _REPLACED_WHOLE = ("selector", "roleRef", "dataSource", "dataSourceRef")
 
 
 def by_key(items: Any, under: str) -> dict[str, Any]:
-    """The items of a merged list. A key may come twice, as a port does for TCP and UDP, and is then numbered."""
+    """The items of a list, by what identifies them. A key that comes twice, as a port's may, is numbered."""
     found: dict[str, Any] = {}
     seen: Counter[str] = Counter()
     for item in items if isinstance(items, list) else ():
-        seen[key := str(dig(item, LIST_KEYS[under]))] += 1
+        seen[key := str(dig(item, LIST_KEYS.get(under, "name")))] += 1
         found[key if seen[key] == 1 else f"{key}#{seen[key]}"] = item
     return found
 

@@ -8,7 +8,7 @@ import base64
 from collections.abc import Callable
 from typing import Any
 
-from unstuck_core.objects import TEMPLATE, Json, dig, map_at, text_at, with_value
+from unstuck_core.objects import TEMPLATE, Json, dig, map_at, maps_at, text_at, with_value
 
 # The keys of these mappings are the user's own, and an empty value in them counts.
 FREE_MAPS = frozenset(
@@ -125,6 +125,26 @@ def _service(service: Json) -> Json:
     return _filled(_filled(service, "spec.clusterIP", every and every[0]), "spec.clusterIPs", first and [first])
 
 
+def _device_claim(obj: Json, spec: tuple[str, ...]) -> Json:
+    path = (*spec, "devices", "requests")
+    return with_value(obj, path, list(map(_device_request, maps_at(obj, *path))) or None)
+
+
+def _device_request(request: Json) -> Json:
+    if "deviceClassName" in request:  # v1beta1 has no `exactly`
+        request = {"name": request.get("name"), "exactly": with_value(request, ("name",), None)}
+    if exactly := map_at(request, "exactly"):
+        return request | {"exactly": _device_choice(exactly)}
+    return request | {"firstAvailable": list(map(_device_choice, maps_at(request, "firstAvailable")))}
+
+
+def _device_choice(choice: Json) -> Json:
+    choice = {"allocationMode": "ExactCount"} | choice
+    tolerations = [{"operator": "Equal"} | one for one in maps_at(choice, "tolerations")]
+    choice = with_value(choice, ("tolerations",), tolerations or None)
+    return choice | {"count": choice.get("count") or 1} if choice["allocationMode"] == "ExactCount" else choice
+
+
 def _encoded(obj: Json, field: str) -> Json:
     """Base64 may be wrapped over several lines, and is the same value then."""
     return {key: "".join(str(text).split()) for key, text in map_at(obj, field).items()}
@@ -151,6 +171,8 @@ _DERIVED: dict[str, Callable[[Json], Json]] = {
     "Pod": _with_pod_defaults,
     "PersistentVolumeClaim": _claim,
     "Service": _service,
+    "ResourceClaim": lambda claim: _device_claim(claim, ("spec",)),
+    "ResourceClaimTemplate": lambda template: _device_claim(template, ("spec", "spec")),
     "Secret": _secret,
     "ConfigMap": lambda config_map: config_map | {"binaryData": _encoded(config_map, "binaryData")},
 }

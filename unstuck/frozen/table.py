@@ -70,6 +70,15 @@ def _binding(resource: Resource) -> FrozenKind:
     )
 
 
+def _devices(kind: str) -> FrozenKind:
+    return FrozenKind(
+        Resource("resource.k8s.io/v1", kind, f"{kind.lower()}s"),
+        (FrozenField("spec", "spec", dict),),
+        _NEW_NAME.format(kind=kind, users="pod templates"),
+        ("spec",),
+    )
+
+
 def _content(change: str, field: str, *, secret: bool = False) -> FrozenField:
     return FrozenField(change, field, TEXTS, when.marked_immutable, secret=secret)
 
@@ -100,7 +109,12 @@ _KINDS = (
     ),
     FrozenKind(
         resources.POD,
-        (FrozenField("pod-spec", "spec", POD_TEMPLATE["spec"], part=when.frozen_part_of_pod),),
+        (
+            FrozenField("pod-spec", "spec", POD_TEMPLATE["spec"], part=when.frozen_part_of_pod),
+            FrozenField("deadline", "spec.activeDeadlineSeconds", int, when.deadline_is_put_off, once_set=True),
+            FrozenField("tolerations", "spec.tolerations", [dict], when.loses_a_toleration, when.own_tolerations),
+            FrozenField("scheduling-gates", "spec.schedulingGates", [TEXTS], when.gains_a_scheduling_gate),
+        ),
         "Give the Pod a new name, and delete the old one when nothing in it is needed any more: {delete}",
         ("spec.containers",),
     ),
@@ -180,6 +194,14 @@ _KINDS = (
         "Add an EndpointSlice under a new name, and then delete the old one: {delete}",
         ("addressType",),
     ),
+    FrozenKind(
+        _cluster_wide("networking.k8s.io/v1", "ServiceCIDR"),
+        (FrozenField("ranges", "spec.cidrs", [str], when.replaces_a_range),),
+        "Keep the old ranges, and add a ServiceCIDR under a new name for the new ones.",
+        ("spec.cidrs",),
+    ),
+    _devices("ResourceClaim"),
+    _devices("ResourceClaimTemplate"),
     FrozenKind(
         resources.QUOTA,
         (FrozenField("scopes", "spec.scopes", [str], part=lambda _, scopes: sorted(set(scopes))),),
