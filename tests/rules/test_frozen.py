@@ -1,5 +1,6 @@
 """`unstuck plan --from` on kinds other than StatefulSet. tests/cluster/test_frozen_fields.py proves the verdicts."""
 
+import asyncio
 import base64
 import copy
 import json
@@ -9,8 +10,24 @@ import pytest
 import yaml
 
 from tests.support.cli import unstuck
-from tests.support.frozen_cases import CASES, CLASS, SEALED, A, B, claim, job, main, make, named, patched, size, spec
+from tests.support.frozen_cases import (
+    CASES,
+    CLASS,
+    SEALED,
+    A,
+    B,
+    claim,
+    job,
+    main,
+    make,
+    named,
+    patched,
+    pod,
+    size,
+    spec,
+)
 from unstuck import manifests
+from unstuck.frozen.refusals import refusal
 from unstuck.frozen.table import KINDS
 from unstuck_core.managed_fields import LAST_APPLIED
 
@@ -114,6 +131,29 @@ def test_what_a_webhook_added_is_not_taken_for_dropped(plan):
     assert plan(called(live, annotations={LAST_APPLIED: json.dumps(applied)}), applied).exit_code == 0
     unrecorded = plan(live, applied)
     assert unrecorded.exit_code == 1 and "--show-managed-fields" in unrecorded.stdout
+
+
+STARTED = {"startTime": "2026-01-01T00:00:00Z"}
+STOPPED = STARTED | {"conditions": [{"type": "Suspended", "status": "True"}]}
+MORE_CPU, PLACED = main(resources={"requests": {"cpu": "2"}}), pod(nodeSelector={"zone": "a"})
+
+
+@pytest.mark.parametrize(
+    ("status", "patch", "refused_by"),
+    [
+        ({}, MORE_CPU, [35]),
+        ({}, PLACED, []),
+        (STOPPED, MORE_CPU, [35]),
+        (STOPPED, PLACED, [35]),
+        (STOPPED, main(image="main:2"), [35, 36]),
+        (STOPPED | {"active": 1}, MORE_CPU, [35, 36]),
+        (STARTED, PLACED, [35, 36]),
+    ],
+)
+def test_what_a_suspended_job_may_change_depends_on_the_version(status, patch, refused_by):
+    manifest = called(job(spec(suspend=True)))
+    live, new = called(manifest, uid="1") | {"status": status}, patched(manifest, patch)
+    assert [minor for minor in (35, 36) if asyncio.run(refusal(live, new, pytest.fail, minor))] == refused_by
 
 
 def test_a_class_in_the_manifests_decides_whether_its_claims_grow(plan):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from unstuck.frozen.update import CHOSEN, SIZE, Update
-from unstuck_core.objects import Json, annotations_of, dig, quantity, with_value
+from unstuck_core.objects import Json, annotations_of, condition_of, dig, quantity, with_value
 from unstuck_core.sets.statefulset import CLASS_ANNOTATION
 
 _SCHEDULING = (
@@ -24,11 +24,27 @@ def marked_immutable(update: Update) -> bool:
     return update.old.get("immutable") is True
 
 
+def _is_at_rest(update: Update) -> bool:
+    """Whether a Job is suspended and has never started. From 1.36 on it may have, once all its pods have stopped."""
+    job = update.old
+    has_stopped = update.minor >= 36 and condition_of(job, "Suspended").get("status") == "True"
+    is_idle = (has_stopped or not dig(job, "status", "startTime")) and not dig(job, "status", "active")
+    return bool(dig(job, "spec", "suspend")) and is_idle
+
+
+def _without(spec: Json, field: str) -> Json:
+    """A pod's spec in which no container has this field."""
+    lists = spec.keys() & {"containers", "initContainers"}
+    return spec | {key: [with_value(container, (field,), None) for container in spec[key]] for key in lists}
+
+
 def frozen_part_of_template(update: Update, template: Json) -> Json:
-    """A Job that is suspended and has never started may still be told where to run."""
+    """A Job that is at rest may still be told where to run, and from 1.36 on with which resources."""
     template = with_value(template, ("spec", "serviceAccount"), None)  # it repeats serviceAccountName
-    if not dig(update.old, "spec", "suspend") or dig(update.old, "status", "startTime"):
+    if not _is_at_rest(update):
         return template
+    if update.minor >= 36:
+        template = template | {"spec": _without(template["spec"], "resources")}
     for path in _SCHEDULING:
         template = with_value(template, path, None)
     for path in (("metadata",), ("spec", "affinity")):
@@ -40,9 +56,7 @@ def frozen_part_of_pod(update: Update, spec: Json) -> Json:
     """The images may change. So may a few other fields in one direction, and those have rows of their own."""
     kept = {key: dig(update.old, "spec", key) for key in _RESTORED_BY_ADMISSION}
     kept |= {key: value for key, value in spec.items() if key not in _MAY_CHANGE_ON_A_POD}
-    for key in kept.keys() & {"containers", "initContainers"}:
-        kept[key] = [with_value(container, ("image",), None) for container in kept[key]]
-    return kept
+    return _without(kept, "image")
 
 
 def deadline_is_put_off(update: Update) -> bool:
