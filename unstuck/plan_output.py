@@ -79,7 +79,7 @@ def _as_json(plan: Plan) -> dict[str, Any]:
         ],
         "message": _summary(plan) + assumed,
         "restartsPods": plan.replaces_pods or plan.template_changes,
-        "needs": sorted({ruling.needs for ruling in decision.rulings if ruling.needs}),
+        "needs": sorted({ruling.needs for ruling in decision.rulings if ruling.needs} - decision.waived),
         "assumed": plan.assumed,
         "moves": [
             {"change": one.difference.change, "claim": one.difference.template, "effect": one.consequence}
@@ -104,6 +104,8 @@ def _print(plan: Plan) -> None:
             offers = [one for one in decision.offered if _is_about(one.difference, ruling.difference)]
             for number, one in enumerate((*offers, ruling)):
                 needs = f" (needs {one.needs})" if one.needs else ""
+                if one is ruling and one.needs in decision.waived:
+                    needs = " (a rollback, which needs no acceptance)"
                 render.line(f"    {'or ' if number else ''}{one.consequence}{needs}")
     if decision.verdict is not Verdict.REWRITE:
         render.block(_summary(plan), "  ")

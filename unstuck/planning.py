@@ -9,7 +9,7 @@ from typing import Any
 from unstuck.frozen import previous
 from unstuck.frozen.merging import merged
 from unstuck.label_index import LabelIndex
-from unstuck_core import annotations
+from unstuck_core import annotations, managed_fields
 from unstuck_core.annotations import Mode
 from unstuck_core.config import Config
 from unstuck_core.decisions.decision import STOPPING, Decision, Request, Verdict
@@ -36,6 +36,7 @@ from unstuck_core.workloads.inquiry import is_rival, selectors_of
 
 _DEFAULT_CLASS = "(the default)"
 _SET_BY_OTHERS = (
+    ("metadata", "annotations", annotations.ACCEPT),
     ("spec", "paused"),
     ("spec", "updateStrategy", "type"),
     ("spec", "updateStrategy", "rollingUpdate", "partition"),
@@ -93,7 +94,7 @@ async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | Non
     if old is None:
         return Plan(new, Decision(Verdict.ALLOW), is_new=True)
     (rules, decide), old = DECIDERS[new["kind"]], with_annotation(old, annotations.PENDING, None)
-    new, assumed = _as_applied(old, new), []
+    new, assumed, request = _as_applied(old, new), [], Request(_deployer(old))
 
     async def learn(needed: FactNeeded, facts: Facts) -> Facts:
         value = await read(new["kind"], needed, old) if read else None
@@ -105,21 +106,27 @@ async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | Non
         return facts.including(needed, value)
 
     decision = await decide_on_facts(
-        lambda facts: decide(old, new, facts, config, time.time(), Request()), Facts(thorough=True), learn
+        lambda facts: decide(old, new, facts, config, time.time(), request), Facts(thorough=True), learn
     )
     changes = not _is_within(dig(new, *TEMPLATE), dig(old, *TEMPLATE), exactly=read is None)
     return Plan(new, decision, template_changes=changes and not is_on_delete(new), assumed=assumed)
 
 
+def _deployer(old: Json) -> str:
+    """Who will most likely apply this. An acceptance that came in their own manifest counts less than one by hand."""
+    owners = managed_fields.owners(managed_fields.entries_of(old), ("spec", "selector"))
+    return owners[-1].manager if owners else ""
+
+
 def _as_applied(old: Json, new: Json) -> Json:
     """An apply merges: what others have put on the live object stays, and can stand in the way."""
     record = previous.recorded(old, new)
+    applied = with_value(new, ("metadata", "annotations"), {**annotations_of(old), **annotations_of(new)})
     for path in _SET_BY_OTHERS:
         before = dig(record.stated if record else old, *path)
-        new = with_value(new, path, merged(dig(old, *path), before, dig(new, *path)))
-    new = with_value(new, ("metadata", "annotations"), {**annotations_of(old), **annotations_of(new)})
+        applied = with_value(applied, path, merged(dig(old, *path), before, dig(new, *path)))
     finalizers = dig(new, "metadata", "finalizers") or dig(old, "metadata", "finalizers")
-    return with_value(new, ("metadata", "finalizers"), finalizers)
+    return with_value(applied, ("metadata", "finalizers"), finalizers)
 
 
 def reading_from(inquiry: Inquiry) -> ReadFact:

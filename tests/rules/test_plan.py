@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from functools import partial
 
 import pytest
@@ -14,9 +15,11 @@ from tests.support.sets import claim, db, sized
 from tests.support.workloads import ACCEPTED, web
 from unstuck.planning import DECIDERS
 from unstuck_changes.kinds import KINDS
+from unstuck_core import annotations, stored
 from unstuck_core.documents import json_reader, yaml_reader
 from unstuck_core.managed_fields import LAST_APPLIED
-from unstuck_core.objects import union
+from unstuck_core.objects import format_time, union, with_annotation
+from unstuck_core.sets.statefulset import fingerprint
 
 NEW = yaml.safe_dump(sized("5Gi"))
 JSON = json.dumps(sized("5Gi"), indent="\t")
@@ -256,6 +259,40 @@ def test_what_others_have_set_on_the_live_object_stays_in_the_way(plan, manifest
     done = plan(json.dumps(after), old=export(manifest))
     assert done.exit_code == 1 and says in done.stdout
     assert plan(json.dumps(after), old=export(union(manifest, {"spec": others_set}))).exit_code == 0
+
+
+def changed_from(before, now, **moved):
+    """An export of the set, just after that change."""
+    previous = stored.Previous(fields=fingerprint(before), at=format_time(time.time()), **moved)
+    return union(with_annotation(now, annotations.PREVIOUS, stored.encode(previous)), {"metadata": {"uid": "uid-1"}})
+
+
+def accepted_in_git(live, word):
+    fields = {"f:metadata": {"f:annotations": {f"f:{annotations.ACCEPT}": {}}}, "f:spec": {"f:selector": {}}}
+    entry = {"manager": "argocd-controller", "operation": "Apply", "fieldsV1": fields}
+    return union(live, {"metadata": {"annotations": {annotations.ACCEPT: word}, "managedFields": [entry]}})
+
+
+@pytest.mark.parametrize(
+    ("live", "moves"),
+    [
+        (changed_from(db(), db(claim(storageClassName="fixed")), moved=["data"]), True),
+        (changed_from(db(), db(serviceName="other")), False),
+        (accepted_in_git(changed_from(db(), sized("2Gi")), "move-data"), False),
+    ],
+    ids=["a-move", "a-restart", "a-growth-with-move-data-in-git"],
+)
+def test_a_rollback_is_not_said_to_need_an_acceptance(plan, live, moves):
+    done = plan(json.dumps(db()), old=live)
+    (found,) = json.loads(plan(json.dumps(db()), "-o", "json", old=live).stdout)["statefulsets"]
+    assert done.exit_code == 0 and "(needs" not in done.stdout and "a rollback" in done.stdout
+    assert (found["needs"], bool(found["moves"])) == ([], moves)
+
+
+def test_an_acceptance_that_the_same_commit_takes_out_of_git_does_not_count(plan):
+    live, new = accepted_in_git(db(), "restart-pods"), db(serviceName="other")
+    assert plan(json.dumps(new), old=live).exit_code == 1
+    assert plan(json.dumps(union(new, {"metadata": {"annotations": ACCEPTED}})), old=live).exit_code == 0
 
 
 def test_plan_decides_on_the_kinds_that_the_webhook_does_and_in_the_same_way():

@@ -29,6 +29,7 @@ class Consent:
     moves_back: frozenset[str] = frozenset()  # those of the move that this update rolls back
     withheld: str = ""  # why `move-data` does not count in full, although it was given
     spent: bool = False  # `leave-data` is there, but was used by an earlier change
+    waived: frozenset[str] = frozenset()  # the words that count only because this is a rollback
 
     def may_move(self, template: str, source: str) -> bool:
         return Accept.MOVE_DATA in self.words and (self.only is None or not self.only.isdisjoint((template, source)))
@@ -86,7 +87,7 @@ def given(update: ImmutableUpdate, earlier: Pending | None, config: Config, now:
         consent = Consent(with_implied(words | _inherited(update, earlier)), only, spent=spent)
     if not config.statefulsets.move_data:
         why = "statefulsets.moveData is false in kube-unstuck's config" if Accept.MOVE_DATA in consent.words else ""
-        consent = Consent(consent.words - {Accept.MOVE_DATA}, withheld=why, spent=consent.spent)
+        consent = Consent(consent.words - {Accept.MOVE_DATA}, withheld=why, spent=consent.spent, waived=consent.waived)
     return consent
 
 
@@ -114,7 +115,8 @@ def _for_rollback(update: ImmutableUpdate, previous: Previous, request: Request)
     words: set[str] = set(Accept)
     if moved and Accept.LEAVE_DATA not in by_hand and update.rules.would_strand_data(old, wanted, update.facts):
         words = (words - {Accept.LEAVE_DATA}) | (accept_words(wanted) & {Accept.LEAVE_DATA})
+    waived = frozenset(words - by_hand - (accept_words(wanted) & {Accept.LEAVE_DATA}))
     if Accept.MOVE_DATA in by_hand:
-        return Consent(words, None, moved)
+        return Consent(words, None, moved, waived=waived)
     why = "this is a rollback" if Accept.MOVE_DATA in accept_words(wanted) else ""
-    return Consent(words, moved, moved, why)
+    return Consent(words, moved, moved, why, waived)

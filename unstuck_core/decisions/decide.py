@@ -95,7 +95,8 @@ def _admit_or_refuse(
     missing = accepted.lacking(rulings)
     obstacles = [*([operator] if operator else ()), *refusals.evident_obstacles(update, rulings)]
     if mode is Mode.REPORT:  # which has no right to a dry run
-        return refusals.refuse(update, rulings, [_report_advice(rulings, missing), *obstacles], operator=bool(operator))
+        advice = [_report_advice(rulings, missing), *obstacles]
+        return replace(refusals.refuse(update, rulings, advice, operator=bool(operator)), waived=accepted.waived)
 
     if facts.thorough or not (missing or obstacles):
         known(facts.whole_request, "whole_request")
@@ -111,7 +112,8 @@ def _admit_or_refuse(
             if earlier:
                 warnings.append(f"This replaces the change that was pending ({excerpt(', '.join(earlier.changes))}).")
             message = "\n".join(warnings)
-            return Decision(Verdict.REWRITE, update.found, rulings, message, warnings=warnings, admitted=admitted)
+            made = Decision(Verdict.REWRITE, update.found, rulings, message, warnings=warnings, admitted=admitted)
+            return replace(made, waived=accepted.waived)
         if lacking := known(facts.missing_rights, "missing_rights", admitted):
             obstacles.append(lacking)
     offered: list[Ruling] = []
@@ -131,7 +133,7 @@ def _admit_or_refuse(
         else:
             obstacles.append(messages.how_to_accept(rules, old, missing, given, instead=bool(offered)))
     refusal = refusals.refuse(update, rulings, obstacles, objecting=bool(missing), operator=bool(operator))
-    return replace(refusal, offered=offered) if offered else refusal
+    return replace(refusal, offered=offered, waived=accepted.waived)
 
 
 def refusal_without_facts(rules: Rules, old: Json, new: Json, config: Config, cause: str) -> Decision | None:

@@ -144,6 +144,7 @@ class Decision:
     silent: bool = False
     dropped: str = ""  # why this update drops a pending change that its author still wants
     offered: Sequence[Ruling] = ()  # in a refusal: what the acceptance `move-data` would do instead
+    waived: frozenset[str] = frozenset()  # the acceptances that nobody has to give, because this is a rollback
 
     @property
     def moves_data(self) -> bool:
