@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from unstuck.frozen import previous
+from unstuck.frozen.leaves import differing
 from unstuck.frozen.merging import merged
+from unstuck.frozen.stored import pod_template
 from unstuck.label_index import LabelIndex
 from unstuck_core import annotations, managed_fields
 from unstuck_core.annotations import Mode
@@ -108,8 +110,7 @@ async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | Non
     decision = await decide_on_facts(
         lambda facts: decide(old, new, facts, config, time.time(), request), Facts(thorough=True), learn
     )
-    changes = not _is_within(dig(new, *TEMPLATE), dig(old, *TEMPLATE), exactly=read is None)
-    return Plan(new, decision, template_changes=changes and not is_on_delete(new), assumed=assumed)
+    return Plan(new, decision, template_changes=not is_on_delete(new) and _template_changes(old, new), assumed=assumed)
 
 
 def _deployer(old: Json) -> str:
@@ -186,15 +187,12 @@ def _class(template: Json) -> str:
     return _DEFAULT_CLASS if named is None else named
 
 
-def _is_within(new: Any, old: Any, *, exactly: bool) -> bool:
-    """A live template has defaults that a manifest lacks, so against one only what the manifest says is compared."""
-    if exactly:
-        return bool(new == old)
-    if isinstance(new, dict):
-        return all(_is_within(value, dig(old, key), exactly=False) for key, value in new.items())
-    if isinstance(new, list) and isinstance(old, list):
-        return len(new) == len(old) and all(_is_within(*pair, exactly=False) for pair in zip(new, old, strict=True))
-    try:
-        return new == old or new is None or (not new and not old) or quantity(new) == quantity(old)
-    except ValueError:
+def _template_changes(old: Json, new: Json) -> bool:
+    """In an export without a record, whatever is not a default is taken to have come from the old manifest."""
+    live, asked = map_at(old, *TEMPLATE), map_at(new, *TEMPLATE)
+    if live == asked and not previous.is_from_a_cluster(old):
         return False
+    record = previous.recorded(old, new) or previous.PreviousManifest(old)
+    before = pod_template(live)
+    after = merged(before, dig(record.stated, *TEMPLATE), asked, server_side=record.server_side)
+    return any(differing("", before, pod_template(after)))

@@ -10,14 +10,16 @@ import re
 import pytest
 
 from tests.support import cli
-from tests.support.clients import Helm
-from tests.support.frozen_cases import CASES, NULL_CASES, SECRET, Case, claim, make, named, patched, size
+from tests.support.clients import CLIENTS, Helm
+from tests.support.frozen_cases import CASES, NULL_CASES, SECRET, Case, claim, make, named, notes, patched, size
 from tests.support.server_version import MINOR
+from tests.support.sets import db
 from unstuck.cluster.processes import wait_for
 from unstuck.frozen.table import KINDS
 from unstuck.manifests import ref_to
 from unstuck_core.kube.client import unless
-from unstuck_core.objects import condition_of, dig, name_of, with_value
+from unstuck_core.kube.resources import STATEFUL_SET
+from unstuck_core.objects import condition_of, dig, name_of, union, with_value
 
 pytestmark = pytest.mark.oldest
 SERVED = [case for case in CASES if case.since <= MINOR]
@@ -200,6 +202,22 @@ def test_plan_agrees_with_helm_on_nulls(batch, program, flags):
     by_plan = set(named(batch.plan(news)))
     said = helm.deploy(listed(news), "--no-hooks", *flags, check=False).stderr
     assert by_plan == set(re.findall(r'"([\w-]+)" is invalid', said)) > {"class-stays-null", "class-becomes-null"}
+
+
+@pytest.mark.parametrize("client", ["apply", "server-side", "helm3"])
+def test_pods_are_said_to_restart_if_their_template_loses_a_field_and_not_for_what_others_added(space, client):
+    def with_variables(*names):
+        manifest = db(None, replicas=0, env=dict.fromkeys(names, "1"))
+        return union(manifest, {"spec": {"template": {"spec": {"volumes": [scratch], "serviceAccountName": "a"}}}})
+
+    def restarts(manifest):
+        done = space.unstuck("plan", "-f-", "-n", space.name, "-o", "json", stdin=json.dumps(manifest))
+        return json.loads(done.stdout)["statefulsets"][0]["restartsPods"]
+
+    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim()["spec"]}}}
+    CLIENTS[client](space).deploy(with_variables("A"))
+    space.api.patch(STATEFUL_SET, space.name, "db", notes(restartedAt="now"), manager="kubectl-rollout")
+    assert (restarts(with_variables("A")), restarts(with_variables())) == (False, True)
 
 
 def test_get_is_enough_and_a_kind_that_may_not_be_read_is_a_warning(batch):

@@ -58,6 +58,10 @@ def stored(kind: str, obj: Json) -> Json:
     return _DERIVED[kind](obj) if kind in _DERIVED else obj
 
 
+def pod_template(template: Json) -> Json:
+    return _with_pod_defaults(_tidied(template, ""))
+
+
 def _filled(obj: Json, field: str, value: Any) -> Json:
     path = tuple(field.split("."))
     return with_value(obj, path, value) if dig(obj, *path) is None else obj
@@ -77,7 +81,7 @@ def _tidied(value: Any, under: str) -> Any:
     for source in ("secret", "configMap", "downwardAPI", "projected") if under == "volumes" else ():
         if map_at(tidy, source):
             tidy[source] = {"defaultMode": 0o644} | tidy[source]
-    return tidy
+    return _filled(tidy, "spec.volumeMode", "Filesystem") if under == "volumeClaimTemplate" else tidy
 
 
 def _is_nothing(key: str, value: Any) -> bool:
