@@ -6,12 +6,13 @@ import os
 import pty
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 
 from tests.support.cli import unstuck
 from tests.support.front_door import CA, Issued
+from unstuck_core.errors import UnstuckError
 from unstuck_core.kube.client import KubeError, connect
 
 V1, BETA = "client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"
@@ -174,3 +175,27 @@ def test_manifests_on_standard_input_leave_a_plugin_to_run_without_it(door):
     done = subprocess.run(command, input=manifest, capture_output=True, text=True)
     assert (done.returncode, done.stderr, tokens(door)) == (0, "Open the browser\n", ["t"])
     assert json.loads((door.folder / "told").read_text())["spec"] == {"interactive": False}
+
+
+@pytest.mark.parametrize(
+    ("policy", "may_run"),
+    [
+        ("aliases: []", True),
+        ("credentialPluginPolicy: AllowAll", True),
+        ("credentialPluginPolicy: DenyAll", False),
+        ("credentialPluginPolicy: denyall", False),
+        ("credentialPluginPolicy: [", False),
+        ("credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [command: LOGIN]", True),
+        ("credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [name: LOGIN]", True),
+        ("credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [command: login]", False),
+    ],
+)
+def test_a_plugin_runs_only_if_the_kuberc_allows_it(door, monkeypatch, policy, may_run):
+    plugin(door)
+    answering(door, token="t")
+    door.write("home/.kube/kuberc", policy.replace("LOGIN", str(door.folder / "home/.kube/bin/login")))
+    with nullcontext() if may_run else pytest.raises(UnstuckError, match=r"is not run: .*kuberc"):
+        door.by_us()
+    assert (door.folder / "runs").exists() == may_run
+    monkeypatch.setenv("KUBERC", "off")
+    assert door.by_us()

@@ -19,6 +19,7 @@ from subprocess import DEVNULL, PIPE
 import msgspec
 
 from unstuck_core.errors import UnstuckError
+from unstuck_core.kube import kuberc
 from unstuck_core.kube.kubeconfig import ClusterEntry, ExecEntry
 from unstuck_core.kube.tls import Pem
 from unstuck_core.objects import Json
@@ -74,6 +75,8 @@ async def run(plugin: ExecEntry, cluster: ClusterEntry, authority: Pem | None, l
         state = "is not executable" if os.path.isabs(plugin.command) and os.path.exists(plugin.command) else ""
         hint = "".join(f"\n{printable(line.expandtabs())}" for line in plugin.install_hint.strip().splitlines())
         raise PluginFailed(plugin, state or f"is not installed{hint}")
+    if why := kuberc.objection(program):
+        raise PluginFailed(plugin, f"is not run: {why}")
     with lend_terminal():
         try:
             process = await asyncio.create_subprocess_exec(
