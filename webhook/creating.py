@@ -6,11 +6,10 @@ created the workload, or has reserved every name of its claims.
 """
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 
 from unstuck_changes.journal_secret import JournalSecret
-from unstuck_core import annotations, kept_volumes
+from unstuck_core import annotations, kept_volumes, logs
 from unstuck_core.annotations import Mode
 from unstuck_core.decisions.inquiry import Inquiry
 from unstuck_core.errors import UnstuckError
@@ -21,7 +20,7 @@ from unstuck_core.text import command, kubectl
 from webhook import review
 from webhook.review import Review
 
-_SECONDS = 2.5  # the API server waits 3
+_SECONDS = 4  # the API server waits 5
 
 
 @dataclass(frozen=True)
@@ -29,15 +28,19 @@ class Creating:
     inquiry: Inquiry
 
     async def answer(self, asked: Review) -> Json:
-        """Any failure leaves plain Kubernetes."""
+        """Any failure leaves plain Kubernetes, but a slow API server is a reason to come again."""
         kind = asked.kind
         if kind and name_of(asked.new) and not asked.dry_run and kind.rules.mode(self.inquiry.config) is Mode.FIX:
             ref = Ref(kind.resource, namespace_of(asked.new), name_of(asked.new))
-            with suppress(UnstuckError, TimeoutError):
+            try:
                 async with asyncio.timeout(_SECONDS):
                     why = await self._recreating(ref) or await self._renaming(ref)
                     if why and not await self.inquiry.kube.get(ref):
                         return review.refuse(asked, 429, f"{asked.title}: {why}")
+            except TimeoutError:
+                return review.refuse(asked, 429, f"{asked.title}: the API server did not answer in time. Try again.")
+            except UnstuckError as error:
+                logs.warning("could not tell whether a change is under way", object=asked.title, error=str(error))
         return review.allow()
 
     async def _recreating(self, ref: Ref) -> str | None:

@@ -105,13 +105,13 @@ def test_a_set_that_is_deleted_while_its_rename_is_only_pending_comes_back_on_it
 def test_an_apply_between_our_delete_and_our_create_waits_and_is_then_checked_like_any_other(space, plant):
     plant.run(relayed=True)
     space.start(db(), "--server-side")
-    pods, applying = space.pods(), []
+    pods, applying, user = space.pods(), [], space.admin()
 
     with ThreadPoolExecutor() as pool:
 
         def apply_and_let_it_be_turned_away():
-            offset = space.cluster.audit_log.stat().st_size
-            applying.append(pool.submit(space.apply, db(claim("other")), "--server-side", check=False))
+            offset, flags = space.cluster.audit_log.stat().st_size, ("--server-side", f"--kubeconfig={user}")
+            applying.append(pool.submit(space.apply, db(claim("other")), *flags, check=False))
             wait_for(lambda: applying[0].done() or b'"code":429' in space.cluster.audit_log.read_bytes()[offset:], "it")
 
         plant.relay.before = once(lambda call: is_on_set(call, "POST"), apply_and_let_it_be_turned_away)

@@ -10,7 +10,7 @@ from unstuck_core.claims import volume_of
 from unstuck_core.decisions import rewrite
 from unstuck_core.kept_volumes import KeptVolume
 from unstuck_core.kube.resources import CLAIM, POD, REVISION, Ref
-from unstuck_core.objects import dig, name_of
+from unstuck_core.objects import Json, dig, name_of
 from unstuck_core.sets.statefulset import fingerprint
 
 PARTS = Parts((REVISION, POD), pods.parts_of)
@@ -51,7 +51,7 @@ async def keep_and_take_back(run: SetRun) -> None:
     await settling.bring_back(run.kube, volumes, is_wanted)
 
 
-async def bring_back(run: SetRun) -> None:
+async def bring_back(run: SetRun, statefulset: Json) -> None:
     """Those that the set mounts, and that were pruned while it was away."""
     volumes = await kept_volumes.named(run.kube, run.ref.namespace, run.journal.kept)
-    await settling.bring_back(run.kube, volumes, lambda one: settling.is_still_needed(one, run.live))
+    await settling.bring_back(run.kube, volumes, lambda one: settling.is_still_needed(one, statefulset))

@@ -4,6 +4,7 @@ A new StatefulSet adopts the pods and ControllerRevisions that match its selecto
 the same pod template it restarts nothing. But the name is free for a moment, and another writer may take it.
 """
 
+from contextlib import suppress
 from functools import partial
 
 from unstuck_changes.journal import Ending
@@ -14,7 +15,8 @@ from unstuck_changes.statefulsets import claims, field_owners, kept_claims, owne
 from unstuck_changes.statefulsets.journal import SetRun, StatefulSetJournal
 from unstuck_changes.steps import Waiting
 from unstuck_core import annotations
-from unstuck_core.kube.client import Kube, unless
+from unstuck_core.decisions import rewrite
+from unstuck_core.kube.client import Kube, KubeError, unless
 from unstuck_core.kube.resources import POD, REVISION, STATEFUL_SET, Ref
 from unstuck_core.objects import (
     Json,
@@ -32,6 +34,9 @@ from unstuck_core.sets.statefulset import REVISION_LABEL, WHEN_DELETED
 
 async def create(run: SetRun) -> None:
     journal, kept = run.journal, field_owners.to_keep(run.journal)
+    # The new controller would create such a claim empty. The set does not stay away until it is bound, though.
+    with suppress(Waiting, KubeError):
+        await kept_claims.bring_back(run, rewrite.join(journal.workload, journal.pending))
     old, wanted, live = await Creation(
         run, _relabel, kept, partial(_on_retain, journal), can_precede_pods=True
     ).create()
@@ -62,7 +67,7 @@ async def adopt(run: SetRun) -> None:
         run.live = await managers.restore_after_create(run, field_owners.to_keep(run.journal), run.live)
     await ownership.wait_until_observed(run.kube, run.live)
     pods.wait_until_owned(run.live, await pods.pods_of(run.kube, run.live))
-    await kept_claims.bring_back(run)
+    await kept_claims.bring_back(run, run.live)
     await ownership.restore(run)
 
 

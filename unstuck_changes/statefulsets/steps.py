@@ -100,6 +100,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         act=recreate.create,
         writes=(
             Write("create", STATEFUL_SET),
+            *pruning.BRING_BACK_CLAIMS,
             _PATCH_SET,
             Write("patch", REVISION, bookkeeping=True),
             Write("patch", POD, when=_changes(Change.SELECTOR)),

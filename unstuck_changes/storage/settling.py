@@ -8,6 +8,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from unstuck_core import annotations, claim_names, kept_volumes, prune_marks, st
 from unstuck_core.claims import belongs_to, is_reservation, volume_of
 from unstuck_core.config import Config
 from unstuck_core.kept_volumes import KeptVolume
-from unstuck_core.kube.client import Kube, Query, unless
+from unstuck_core.kube.client import Kube, Query, each, unless
 from unstuck_core.kube.resources import CLAIM, NAMESPACE, Ref
 from unstuck_core.objects import (
     Json,
@@ -68,15 +69,20 @@ def is_still_needed(volume: KeptVolume, live: Json) -> bool:
 
 async def bring_back(kube: Kube, volumes: Sequence[KeptVolume], is_wanted: Callable[[KeptVolume], bool]) -> None:
     """Creates each pruned claim again. A pod that has its volume mounted goes on running."""
-    for one in filter(is_wanted, volumes):
-        claim = await kube.get(Ref(CLAIM, namespace_of(one.record.claim), one.claim)) or {}
-        if claim and not is_deleting(claim):
-            is_whole = belongs_to(one.raw, claim) and annotations.RECLAIM_POLICY not in annotations_of(one.raw)
-            if is_whole or volume_of(claim) not in ("", name_of(one.raw)):
-                continue
-        elif volume_of(claim) not in ("", name_of(one.raw)):
-            raise Waiting(f"an earlier claim {one.claim} is being deleted")
-        await binding.bind(kube, binding.claim_for(one.claim, one.raw, one.record.claim, one.record.claim), one.claim)
+    await each(partial(_bring_back, kube), list(filter(is_wanted, volumes)))
+
+
+async def _bring_back(kube: Kube, volume: KeptVolume) -> None:
+    saved, raw = volume.record.claim, volume.raw
+    claim = await kube.get(Ref(CLAIM, namespace_of(saved), volume.claim)) or {}
+    is_another = volume_of(claim) not in ("", name_of(raw))
+    if is_another and is_deleting(claim):
+        raise Waiting(f"an earlier claim {volume.claim} is being deleted")
+    is_whole = (
+        belongs_to(raw, claim) and not is_deleting(claim) and annotations.RECLAIM_POLICY not in annotations_of(raw)
+    )
+    if not (is_another or is_whole):
+        await binding.bind(kube, binding.claim_for(volume.claim, raw, saved, saved), volume.claim)
 
 
 async def _release(kube: Kube, workload: Ref, live: Json, volumes: list[KeptVolume], claims: list[Json]) -> None:

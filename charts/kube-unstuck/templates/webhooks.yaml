@@ -133,7 +133,7 @@ webhooks:
           object.spec.?selector.?matchLabels[?key].hasValue()
           || object.spec.?volumeClaimTemplates.orValue([]).exists(claim, claim.?metadata.?labels[?key].hasValue()))
   - name: creating.kube-unstuck.io
-    {{- include "unstuck.webhook" (dict "root" . "path" "/creating" "seconds" 3) | nindent 4 }}
+    {{- include "unstuck.webhook" (dict "root" . "path" "/creating" "seconds" 5) | nindent 4 }}
     # If it is missed, the auditor finishes the change on the workload that it finds.
     failurePolicy: Ignore
     sideEffects: None
