@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from tests.support.clients import CLIENTS
-from tests.support.git_ops import TRACKED, ArgoCd, prunable, prune
+from tests.support.git_ops import TRACKED, ArgoCd, prunable, prune, tracked
 from tests.support.moves import (
     MOVE,
     all_volumes,
@@ -179,13 +179,6 @@ class TestWithNoAuditorAtWork:
         wait_for(lambda: not set_aside(space), "the volumes to be as before")
         assert annotations_of(space.api.get(CLAIM, space.name, "wal-db-0")) == before
         assert [policy_of(space, volumes[f"wal-db-{n}"]) for n in range(2)] == ["Delete", "Retain"]
-
-
-def tracked(manifest):
-    labels = {"labels": TRACKED}
-    return union(
-        manifest, {"metadata": labels, "spec": {"selector": {"matchLabels": TRACKED}, "template": {"metadata": labels}}}
-    )
 
 
 class TestArgoCdThatTracksByLabel:

@@ -93,7 +93,14 @@ class Kustomization(GitOps):
 TRACKED = {"app.kubernetes.io/instance": "shop"}
 
 
-def prunable(space):
+def tracked(manifest):
+    labels = {"labels": TRACKED}
+    return union(
+        manifest, {"metadata": labels, "spec": {"selector": {"matchLabels": TRACKED}, "template": {"metadata": labels}}}
+    )
+
+
+def prunable(space, *, heeding_marks=True):
     """What Argo CD would delete now if it tracks by label: all with its label that has no owner and is not in git.
 
     It takes a StatefulSet that exists for the owner of each claim that is named after one of its templates.
@@ -108,8 +115,12 @@ def prunable(space):
         (kind, name_of(one))
         for kind, one in found
         if not (owners_of(one) or is_deleting(one) or (kind is CLAIM and name_of(one).rpartition("-")[0] in owned))
-        if "Prune=false" not in annotations_of(one).get("argocd.argoproj.io/sync-options", "").split(",")
+        if not is_marked(one) or (kind is CLAIM and not heeding_marks)
     ]
+
+
+def is_marked(one):
+    return "Prune=false" in annotations_of(one).get("argocd.argoproj.io/sync-options", "").split(",")
 
 
 def prune(space, found):

@@ -119,13 +119,14 @@ def assert_nothing_left(space):
         raise
 
 
-def lost_writes(space, name, pods):
+def lost_writes(space, name, pods, templates=None):
     """`pods` holds every version of the pods that was seen. Each that ran must have signed the volumes in use now."""
-    templates = templates_by_name(space.live(name))
+    templates = templates or templates_by_name(space.live(name))
     for pod in pods:
         if ordinal_in(name, name_of(pod)) is not None and text_at(pod, "status", "phase") == "Running":
             for template in templates:
-                volume = space.volume(space.api.get(CLAIM, space.name, f"{template}-{name_of(pod)}"))
+                claim = space.api.get(CLAIM, space.name, f"{template}-{name_of(pod)}")
+                volume = space.volume(claim) if text_at(claim, "spec", "volumeName") else {}
                 if uid_of(pod) not in annotations_of(volume).get(DATA, ""):
                     yield f"{template}-{name_of(pod)} lacks what the pod {uid_of(pod)} wrote"
 

@@ -36,3 +36,7 @@ def server_side(space, manifest, **more):
     if not ok:
         raise Rejected(body["message"])
     return body
+
+
+def argo_cd(space, manifest):
+    return server_side(space, manifest, fieldManager="argocd-controller", force="true")

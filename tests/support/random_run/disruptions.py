@@ -1,9 +1,11 @@
-"""Killing the auditor and pausing the controllers. Run it in the main thread, since it starts processes."""
+"""Killing the auditor, pausing the controllers and filling a quota. Run it in the main thread, since it starts processes."""
 
 import signal
 import time
 
-from tests.support.random_run.tally import KILLS, pauses_of
+from tests.support.objects import obj
+from tests.support.random_run.tally import KILLS, QUOTAS, pauses_of
+from unstuck_core.kube.resources import QUOTA
 
 _CALM_SECONDS = (0.3, 2.0)
 _PAUSE_SECONDS = (0.2, 2.5)
@@ -11,7 +13,8 @@ _DEAD_SECONDS = (0.0, 1.0)
 
 
 class Disruptions:
-    def __init__(self, plant, dice, tally):
+    def __init__(self, plant, space, dice, tally):
+        self._space = space
         self._plant, self._dice, self._tally = plant, dice, tally
         self.history = []
 
@@ -28,6 +31,7 @@ class Disruptions:
                     self.pause(victim, lambda: time.sleep(self._dice.uniform(*_PAUSE_SECONDS)))
                 else:
                     self._kill_auditor()
+            self._forbid_more_claims()
             first_round = False
 
     def pause(self, process, meanwhile):
@@ -40,6 +44,14 @@ class Disruptions:
             process.child.send_signal(signal.SIGCONT)
         self._tally.add(pauses_of(process.name))
         self.history.append((began, f"({process.name} is paused until {self._tally.seconds:.2f})"))
+
+    def _forbid_more_claims(self):
+        space, began = self._space, self._tally.seconds
+        space.create(obj("v1", QUOTA.kind, "full", spec={"hard": {"persistentvolumeclaims": str(len(space.claims()))}}))
+        time.sleep(self._dice.uniform(*_PAUSE_SECONDS))
+        space.api.delete(QUOTA, space.name, "full")
+        self._tally.add(QUOTAS)
+        self.history.append((began, f"(a quota allows no more claims until {self._tally.seconds:.2f})"))
 
     def _kill_auditor(self):
         process, began = self._plant.auditor.process, self._tally.seconds

@@ -5,7 +5,9 @@ The rules are written out again here, and not taken from `decide`, so that the r
 
 from dataclasses import dataclass, field, fields, replace
 
-from tests.support.sets import claim, db
+from tests.support.git_ops import tracked
+from tests.support.moves import signing
+from tests.support.sets import claim
 from unstuck_core import annotations
 from unstuck_core.annotations import Accept
 from unstuck_core.objects import labels_of, quantity
@@ -20,6 +22,7 @@ class Manifest:
     policy: str
     when_deleted: str
     replicas: int | None  # None if the set is scaled through its subresource, as an autoscaler does
+    by_argo: bool = False
     claims: dict = field(default_factory=lambda: {"data": (1, 0)})  # by name, the size in Gi and a label's value
     track: str = ""  # a second label in the selector
     service: str = "db"
@@ -28,7 +31,7 @@ class Manifest:
 
     def build(self, accept=()):
         claims = (claim(name, f"{size}Gi", {"tier": f"t{tier}"}) for name, (size, tier) in self.claims.items())
-        built = db(
+        built = signing(
             *claims,
             name=self.name,
             labels={"app": self.name} | ({"track": self.track} if self.track else {}),
@@ -42,7 +45,7 @@ class Manifest:
         )
         if self.replicas is None:
             del built["spec"]["replicas"]
-        return built
+        return tracked(built) if self.by_argo else built
 
     @property
     def immutable(self):

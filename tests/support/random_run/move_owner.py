@@ -3,14 +3,19 @@
 import time
 from dataclasses import dataclass, replace
 
-from tests.support.moves import MOVE, leftovers, lost_writes, signing
+from tests.support.git_ops import tracked
+from tests.support.moves import MOVE, leftovers, signing
+from tests.support.objects import obj
 from tests.support.random_run import convergence
-from tests.support.random_run.player import MOMENTS, Player, Stuck
-from tests.support.random_run.tally import MOVES, RENAMES
+from tests.support.random_run.player import MOMENTS, Stuck
+from tests.support.random_run.set_player import SetPlayer
+from tests.support.random_run.tally import MOVES, QUOTAS, RENAMES
 from tests.support.sets import claim
-from unstuck_core.kube.resources import CLAIM
+from tests.support.space import is_up
+from unstuck_core import stored
+from unstuck_core.kube.resources import QUOTA
 from unstuck_core.objects import byte_count, name_of, uid_of
-from unstuck_core.sets.statefulset import class_of, requested_size
+from unstuck_core.sets.statefulset import claim_templates, class_of, ordinals, requested_size, templates_by_name
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,7 @@ class Storage:
     name: str
     policy: str
     when_deleted: str
+    by_argo: bool
     template: str = "data"
     mebibytes: int = 1000
     storage_class: str = "standard"
@@ -25,7 +31,7 @@ class Storage:
     image: int = 1
 
     def build(self):
-        return signing(
+        built = signing(
             claim(self.template, f"{self.mebibytes}Mi", storageClassName=self.storage_class),
             name=self.name,
             image=f"db:{self.image}",
@@ -35,15 +41,15 @@ class Storage:
             podManagementPolicy=self.policy,
             persistentVolumeClaimRetentionPolicy={"whenDeleted": self.when_deleted, "whenScaled": "Retain"},
         )
+        return tracked(built) if self.by_argo else built
 
 
-class MoveOwner(Player):
-    def __init__(self, space, witness, tally, dice, applier, manifest):
-        super().__init__(space, tally, dice, applier, manifest.name, manifest)
-        self.witness = witness
+class MoveOwner(SetPlayer):
+    """The set has a namespace to itself, so that a quota can be made to fit it."""
 
-    def journal(self):
-        return self.space.journal(self.name)
+    def __init__(self, *arguments, first_deletes):
+        super().__init__(*arguments)
+        self._first_trouble = self._delete_and_apply if first_deletes else self._add_quota
 
     def create(self):
         self.applier(self.space, self.manifest.build())
@@ -58,11 +64,13 @@ class MoveOwner(Player):
         )
 
     def _open(self):
-        """So that even a short run has both."""
+        """So that even a short run has each of these."""
         self.opened.set()
         for wanted in self.dice.sample((self._shrunk, self._renamed), 2):
             self._apply(wanted())
             self._rest()
+        self._apply(self.dice.choice((self._shrunk, self._renamed))())
+        self._first_trouble()
 
     def _burst(self):
         dice = self.dice
@@ -78,6 +86,51 @@ class MoveOwner(Player):
             )
             self._apply(dice.choice(choices))
             time.sleep(2 * dice.choice(MOMENTS))
+        if trouble := dice.choice((self._delete_and_apply, self._add_quota, None, None)):
+            trouble()
+
+    def _delete_and_apply(self):
+        """The newest manifest, or one with the claim name that a rename under way began with."""
+        if not (deleted := self._delete()):
+            return
+        (live, journal), names = deleted, {self.manifest.template}
+        if stored.pending_of(live):
+            names |= templates_by_name(live).keys()
+        if journal and journal.step in ("adopt", "rename") and journal.deleted:
+            names |= templates_by_name(journal.workload).keys()
+        self._bring_back(lambda: self._apply(replace(self.manifest, template=self.dice.choice(sorted(names)))))
+        self._move_what_is_left()
+
+    def _add_quota(self):
+        """With no room for a claim more than the replicas have. It stays until the change has ended one way or another."""
+        space, name = self.space, self.name
+        hard = len({name_of(one).rpartition("-")[2] for one in self._claims() if not name_of(one).endswith("-new")})
+        space.create(obj("v1", QUOTA.kind, "claims", spec={"hard": {"persistentvolumeclaims": str(hard)}}))
+        self.tally.add(QUOTAS)
+        self._note(f"add a quota of {hard} claims")
+
+        def faults():
+            live, pods = space.live(name), convergence.pods_of(space, name)
+            if live and len(ordinals(live)) > hard:  # Kubernetes itself cannot start the replicas that have no claim
+                return
+            if not live or stored.pending_of(live) or self.journal():
+                yield "the change has not ended"
+            yield from (f"{name}-{n} is down" for n in ordinals(live) if not is_up(pods.get(n)))
+
+        self._wait_until_none(faults)
+        space.api.delete(QUOTA, space.name, "claims")
+        self._move_what_is_left()
+
+    def _move_what_is_left(self):
+        """A change that was dropped or has failed leaves claims as they were. This one differs from each of them."""
+        self._wait_until_none(self._under_way)
+        has = class_of(claim_templates(self.space.live(self.name))[0])
+        self._apply(replace(self._shrunk(), storage_class="fixed" if has == "standard" else "standard"))
+        self._rest()
+
+    def _under_way(self):
+        if not (live := self.space.live(self.name)) or stored.pending_of(live) or self.journal():
+            yield "a change is under way"
 
     def _apply(self, wanted):
         self._note(f"apply {wanted}")
@@ -92,7 +145,7 @@ class MoveOwner(Player):
 
     def _claim_faults(self):
         wanted = self.manifest
-        for one in self.space.api.select(CLAIM, self.space.name, f"app={self.name}"):
+        for one in self._claims():
             has = name_of(one).partition("-")[0], class_of(one), byte_count(requested_size(one))
             if has != (wanted.template, wanted.storage_class, wanted.mebibytes << 20):
                 yield f"{name_of(one)} is {has}"
@@ -108,7 +161,6 @@ class MoveOwner(Player):
             yield from leftovers(space, name)
 
         self._wait_until_none(faults)
-        seen = {(uid_of(pod), pod["status"]["phase"]): pod for _, pod in list(self.witness.pod_events)}
-        if lost := list(lost_writes(space, name, seen.values())):
+        if lost := list(self.witness.lost_data(name, self.manifest.template)):
             raise Stuck(*lost)
         self._note("at rest, equal to its manifest, and with every write")

@@ -6,25 +6,24 @@ from dataclasses import replace
 from tests.support.random_run import convergence, manifests
 from tests.support.random_run.appliers import Rejected
 from tests.support.random_run.manifests import not_covered
-from tests.support.random_run.player import MOMENTS, Player
+from tests.support.random_run.player import MOMENTS, Stuck
+from tests.support.random_run.set_player import SetPlayer
 from tests.support.random_run.tally import CHANGES, REFUSALS, claims_added_mid_roll
 from tests.support.random_run.witness import SetVersion
-from unstuck_changes.statefulsets.pods import lacks_claims
 from unstuck_core.annotations import Accept
-from unstuck_core.kube.client import KubeError, unless
-from unstuck_core.kube.resources import POD, STATEFUL_SET
-from unstuck_core.objects import name_of, uid_of
+from unstuck_core.kube.client import KubeError
+from unstuck_core.kube.resources import STATEFUL_SET
+from unstuck_core.objects import uid_of
 
 
-class Owner(Player):
-    def __init__(self, space, witness, tally, dice, applier, manifest, *, accepts, opens_mid_roll):
+class Owner(SetPlayer):
+    def __init__(self, witness, tally, dice, applier, manifest, *, accepts, opens_mid_roll):
         """One who never `accepts` never changes the pod template either, so the set's pods must never restart."""
-        super().__init__(space, tally, dice, applier, manifest.name, manifest)
-        self.witness, self.accepts, self.opens_mid_roll = witness, accepts, opens_mid_roll
+        super().__init__(witness, tally, dice, applier, manifest)
+        self.accepts, self.opens_mid_roll = accepts, opens_mid_roll
         self._replicas = manifest.replicas or 1
         self._created = set()  # the UIDs of the sets that this owner's applies created
         self._protected = {}  # by ordinal, the UIDs of the pods that have had no reason to restart
-        self._services = set()  # the serviceNames that pods may keep, because nothing was to replace them
 
     def create(self):
         self._created.add(uid_of(self.applier(self.space, self.manifest.build())))
@@ -39,9 +38,6 @@ class Owner(Player):
         self.opened.set()
         if self.opens_mid_roll:
             self._rest()  # or a later change could get the set moving again, and hide that it was stuck
-
-    def journal(self):
-        return self.space.journal(self.name)
 
     def _burst(self):
         if self.accepts and self.dice.random() < 0.15:
@@ -58,7 +54,12 @@ class Owner(Player):
 
     def _act(self):
         dice, wanted = self.dice, self.manifest
-        (action,) = dice.choices(("edit", "reverse", "scale"), (7, 2, 1))
+        (action,) = dice.choices(("edit", "reverse", "scale", "delete"), (7, 2, 1, 0.4))
+        if action == "delete":
+            if self._delete():
+                self._protected = {}
+                self._bring_back(lambda: self._apply(self.manifest, self.accepts))
+            return
         if action == "scale":
             self._scale(dice.randint(1 if self.accepts else 2, 4))
             return
@@ -112,7 +113,10 @@ class Owner(Player):
         self._note(f"  {outcome}: uid {stored.uid[:8]}, version {stored.number}", answered)
         if created:
             self._created.add(stored.uid)
-            self._after_creating(live, earlier[-1], words)
+            if earlier[-1].uid not in self.witness.deleted_sets:
+                self._fail("an apply has created the set while the auditor was recreating it")
+            if wanted.replicas is None:
+                self._scale(3)
         elif stored.immutable != wanted.immutable:
             self._judge_admission(last, stored, earlier, words)
 
@@ -133,49 +137,18 @@ class Owner(Player):
             else:
                 self._fail(f"version {stored.number} was admitted without {','.join(sorted(missing))}")
 
-    def _after_creating(self, live, old, words):
-        """Admission never saw this manifest, so pods are replaced for it only if an acceptance covers that."""
-        self.tally.add("sets created by an apply while they were away")
-        needed = old.immutable.needs(self.manifest.immutable) - {Accept.NEW_CLAIMS_ONLY}
-        if not_covered(needed, words | old.used):
-            self.tally.add("sets so created whose pods no acceptance covered")
-            if self.accepts:
-                self._delete_pods()
-            else:
-                self._services |= {old.immutable.service}
-        elif not_covered(needed, old.used):
-            self._rest()  # or the next apply could remove the acceptance before the auditor has found the set
-        if self.manifest.replicas is None:
-            self._scale_back_up(live)
-
-    def _scale_back_up(self, live):
-        """The new set has one replica. A pod that goes and is wanted again at once counts as lost.
-
-        Replacing a lower pod for an added claim would then leave two down, so the auditor would stop and ask.
-        tests/cluster/test_pod_replacement.py stages that. This run keeps to what must end without help.
-        """
-        if any(lacks_claims(pod, live) for pod in convergence.pods_of(self.space, self.name).values()):
-            self.tally.add("sets so created that got a claim at one replica")
-            self._rest()
-        self._scale(3)
-
-    def _delete_pods(self):
-        self._note("delete the pods by hand, as the docs advise")
-        self._protected = {}
-        for _, pod in sorted(convergence.pods_of(self.space, self.name).items()):
-            with unless(404):
-                self.space.api.delete(POD, self.space.name, name_of(pod))
-
     def _rest(self):
         space, name = self.space, self.name
         spec = convergence.defaulted_spec(space, self.manifest, self._replicas)
 
         def faults():
             yield from convergence.set_faults(space, name, spec)
-            yield from convergence.pod_faults(space, name, spec, {self.manifest.service, *self._services})
+            yield from convergence.pod_faults(space, name, spec, {self.manifest.service})
             yield from convergence.claim_faults(space, name, spec, self.witness.recreates(name))
 
         self._wait_until_none(faults)
+        if lost := list(self.witness.lost_data(name, "data")):
+            raise Stuck(*lost)
         pods = {ordinal: uid_of(pod) for ordinal, pod in convergence.pods_of(space, name).items()}
         if restarted := [ordinal for ordinal, uid in self._protected.items() if pods.get(ordinal) != uid]:
             self._fail(f"the pods {restarted} restarted, and nothing that was applied since the last rest asks for it")

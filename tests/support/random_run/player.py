@@ -15,6 +15,8 @@ _RETRY_SECONDS = 0.3
 _RETRIED = {
     "the workload was away": re.compile(r'\w+.apps "\S+" (not found|already exists)|Operation cannot be fulfilled'),
     "the workload was terminating": re.compile("being deleted or recreated"),
+    "its claims were being renamed": re.compile("could start on an empty one"),
+    "the API server was slow": re.compile("did not answer in time|no answer in time"),
     "no auditor led": re.compile("holds the Lease"),
 }
 

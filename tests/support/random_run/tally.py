@@ -9,6 +9,9 @@ REFUSALS = "refusals for want of an acceptance"
 SELECTORS = "admitted changes to the selector of a workload of the sort {}"
 MOVES = "admitted moves"
 RENAMES = "admitted renames"
+DELETES = "sets deleted by their owners"
+PRUNES = "{} pruned"
+QUOTAS = "quotas added"
 KILLS = "kills of the auditor"
 
 

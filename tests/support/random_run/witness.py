@@ -1,19 +1,33 @@
-"""Watches of a namespace's StatefulSets, PVCs and pods.
+"""Watches of a namespace's StatefulSets, PVCs, volumes and pods.
 
 A client cannot tell which version of a set its update met, since the auditor writes to the set too, and a PVC that is
 deleted comes back under the same name. The watches see every version.
 """
 
+import threading
 from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 
+from tests.support.moves import lost_writes
 from tests.support.random_run.manifests import ImmutableFields
 from unstuck.cluster.processes import wait_for
+from unstuck.cluster.stand_in_data import DATA
 from unstuck_core import annotations, stored
-from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET
-from unstuck_core.objects import annotations_of, dig, is_deleting, name_of, quantity, uid_of, version_of
+from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, VOLUME
+from unstuck_core.objects import (
+    annotations_of,
+    dig,
+    is_deleting,
+    labels_of,
+    name_of,
+    owners_of,
+    quantity,
+    text_at,
+    uid_of,
+    version_of,
+)
 from unstuck_core.sets.statefulset import is_rolled_out, ordinal_in, requested_size
 
 
@@ -42,9 +56,16 @@ class SetVersion:
 
 
 class Witness:
-    def __init__(self):
+    def __init__(self, space):
+        self.space, self.pruning = space, threading.Lock()
+        self.pruned = set()  # the names of claims
+        self.deleted_sets = set()  # the UIDs of those that their owners deleted
+        self.away = set()  # the names of the sets that their owners have deleted, and not yet applied again
+        self.given_up = set()  # the volumes that Kubernetes, or Argo CD, was to delete along with such a set
+        self.signatures = {}  # by volume, of the pods that have written to it or to what it is a copy of
+        self.destroyed = {}  # by volume that had data, its last claim
         self.versions = defaultdict(list)  # by the set's name
-        self.claims = {}  # the first UID that was seen under each name
+        self.claims = set()
         self.lost_claims = set()
         self.pod_events = []
         self._growing = set()  # each PVC's name, with what it had and the larger size that it asked for at some time
@@ -71,17 +92,42 @@ class Witness:
         self.versions[name_of(live)].append(SetVersion.of(live))
 
     def _see_claim(self, kind, claim):
-        self.claims.setdefault(name_of(claim), uid_of(claim))
+        self.claims.add(name_of(claim))
         has, asks = quantity(dig(claim, "status", "capacity", "storage")), quantity(requested_size(claim))
         if 0 < has < asks:
             self._growing.add((name_of(claim), has, asks))
         if kind == "DELETED" or is_deleting(claim):
-            self.lost_claims.add(name_of(claim))
+            if self.deleted_sets & {owner["uid"] for owner in owners_of(claim)} or self.is_away(claim):
+                self.given_up.add(text_at(claim, "spec", "volumeName"))
+            elif name_of(claim) not in self.pruned:
+                self.lost_claims.add(name_of(claim))
+
+    def is_away(self, claim):
+        return labels_of(claim).get("app") in self.away and name_of(claim) in self.pruned
+
+    def _see_volume(self, kind, volume):
+        bound_to = dig(volume, "spec", "claimRef") or {}
+        if bound_to.get("namespace") == self.space.name and (data := annotations_of(volume).get(DATA)):
+            self.signatures[name_of(volume)] = set(data.split())
+            if (kind == "DELETED" or is_deleting(volume)) and not bound_to["name"].endswith("-new"):
+                self.destroyed[name_of(volume)] = bound_to["name"]
+
+    def lost_data(self, name, template):
+        """Volumes that were destroyed, and writes that the replicas no longer find in this claim template."""
+        for volume, claim in list(self.destroyed.items()):
+            if f"-{name}-" in claim and volume not in self.given_up:
+                yield f"the volume {volume} of {claim} was destroyed"
+        wanted_gone = {uid for volume in list(self.given_up) for uid in self.signatures.get(volume, ())}
+        seen = {(uid_of(pod), pod["status"]["phase"]): pod for _, pod in list(self.pod_events)}
+        pods = (pod for (uid, _), pod in seen.items() if uid not in wanted_gone)
+        yield from lost_writes(self.space, name, pods, [template])
 
     @contextmanager
-    def watching(self, space):
+    def watching(self):
         """The namespace must still be empty. A watch that broke is raised at the end of the block."""
+        space = self.space
         with (
+            space.following(VOLUME, self._see_volume),
             space.following(STATEFUL_SET, self._see_set),
             space.following(POD, lambda *event: self.pod_events.append(event)),
             space.following(CLAIM, self._see_claim),

@@ -16,7 +16,7 @@ class WorkloadOwner(Player):
         self.workload = Workload(space, sort, name)
         super().__init__(space, tally, dice, applier, name, self._build({"app": name}, 1))
         self._images, self._known = 1, set()
-        self._held = []  # from which version to which the strategy must have held
+        self._since = 0  # the version from which on the strategy must have held
 
     def _build(self, selector, image):
         """The pods say which selector they were made under, since their labels may be changed."""
@@ -49,10 +49,7 @@ class WorkloadOwner(Player):
             return
         self._note(f"  stored: uid {uid_of(live)[:8]}, version {version_of(live)}")
         if uid_of(live) not in self._known and annotations.PREVIOUS not in annotations_of(live):
-            # Its controller starts pods before it has been given the old ones. The docs name this limit.
-            self.tally.add("workloads created by an apply while they were away")
-            self._known.add(uid_of(live))
-            self._held[-1] = (self._held[-1][0], self._held[-1][1] or int(version_of(live)))
+            self._fail("an apply has created the workload while the auditor was recreating it")
         elif dig(wanted, *_SELECTOR) not in (dig(live, *_SELECTOR), dig(self.manifest, *_SELECTOR)):
             self.tally.add(SELECTORS.format(self.workload.sort))
             known = {annotations.ACCEPT, annotations.PENDING, annotations.PREVIOUS} & annotations_of(before).keys()
@@ -62,8 +59,7 @@ class WorkloadOwner(Player):
 
     def _rest(self):
         self._wait_until_none(lambda: self.workload.faults(self.manifest))
-        if not self._held or self._held[-1][1]:
-            self._held.append((int(self.space.page_of_pods().metadata["resourceVersion"]), None))
+        self._since = self._since or int(self.space.page_of_pods().metadata["resourceVersion"])
         self._note("at rest, and equal to its manifest")
 
     def check_strategy(self, events):
@@ -74,7 +70,7 @@ class WorkloadOwner(Player):
                 with_value(standing, (name_of(pod),), None if kind == "DELETED" else pod),
                 int(version_of(pod)),
             )
-            if any(start <= version < (end or version + 1) for start, end in self._held):
+            if version >= self._since:
                 pods = list(standing.values())
                 one_selector = len({annotations_of(pod)["selector"] for pod in pods}) < 2
                 if (fault := breach(self.workload.sort, pods)) and not (
