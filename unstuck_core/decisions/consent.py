@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from unstuck_core import annotations, stored
 from unstuck_core.annotations import Accept, accept_words, with_implied
@@ -87,7 +87,7 @@ def given(update: ImmutableUpdate, earlier: Pending | None, config: Config, now:
         consent = Consent(with_implied(words | _inherited(update, earlier)), only, spent=spent)
     if not config.statefulsets.move_data:
         why = "statefulsets.moveData is false in kube-unstuck's config" if Accept.MOVE_DATA in consent.words else ""
-        consent = Consent(consent.words - {Accept.MOVE_DATA}, withheld=why, spent=consent.spent, waived=consent.waived)
+        consent = replace(consent, words=consent.words - {Accept.MOVE_DATA}, only=None, moves_back=frozenset(), withheld=why)
     return consent
 
 
@@ -119,4 +119,4 @@ def _for_rollback(update: ImmutableUpdate, previous: Previous, request: Request)
     if Accept.MOVE_DATA in by_hand:
         return Consent(words, None, moved, waived=waived)
     why = "this is a rollback" if Accept.MOVE_DATA in accept_words(wanted) else ""
-    return Consent(words, moved, moved, why, waived)
+    return Consent(words, moved, moved, why, waived=waived)

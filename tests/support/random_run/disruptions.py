@@ -1,4 +1,4 @@
-"""Killing the auditor, pausing the controllers and filling a quota. Run it in the main thread, since it starts processes."""
+"""Killing the auditor, pausing the controllers and filling a quota. It starts processes, so use the main thread."""
 
 import signal
 import time

@@ -102,7 +102,7 @@ class MoveOwner(SetPlayer):
         self._move_what_is_left()
 
     def _add_quota(self):
-        """With no room for a claim more than the replicas have. It stays until the change has ended one way or another."""
+        """With room for no more claims than the replicas have. It stays until the change has ended, in whatever way."""
         space, name = self.space, self.name
         hard = len({name_of(one).rpartition("-")[2] for one in self._claims() if not name_of(one).endswith("-new")})
         space.create(obj("v1", QUOTA.kind, "claims", spec={"hard": {"persistentvolumeclaims": str(hard)}}))
