@@ -46,7 +46,7 @@ async def set_aside(
         raise KubeError(404, f"{claim_ref} has gone")
     if not volume or uid_of(claim) != claim_ref.uid or text_at(volume, "spec", "claimRef", "uid") != claim_ref.uid:
         raise KubeError(409, f"{claim_ref} is no longer bound to {volume_name}")
-    earlier = stored.set_aside_of(volume)
+    earlier = stored.record_on(volume)
     # After an interrupted attempt the volume is on Retain already, and only the annotation knows what it was.
     interrupted = earlier and uid_of(earlier.claim) == claim_ref.uid
     policy = earlier.reclaim_policy if earlier and interrupted else volume["spec"][_POLICY]
@@ -54,7 +54,10 @@ async def set_aside(
     text = stored.encode(stored.SetAside(claim=saved, at=format_time(time.time()), reclaim_policy=policy))
     await kube.patch(
         Ref.to(VOLUME, volume),
-        {"metadata": {"annotations": {annotations.SET_ASIDE: text}}, "spec": {_POLICY: "Retain"}},
+        {
+            "metadata": {"annotations": annotations.NO_RECORD | {annotations.SET_ASIDE: text}},
+            "spec": {_POLICY: "Retain"},
+        },
     )
 
     # Check once more. A pod that begins to use the PVC does not change the PVC, so no precondition would notice it.
@@ -73,7 +76,7 @@ async def set_aside(
 
 
 async def _unmark(kube: Kube, volume: Json, policy: str) -> None:
-    metadata = {"annotations": {annotations.SET_ASIDE: None}, "labels": {annotations.RETAINED: None}}
+    metadata = {"annotations": annotations.NO_RECORD, "labels": {annotations.RETAINED: None}}
     await kube.patch(Ref.to(VOLUME, volume), {"metadata": metadata, "spec": {_POLICY: policy}})
 
 
@@ -107,7 +110,7 @@ async def restore(kube: Kube, namespace: str, name: str, new_name: str, volume_n
 
 async def _find(kube: Kube, namespace: str, name: str, volume_name: str | None) -> tuple[Json, stored.SetAside] | None:
     found = []
-    for volume in await kube.select(Query(VOLUME), lambda volume: annotations.SET_ASIDE in annotations_of(volume)):
+    for volume in await kube.select(Query(VOLUME), stored.has_record):
         claim_ref = map_at(volume, "spec", "claimRef")
         # A newer format is an error only on the volume that is asked for.
         with suppress(

@@ -235,6 +235,6 @@ async def _events(kube: Kube, namespace: str, fields: str) -> list[Json] | None:
 
 
 async def set_aside(kube: Kube, namespace: str) -> list[Volume]:
-    found = await kube.select(Query(VOLUME), lambda volume: annotations.SET_ASIDE in annotations_of(volume))
+    found = await kube.select(Query(VOLUME), stored.has_record)
     volumes = (volume for volume in map(VOLUMES.compact, found) if volume and (volume.aside or volume.newer_format))
     return [volume for volume in volumes if namespace in ("", volume.claim_namespace)]

@@ -12,6 +12,7 @@ PREVIOUS = PREFIX + "previous"
 UNUSED_SINCE = PREFIX + "unused-since"
 REMOVING = PREFIX + "removing"
 SET_ASIDE = PREFIX + "set-aside"
+KEPT = PREFIX + "kept"  # the same record, on a volume that still has its PVC
 RESTORED_FROM = PREFIX + "restored-from"
 MANAGED_FIELDS = PREFIX + "managed-fields"
 DECIDING = PREFIX + "deciding"  # a label
@@ -25,6 +26,7 @@ RETAINED = PREFIX + "retained"  # on what says `Retain` only for our sake: a lab
 UNPRUNED = PREFIX + "unpruned"  # what an object had in place of our marks against pruning
 RENAMING = PREFIX + "renaming"  # a label on a PVC that a change gives, or has given, another name
 ORIGINAL_LABELS = PREFIX + "original-labels"  # on a pod that was relabelled for a new selector
+NO_RECORD: Json = {SET_ASIDE: None, KEPT: None}  # as a merge patch of a volume's annotations
 _MAX_BYTES = 256 << 10
 
 

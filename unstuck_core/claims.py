@@ -32,3 +32,7 @@ def belongs_to(volume: Json, claim: Json) -> bool:
 def is_scaled_away(claim: Json) -> bool:
     """Under `whenScaled: Delete`, a claim goes with the pod that has come to own it."""
     return any(owner.get("kind") == "Pod" for owner in owners_of(claim))
+
+
+def is_released(volume: Json) -> bool:
+    return text_at(volume, "status", "phase") == "Released"

@@ -26,7 +26,7 @@ class KeptVolume:
     @classmethod
     def of(cls, volume: Json) -> "KeptVolume | None":
         with suppress(stored.NewerFormat):
-            if (record := stored.set_aside_of(volume)) and record.kept:
+            if (record := stored.record_on(volume)) and record.kept:
                 return cls(volume, record, record.kept)
         return None
 

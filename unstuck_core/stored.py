@@ -14,7 +14,7 @@ from msgspec import UNSET, UnsetType
 
 from unstuck_core import annotations
 from unstuck_core.errors import UnstuckError
-from unstuck_core.objects import Json, annotations_of, canonical, labels_of, name_of, namespace_of, uid_of
+from unstuck_core.objects import Json, annotations_of, canonical, labels_of, name_of, namespace_of, text_at, uid_of
 
 
 class NewerFormat(UnstuckError):
@@ -159,7 +159,17 @@ def progress_of(event: Json) -> Progress:
 
 
 def set_aside_of(volume: Json) -> SetAside | None:
-    return _annotation(SetAside, volume, annotations.SET_ASIDE)
+    """A volume that is kept is set aside from the moment that its PVC has gone, whether or not an auditor runs."""
+    record = record_on(volume)
+    return None if record and record.kept and text_at(volume, "status", "phase") == "Bound" else record
+
+
+def record_on(volume: Json) -> SetAside | None:
+    return _annotation(SetAside, volume, annotations.SET_ASIDE) or _annotation(SetAside, volume, annotations.KEPT)
+
+
+def has_record(volume: Json) -> bool:
+    return not annotations_of(volume).keys().isdisjoint((annotations.SET_ASIDE, annotations.KEPT))
 
 
 def saved_claim(claim: Json) -> Json:

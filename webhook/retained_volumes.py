@@ -25,9 +25,10 @@ async def answer(asked: Review) -> Json:
     if annotations.RECLAIM_POLICY in annotations_of(admitted):
         admitted = with_annotation(admitted, annotations.RECLAIM_POLICY, "Retain")
     with suppress(stored.NewerFormat):
-        if record := stored.set_aside_of(admitted):
+        if record := stored.record_on(admitted):
             text = stored.encode(replace(record, reclaim_policy="Retain"))
-            admitted = with_annotation(admitted, annotations.SET_ASIDE, text)
+            key = annotations.SET_ASIDE if annotations.SET_ASIDE in annotations_of(admitted) else annotations.KEPT
+            admitted = with_annotation(admitted, key, text)
     return review.rewrite(asked.new, admitted, ())
 
 

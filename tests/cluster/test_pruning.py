@@ -29,7 +29,7 @@ from unstuck.cluster.processes import wait_for
 from unstuck.cluster.stand_in_data import DATA
 from unstuck_core import annotations
 from unstuck_core.kube.resources import CLAIM, DISRUPTION_BUDGET, POD, VOLUME
-from unstuck_core.objects import TEMPLATE, annotations_of, claims_named_by, dig, name_of, union, with_value
+from unstuck_core.objects import TEMPLATE, annotations_of, claims_named_by, dig, labels_of, name_of, union, with_value
 
 HELMS = pytest.mark.parametrize("client", ["helm3", "helm4"])
 LEAVE = {annotations.ACCEPT: "leave-data"}
@@ -171,12 +171,13 @@ class TestWithNoAuditorAtWork:
         space.start(signing(claim(), claim("wal", annotations={"argocd.argoproj.io/sync-options": "Delete=false"})))
         before, volumes = annotations_of(space.api.get(CLAIM, space.name, "wal-db-0")), volumes_of(space)
         space.apply(signing(annotations=LEAVE))
-        assert set_aside(space) == {volumes["wal-db-0"], volumes["wal-db-1"]}
+        assert [policy_of(space, volumes[f"{name}-db-0"]) for name in ("data", "wal")] == ["Delete", "Retain"]
+        assert not any(annotations.SET_ASIDE in annotations_of(one) for one in all_volumes(space))
         space.kubectl("patch", "pv", volumes["wal-db-1"], '-p={"spec":{"persistentVolumeReclaimPolicy":"Retain"}}')
         space.kubectl("annotate", "statefulset", "db", f"{annotations.PENDING}-")
 
         plant.start_auditor()
-        wait_for(lambda: not set_aside(space), "the volumes to be as before")
+        wait_for(lambda: not any(map(labels_of, all_volumes(space))), "the volumes to be as before")
         assert annotations_of(space.api.get(CLAIM, space.name, "wal-db-0")) == before
         assert [policy_of(space, volumes[f"wal-db-{n}"]) for n in range(2)] == ["Delete", "Retain"]
 
@@ -211,7 +212,9 @@ class TestArgoCdThatTracksByLabel:
         assert [one["check"] for one in unused] == ["unused-claim"] * 2
 
         prune(space, [(CLAIM, "wal-db-0")])
-        wait_until_set_aside(space, volumes["wal-db-0"])
+        wait_for(
+            lambda: annotations.SET_ASIDE in annotations_of(space.api.get(VOLUME, "", volumes["wal-db-0"])), "its mark"
+        )
         argo.sync(tracked(signing(claim(), claim("wal"))))
         space.settle()
         assert volumes_of(space) == volumes

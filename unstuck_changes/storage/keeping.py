@@ -95,7 +95,7 @@ class Keeper:
             if bound_to["name"] == name_of(claim)
             else await self.kube.get(Ref(CLAIM, namespace, bound_to["name"]))
         )
-        earlier = stored.set_aside_of(volume)
+        earlier = stored.record_on(volume)
         if earlier and earlier.moved_to:  # its data has gone on to another volume
             return set()
         if holder and belongs_to(volume, holder):

@@ -9,6 +9,7 @@ import time
 from msgspec.structs import replace
 
 from unstuck_core import annotations, stored
+from unstuck_core.claims import is_released
 from unstuck_core.kept_volumes import KeptVolume
 from unstuck_core.kube.client import Kube
 from unstuck_core.kube.resources import VOLUME, Ref
@@ -21,7 +22,7 @@ def own_policy(volume: Json) -> str:
     """The one that it would have without us."""
     if volume["spec"][POLICY] != "Retain":
         return str(volume["spec"][POLICY])
-    record = stored.set_aside_of(volume)
+    record = stored.record_on(volume)
     return annotations_of(volume).get(annotations.RECLAIM_POLICY) or (record.reclaim_policy if record else "Retain")
 
 
@@ -42,11 +43,13 @@ async def retain(kube: Kube, volume: Json, *, then: str = "", **spec: Json) -> J
 
 
 async def keep(kube: Kube, volume: Json, record: stored.SetAside, label: str) -> None:
-    await _patch(kube, volume, "Retain", {annotations.SET_ASIDE: stored.encode(record)}, label)
+    """Scripts go by the annotation `set-aside` to free volumes, so one that is in use never has it."""
+    key = annotations.SET_ASIDE if is_released(volume) else annotations.KEPT
+    await _patch(kube, volume, "Retain", annotations.NO_RECORD | {key: stored.encode(record)}, label)
 
 
 async def set_aside(kube: Kube, volume: Json, claim: Json, successor: str) -> None:
-    earlier = stored.set_aside_of(volume)
+    earlier = stored.record_on(volume)
     record = stored.SetAside(
         claim=stored.saved_claim(claim),
         at=format_time(time.time()),
@@ -54,14 +57,14 @@ async def set_aside(kube: Kube, volume: Json, claim: Json, successor: str) -> No
         moved_to=successor,
     )
     record = earlier if earlier and earlier.moved_to == successor else record
-    notes = {annotations.SET_ASIDE: stored.encode(record), annotations.RECLAIM_POLICY: None}
+    notes = annotations.NO_RECORD | {annotations.SET_ASIDE: stored.encode(record), annotations.RECLAIM_POLICY: None}
     await _patch(kube, volume, "Retain", notes, _label_of(volume))
 
 
 async def put_back(kube: Kube, volume: Json, policy: str = "") -> None:
     """Undoes any of those."""
     if volume:
-        notes = dict.fromkeys((annotations.RECLAIM_POLICY, annotations.SET_ASIDE))
+        notes = annotations.NO_RECORD | {annotations.RECLAIM_POLICY: None}
         await _patch(kube, volume, policy or own_policy(volume), notes, None)
 
 
@@ -70,6 +73,6 @@ async def end_handover(kube: Kube, volume: Json, claim: Json) -> None:
     if not (one := KeptVolume.of(volume)):
         return await put_back(kube, volume)
     record = replace(one.record, claim=stored.saved_claim(claim), reclaim_policy=own_policy(volume))
-    notes = {annotations.SET_ASIDE: stored.encode(record), annotations.RECLAIM_POLICY: None}
+    notes = annotations.NO_RECORD | {annotations.KEPT: stored.encode(record), annotations.RECLAIM_POLICY: None}
     await _patch(kube, volume, "Retain", notes, _label_of(volume))
     return None

@@ -111,14 +111,13 @@ async def _unmark(kube: Kube, workload: Ref, claim: Json, notes: Json) -> None:
 
 
 async def _record(kube: Kube, workload: Ref, volume: KeptVolume, state: Keeping) -> None:
-    if volume.kept.state is not state:
-        kept = replace(volume.kept, state=state, names=[] if state is Keeping.LEFT else volume.kept.names)
-        await policy.keep(kube, volume.raw, replace(volume.record, kept=kept), kept_volumes.label_for(workload))
+    kept = replace(volume.kept, state=state, names=[] if state is Keeping.LEFT else volume.kept.names)
+    await policy.keep(kube, volume.raw, replace(volume.record, kept=kept), kept_volumes.label_for(workload))
 
 
 async def _park(kube: Kube, workload: Ref, volume: KeptVolume, claims: list[Json]) -> None:
     if volume.kept.state is not Keeping.OPEN:
-        return
+        return await _record(kube, workload, volume, volume.kept.state)
     by_name = {name_of(claim): claim for claim in claims}
     own = [claim for claim in claims if volume_of(claim) == name_of(volume.raw)]
     lasting = [claim for claim in own if not is_deleting(claim)]
@@ -139,4 +138,4 @@ async def _park(kube: Kube, workload: Ref, volume: KeptVolume, claims: list[Json
             raise Waiting(f"the claim {name} is being deleted, and its name can be reserved only after that")
     for claim in own:
         await _unmark(kube, workload, claim, {})
-    await _record(kube, workload, volume, Keeping.PARKED if stays else Keeping.LEFT)
+    return await _record(kube, workload, volume, Keeping.PARKED if stays else Keeping.LEFT)

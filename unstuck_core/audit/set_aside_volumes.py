@@ -45,7 +45,7 @@ def _set_aside_volume(
     put_back = Patch(
         target,
         {
-            "metadata": {"annotations": {annotations.SET_ASIDE: None}, "labels": {annotations.RETAINED: None}},
+            "metadata": {"annotations": annotations.NO_RECORD, "labels": {annotations.RETAINED: None}},
             "spec": {"persistentVolumeReclaimPolicy": aside.reclaim_policy},
         },
     )
@@ -105,5 +105,5 @@ def _stop_expiry(volume: Volume, aside: SetAsideMark) -> Iterator[Bookkeeping]:
     """The volume then never expires, since what asks for the name may be away for a moment, as in a reinstall."""
     if not aside.name_reused and (record := stored.decode(stored.SetAside, aside.text, annotations.SET_ASIDE)):
         text = stored.encode(msgspec.structs.replace(record, name_reused=True))
-        marked = {"metadata": {"annotations": {annotations.SET_ASIDE: text}}}
+        marked = {"metadata": {"annotations": annotations.NO_RECORD | {annotations.SET_ASIDE: text}}}
         yield Bookkeeping(Patch(volume.ref(VOLUME), marked), volume.mode)

@@ -87,7 +87,9 @@ def given(update: ImmutableUpdate, earlier: Pending | None, config: Config, now:
         consent = Consent(with_implied(words | _inherited(update, earlier)), only, spent=spent)
     if not config.statefulsets.move_data:
         why = "statefulsets.moveData is false in kube-unstuck's config" if Accept.MOVE_DATA in consent.words else ""
-        consent = replace(consent, words=consent.words - {Accept.MOVE_DATA}, only=None, moves_back=frozenset(), withheld=why)
+        consent = replace(
+            consent, words=consent.words - {Accept.MOVE_DATA}, only=None, moves_back=frozenset(), withheld=why
+        )
     return consent
 
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from unstuck_core import annotations
 from unstuck_core.audit.snapshot import Input, Reach, Record, identity
+from unstuck_core.claims import is_released
 from unstuck_core.kept_volumes import KeptVolume
 from unstuck_core.kube.resources import VOLUME
-from unstuck_core.objects import Json, namespace_of
+from unstuck_core.objects import Json, annotations_of, namespace_of
 from unstuck_core.stored import Keeping
 
 
@@ -15,7 +16,7 @@ class Unsettled(Record):
     kind: str
     workload_namespace: str
     workload_name: str
-    parked: bool
+    parked: bool  # there is nothing to do until the workload is back
 
     @property
     def scopes(self) -> tuple[str, ...]:
@@ -23,10 +24,11 @@ class Unsettled(Record):
 
 
 def _unsettled(raw: Json) -> Unsettled | None:
-    if not (one := KeptVolume.of(raw)) or one.kept.state is Keeping.LEFT:
+    lacks_its_mark = is_released(raw) and annotations.SET_ASIDE not in annotations_of(raw)
+    if not (one := KeptVolume.of(raw)) or (one.kept.state is Keeping.LEFT and not lacks_its_mark):
         return None
     workload = one.kept.kind, namespace_of(one.record.claim), one.kept.name
-    return Unsettled(*identity(raw), *workload, one.kept.state is Keeping.PARKED)
+    return Unsettled(*identity(raw), *workload, one.kept.state is Keeping.PARKED and not lacks_its_mark)
 
 
-UNSETTLED = Input(VOLUME, _unsettled, Reach.CLUSTER, labels=annotations.RETAINED, metadata_only=True)
+UNSETTLED = Input(VOLUME, _unsettled, Reach.CLUSTER, labels=annotations.RETAINED)

@@ -219,13 +219,10 @@ def _volume(raw: Json) -> Volume:
     phase, phase_since = text_at(raw, "status", "phase"), parse_time(dig(raw, "status", "lastPhaseTransitionTime"))
     changing_hands = annotations.RECLAIM_POLICY in annotations_of(raw)
     try:
-        record = stored.set_aside_of(raw)
-        if record and record.kept:
-            changing_hands = changing_hands or record.kept.state is stored.Keeping.OPEN
-            record = None if phase == "Bound" else record
-        if record and (at := parse_time(record.at)) is not None:
+        if (record := stored.set_aside_of(raw)) and (at := parse_time(record.at)) is not None:
             at = max(at, phase_since or 0) if record.kept else at  # its claim may have stayed for months
-            text = annotations_of(raw)[annotations.SET_ASIDE]
+            changing_hands = changing_hands or bool(record.kept and record.kept.state is stored.Keeping.OPEN)
+            text = annotations_of(raw).get(annotations.SET_ASIDE) or annotations_of(raw)[annotations.KEPT]
             aside = SetAsideMark(
                 name_of(record.claim),
                 uid_of(record.claim),
