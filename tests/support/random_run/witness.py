@@ -67,6 +67,7 @@ class Witness:
         self.versions = defaultdict(list)  # by the set's name
         self.claims = set()
         self.lost_claims = set()
+        self._going = set()  # the UIDs of claims
         self.pod_events = []
         self._growing = set()  # each PVC's name, with what it had and the larger size that it asked for at some time
 
@@ -96,7 +97,8 @@ class Witness:
         has, asks = quantity(dig(claim, "status", "capacity", "storage")), quantity(requested_size(claim))
         if 0 < has < asks:
             self._growing.add((name_of(claim), has, asks))
-        if kind == "DELETED" or is_deleting(claim):
+        if (kind == "DELETED" or is_deleting(claim)) and uid_of(claim) not in self._going:
+            self._going.add(uid_of(claim))
             if self.deleted_sets & {owner["uid"] for owner in owners_of(claim)} or self.is_away(claim):
                 self.given_up.add(text_at(claim, "spec", "volumeName"))
             elif name_of(claim) not in self.pruned:
