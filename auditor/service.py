@@ -4,7 +4,7 @@ import asyncio
 import gc
 from typing import Any
 
-from auditor import evaluation
+from auditor import abandoned_holds, evaluation
 from auditor.feeds import feeds_of
 from auditor.leader import Election
 from auditor.loop import Loop
@@ -15,7 +15,7 @@ from auditor.watch import Watch
 from unstuck_changes.kinds import KINDS
 from unstuck_changes.procedure import Procedure
 from unstuck_core import daemon, logs
-from unstuck_core.annotations import Mode
+from unstuck_core.annotations import Mode, lowest
 from unstuck_core.audit.inputs.journals import JOURNALS
 from unstuck_core.audit.inputs.kept import UNSETTLED
 from unstuck_core.audit.scopes import WHOLE_CLUSTER, Scope
@@ -50,6 +50,8 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
     inputs += [kind.watched for kind in KINDS.values() if kind.rules.mode(config) is not Mode.OFF]
     keeps = config.statefulsets.move_data and any(kind.rules.mode(config) is Mode.FIX for kind in KINDS.values())
     inputs += [UNSETTLED] if keeps else []
+    moves = keeps and lowest(config.mode, config.statefulsets.mode) is Mode.FIX
+    inputs += [abandoned_holds.HOLDS] if moves else []
     snapshot, reader = Snapshot(inputs), Reader(kube, installation)
     loop = Loop(reader, config, checks, snapshot, metrics.count)
     try:
@@ -65,6 +67,8 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
             group.create_task(loop.run())
             if keeps:
                 group.create_task(runner.sweep())
+            if moves:
+                group.create_task(abandoned_holds.release_forever(kube, config, snapshot))
             turns = asyncio.Semaphore(_PAGES_AT_ONCE)
             for feed in feeds_of(snapshot):
                 group.create_task(Watch(reader, feed, changed, config.timings, turns).run())

@@ -10,15 +10,15 @@ from unstuck_changes.statefulsets.moving import holding
 from unstuck_changes.steps import Halt
 from unstuck_core import annotations
 from unstuck_core.config import Config
-from unstuck_core.decisions.facts import Claim
 from unstuck_core.installation import Installation
-from unstuck_core.kube.client import Kube, Query, unless
-from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
-from unstuck_core.objects import Json, claims_named_by, is_deleting, name_of, namespace_of
+from unstuck_core.kube.client import Kube, KubeError, Query, unless
+from unstuck_core.kube.resources import POD, STATEFUL_SET, Ref
+from unstuck_core.objects import Json, annotations_of, name_of, namespace_of
 from unstuck_core.text import command
 
 _PATIENCE_SECONDS = 120
 _POLL_SECONDS = 0.1
+_SIGN_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,16 @@ async def run_until_paused(procedure: Procedure, change: ActiveChange) -> bool:
         await asyncio.gather(task, return_exceptions=True)
 
 
+async def keep_holding(kube: Kube, ref: Ref) -> None:
+    """Shows an auditor that this process is still there for the pod that it holds."""
+    query = Query(POD, ref.namespace, f"{annotations.HELD}={annotations.mark_for(ref.name, by_hand=True)}")
+    while True:
+        with suppress(KubeError):
+            for pod in await kube.select(query, lambda pod: annotations.ALIVE in annotations_of(pod)):
+                await kube.patch(Ref.to(POD, pod), {"metadata": holding.sign_of_life()})
+        await asyncio.sleep(_SIGN_SECONDS)
+
+
 async def free(kube: Kube, config: Config, known: set[tuple[str, str]]) -> list[HeldPod]:
     """`known` has the namespace and name of each workload whose journal the caller sees to."""
     held = []
@@ -62,13 +72,11 @@ async def _free(kube: Kube, config: Config, pod: Json, ref: Ref) -> HeldPod:
                 again = command("unstuck", "move", "-n", ref.namespace, ref.name)
                 return HeldPod(True, f"{title}: released. To go on with its move, run: {again}")
         return HeldPod(False, f"{title}: still held: {change.waiting}")
-    for name in claims_named_by(pod):
-        claim = await kube.get(Ref(CLAIM, ref.namespace, name))
-        if not claim or is_deleting(claim) or not Claim.of(claim).bound:
-            return HeldPod(
-                False,
-                f"{title}: still held: its journal is gone, and its claim {name} is not bound, so it could start on an "
-                "empty volume. The runbook of the alert UnstuckReplicaHeld says what to do.",
-            )
+    if name := await holding.unbound_claim(kube, pod):
+        return HeldPod(
+            False,
+            f"{title}: still held: its journal is gone, and its claim {name} is not bound, so it could start on an "
+            "empty volume. The runbook of the alert UnstuckReplicaHeld says what to do.",
+        )
     await holding.release(kube, pod)
     return HeldPod(True, f"{title}: released. Its journal is gone, and its claims are whole.")

@@ -39,4 +39,5 @@ class Timings(Section):
     first_poll: _Span = 0.02
     poll: _Span = 5
     mover_start: _Span = 300
+    abandoned_hold: _Span = 120
     certificate_check: _Span = 5

@@ -12,8 +12,9 @@ from tests.support.moves import MOVE, keeping_promises, set_aside, signing, smal
 from tests.support.sets import claim
 from unstuck.cluster.processes import wait_for
 from unstuck_changes.journal_secret import JournalSecret
-from unstuck_core.kube.resources import CLAIM, STATEFUL_SET, Ref
-from unstuck_core.objects import dig
+from unstuck_core import annotations
+from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
+from unstuck_core.objects import annotations_of, dig
 
 NOT_INSTALLED = "--install-namespace=nowhere"
 
@@ -112,6 +113,21 @@ def test_resume_releases_the_pod_of_a_command_that_was_killed(space, ref, journa
         steer(space, "data-db-0", None)
         assert move(space).exit_code == 0
     assert len(set_aside(space)) == 2
+
+
+def test_an_auditor_releases_the_pod_of_a_command_that_was_killed(space, plant):
+    drifted(space, smaller())
+    with keeping_promises(space):
+        process = held_by_a_process(space)
+        first = annotations_of(space.api.get(POD, space.name, "db-0"))[annotations.PREFIX + "alive"]
+        wait_for(lambda: first not in annotations_of(space.api.get(POD, space.name, "db-0")).values(), "a sign of life")
+        process.kill()
+        process.communicate()
+        plant.run({"timings": {"abandonedHold": "1s"}})
+        space.event("ReplicaReleased", "gone silent", f"unstuck move -n {space.name} db")
+        space.settle()
+        steer(space, "data-db-0", None)
+        assert move(space).exit_code == 0
 
 
 @pytest.mark.parametrize(

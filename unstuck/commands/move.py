@@ -52,12 +52,14 @@ def command(
         journal.moving.mover = mover  # whoever works in the namespace can edit the journal
         await secret.save(journal)
         showing = asyncio.create_task(_keep_showing(change, show))
+        holding = asyncio.create_task(held_pods.keep_holding(kube, ref))
         try:
             with _pausing_on_signals(change):
                 procedure = Procedure(kube, Installation(namespace), target.config, None)
                 return await held_pods.run_until_paused(procedure, change)
         finally:
             showing.cancel()
+            holding.cancel()
 
     if cancel and (said := target.run(lambda kube: cancelling.cancel(kube, ref))):
         render.line(completed(f"{ref}: {said}"), "yellow")

@@ -18,7 +18,8 @@ STATEFUL_SETS = Kind(
     reads=(Right(STATEFUL_SET, ("get", "list", "watch")), Right(CLAIM, ("list",)), Right(STORAGE_CLASS, ("list",))),
     reads_to_fix=(Right(REVISION, ("list",)), Right(POD, ("list",)), Right(EVENT, ("list",)), *READ_FOR_ANY_KIND),
     reads_to_move=(
-        *(Right(resource, ("get",)) for resource in (POD, NODE)),
+        Right(POD, ("get", "watch")),
+        Right(NODE, ("get",)),
         Right(POD, ("get",), "log"),  # for the mover's progress
         *READ_TO_KEEP,
     ),

@@ -26,7 +26,7 @@ statefulsets:
     - {apiGroups: [apps], resources: [controllerrevisions], verbs: [patch]}
     - {apiGroups: [''], resources: [pods], verbs: [delete, patch]}
     - {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
-    - {apiGroups: [''], resources: [pods], verbs: [get], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [pods], verbs: [get, watch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [nodes], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [pods/log], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}

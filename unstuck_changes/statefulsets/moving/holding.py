@@ -15,18 +15,22 @@ from unstuck_changes.statefulsets.replacement import go_on_by_deleting
 from unstuck_changes.steps import Waiting
 from unstuck_changes.storage import pins
 from unstuck_core import annotations
+from unstuck_core.decisions.facts import Claim
 from unstuck_core.kube.client import Kube, KubeError, unless
-from unstuck_core.kube.resources import NODE, POD, Ref
+from unstuck_core.kube.resources import CLAIM, NODE, POD, Ref
 from unstuck_core.objects import (
     Json,
+    claims_named_by,
     condition_of,
     container_statuses,
     dig,
+    format_time,
     has_finished,
     is_deleting,
     labels_of,
     maps_at,
     name_of,
+    namespace_of,
     text_at,
     uid_of,
 )
@@ -103,7 +107,9 @@ async def _evict(run: SetRun, pod: Json) -> None:
         state.held = uid_of(pod)
         await run.save()
         if not pins.is_pinned(pod):
-            label = {"labels": {annotations.HELD: marks.mark(run)}}
+            label = {"labels": {annotations.HELD: marks.mark(run)}} | (
+                sign_of_life() if marks.moving(run).by_hand else {}
+            )
             await kube.patch(Ref.to(POD, pod), {"metadata": label | pins.pinned(pod)})
         await _wait_for_turn(run, pod)
         await kube.evict(ref)
@@ -141,9 +147,24 @@ async def _wait_for_turn(run: SetRun, pod: Json) -> bool:
     raise Waiting(f"the pod {other} is not available, and {run.replica} stops only while all the others are")
 
 
+def sign_of_life() -> Json:
+    """A patch of a held pod's metadata."""
+    return {"annotations": {annotations.ALIVE: format_time(time.time())}}
+
+
+async def unbound_claim(kube: Kube, pod: Json) -> str | None:
+    """One that the pod's successor could find missing, and so start empty, if it were released now."""
+    for name in claims_named_by(pod):
+        claim = await kube.get(Ref(CLAIM, namespace_of(pod), name))
+        if not claim or is_deleting(claim) or not Claim.of(claim).bound:
+            return name
+    return None
+
+
 async def release(kube: Kube, pod: Json) -> None:
     if is_gate(pod):
         await pins.delete(kube, POD, pod)
     elif pins.is_pinned(pod) or annotations.HELD in labels_of(pod):
         with unless(404):
-            await kube.patch(Ref.to(POD, pod), {"metadata": {"labels": {annotations.HELD: None}} | pins.unpinned(pod)})
+            unmarked = {"labels": {annotations.HELD: None}, "annotations": {annotations.ALIVE: None}}
+            await kube.patch(Ref.to(POD, pod), {"metadata": unmarked | pins.unpinned(pod)})
