@@ -138,6 +138,20 @@ class TestAPlainClaimThatLeavesTheChart:
         assert "files" in space.claims() and policy_of(space, volume) == "Retain"
 
 
+def test_of_two_volumes_that_were_left_under_one_name_a_rollback_takes_the_newer(space, running):
+    def with_wal(size):
+        return signing(claim(), claim("wal", size), replicas=1, annotations=ACCEPTED)
+
+    for size in ("1Gi", "2Gi"):
+        space.start(with_wal(size))
+        volume = volumes_of(space)["wal-db-0"]
+        space.start(signing(replicas=1, annotations=LEAVE))
+        prune(space, [(CLAIM, "wal-db-0")])
+        wait_until_set_aside(space, volume)
+    space.start(with_wal("2Gi"))
+    assert volumes_of(space)["wal-db-0"] == volume and len(set_aside(space)) == 1
+
+
 class TestWithNoAuditorAtWork:
     @pytest.fixture(autouse=True)
     def paused(self, plant):

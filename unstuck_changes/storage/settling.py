@@ -69,7 +69,9 @@ def is_still_needed(volume: KeptVolume, live: Json) -> bool:
 
 async def bring_back(kube: Kube, volumes: Sequence[KeptVolume], is_wanted: Callable[[KeptVolume], bool]) -> None:
     """Creates each pruned claim again. A pod that has its volume mounted goes on running."""
-    await each(partial(_bring_back, kube), list(filter(is_wanted, volumes)))
+    # A name that was left behind, used again and left again has several volumes.
+    newest = {one.claim: one for one in sorted(filter(is_wanted, volumes), key=lambda one: one.record.at)}
+    await each(partial(_bring_back, kube), list(newest.values()))
 
 
 async def _bring_back(kube: Kube, volume: KeptVolume) -> None:
