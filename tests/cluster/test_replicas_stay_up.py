@@ -127,6 +127,16 @@ class TestALostPod:
             space.api.delete(DISRUPTION_BUDGET, space.name, "db")
 
 
+def test_a_claim_that_is_added_half_way_through_a_rename_leaves_no_replica_down(space, running):
+    space.start(signing())
+    space.accept("move-data")
+    space.apply(renamed(image="db:broken"))
+    wait_for_phase(space, "db-0", "restart")
+    mounts = {"store": "/data", "wal": "/wal"}
+    space.start(signing(claim("store"), claim("wal"), mounts=mounts, annotations=ACCEPTED))
+    assert volumes_of(space).keys() == {f"{name}-db-{n}" for name in mounts for n in range(2)}
+
+
 @pytest.mark.usefixtures("running")
 class TestCancelling:
     def test_move_cancel_ends_the_auditors_move_and_removing_pending_says_so(self, space):

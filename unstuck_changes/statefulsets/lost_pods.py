@@ -8,7 +8,7 @@ creates that pod, as the controller would, and the controller then takes it for 
 from unstuck_changes import progress
 from unstuck_changes.statefulsets import pods
 from unstuck_changes.statefulsets.journal import SetRun
-from unstuck_changes.steps import Proposal, Write, read_workload
+from unstuck_changes.steps import Proposal, Write
 from unstuck_core.claims import is_reservation
 from unstuck_core.decisions.decision import Change
 from unstuck_core.kube.client import KubeError, unless
@@ -45,7 +45,7 @@ WRITES = tuple(
 
 async def bring_back(run: SetRun) -> None:
     """It never waits, so that it holds up no newer change. If it is refused, `run.attempt` says why."""
-    if not (run.inquiry.config.statefulsets.move_data and await read_workload(run)):
+    if not run.inquiry.config.statefulsets.move_data or uid_of(run.live) != run.journal.uid or is_deleting(run.live):
         return
     live, existing = run.live, await pods.pods_of(run.kube, run.live)
     stalls_at = min(
@@ -70,12 +70,19 @@ async def bring_back(run: SetRun) -> None:
             run.attempt.refusal = f" (creating it was refused: {error})"
 
 
+async def with_added_claims(run: SetRun, ordinal: int) -> list[Json]:
+    """Creates those that the replica lacks, but for those that are renamed. Gives each, or {} if it is missing."""
+    found = []
+    for template, wanted in zip(templates_by_name(run.live), pods.claims_for(run.live, ordinal), strict=True):
+        claim = await run.kube.get(Ref.to(CLAIM, wanted)) or {}
+        found.append(claim if claim or template in run.journal.work.renames else await run.kube.create(CLAIM, wanted))
+    return found
+
+
 async def _create(run: SetRun, ordinal: int) -> None:
-    for wanted in pods.claims_for(run.live, ordinal):
-        if not (claim := await run.kube.get(Ref.to(CLAIM, wanted))):
-            await run.kube.create(CLAIM, wanted)
-        elif is_deleting(claim) or is_reservation(claim):  # a rename comes to it next
-            return
+    claims = await with_added_claims(run, ordinal)
+    if not all(claim and not is_deleting(claim) and not is_reservation(claim) for claim in claims):
+        return  # a rename comes to it next
     made = await run.kube.create(POD, pod_for(run.live, ordinal))
     await run.tell(progress.CREATED, f"{name_of(made)} was created, since the controller is waiting at a lower pod")
 

@@ -8,7 +8,7 @@ is held by a pod of its name that is never scheduled.
 import time
 
 from unstuck_changes import progress
-from unstuck_changes.statefulsets import claims, pods
+from unstuck_changes.statefulsets import pods
 from unstuck_changes.statefulsets.journal import SetRun
 from unstuck_changes.statefulsets.moving import admission, marks, movers
 from unstuck_changes.statefulsets.replacement import go_on_by_deleting
@@ -134,8 +134,6 @@ async def _wait_for_turn(run: SetRun, pod: Json) -> bool:
     # The controller creates no pod above one that lacks a claim, so one that never existed is not waited for.
     others = [n for n in down if n != own and (n in existing or not stalled or n < run.journal.work.end_ordinal)]
     if not others or (own in down and not pods.is_starting(pod)):
-        if stalled and own not in down:
-            await claims.wait_until_it_could_return(run.kube, live, own)
         return own not in down
     other = f"{name_of(live)}-{others[0]}"
     if stalled and others[0] > own and others[0] not in existing:

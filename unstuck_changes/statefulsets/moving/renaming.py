@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from unstuck_changes.journal import Ending
 from unstuck_changes.recreating import preconditions
-from unstuck_changes.statefulsets import ownership, pods
+from unstuck_changes.statefulsets import lost_pods, ownership, pods
 from unstuck_changes.statefulsets.journal import Moving, SetRun, StatefulSetJournal
 from unstuck_changes.statefulsets.moving import holding, marks, reservations, turns
 from unstuck_changes.steps import CalledOff, Waiting, read_workload
@@ -121,6 +121,7 @@ async def stop(run: SetRun) -> None:
     marks.state(run).notes[_CLAIMS] = claims
     if holding.is_wanted(run) and not holding.is_held(pod):
         await ownership.wait_until_observed(run.kube, run.live)
+        await lost_pods.with_added_claims(run, holding.ordinal_of(run))  # or a quota could keep it from returning
     waits = _only_waits(run, pod)
     if holding.is_held(pod) or (pod and not waits) or (holding.is_wanted(run) and any(map(is_deleting, reserved))):
         try:

@@ -58,7 +58,7 @@ RENAME = SetStep(
         (
             Step(
                 name="stop",
-                needs=(lost_pods.bring_back, renaming.may_go_on),
+                needs=(turns.read_set, lost_pods.bring_back, renaming.may_go_on),
                 act=renaming.stop,
                 writes=(*_HOLD, *lost_pods.WRITES),
                 undone_by="restart",
