@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from unstuck_core import annotations, managed_fields, stored
-from unstuck_core.objects import Json, annotations_of, finalizers_of, labels_of, text_at, with_annotation
+from unstuck_core.objects import Json, annotations_of, finalizers_of, labels_of, map_at, text_at, with_annotation
 from webhook import review
 from webhook.review import Review
 
@@ -37,7 +37,7 @@ def _asks_for_retain(old: Json, new: Json, manager: str) -> bool:
         return False
     stated = managed_fields.stated_by(new, managed_fields.find_writer(old, new, manager))
     if stated is not None:
-        return _POLICY[1] in stated.get("spec", {})
+        return _POLICY[1] in map_at(stated, "spec")
     return (
         all(part(old) == part(new) for part in (labels_of, annotations_of, finalizers_of))
         and old["spec"] == new["spec"]

@@ -60,6 +60,8 @@ class Validator:
                 doing = "the volumes that it leaves could not be made safe"
                 await self._keep_volumes(asked.kind, asked)
                 return None
+        except review.BadReview:
+            raise
         except CannotKeep as error:
             return str(error)
         except (KubeError, TimeoutError) as error:

@@ -5,11 +5,10 @@ test_move_crashes.py has the steps that only a move takes.
 
 import pytest
 
-from tests.support.crashes import Life, live_through
+from tests.support.crashes import Life, live_through, not_asked_of_requester
 from tests.support.moves import STEPS_OF_A_MOVE
 from tests.support.random_run.appliers import server_side
 from tests.support.sets import DELETING, claim, db
-from unstuck_changes import rights
 from unstuck_changes.kinds import KINDS
 from unstuck_changes.steps import flattened
 from unstuck_core import annotations
@@ -52,7 +51,6 @@ def assert_nothing_lost(space, name, claims):
 @pytest.mark.parametrize("step", [step.name for step in flattened(KIND.steps) if step.name not in STEPS_OF_A_MOVE])
 def test_after_a_crash_at_each_write_of_a_step_the_change_is_finished(space, plant, step):
     plant.run(auditor=False).pause()
-    bookkeeping = {write.access for write in rights.writes_of(KIND) if write.bookkeeping}
 
     # How many writes a step makes depends on the controllers, so go on until a change is not cut short.
     for fatal in range(1, 40):
@@ -60,10 +58,10 @@ def test_after_a_crash_at_each_write_of_a_step_the_change_is_finished(space, pla
         server_side(space, before(ref.name))
         space.settle(ref.name)
         claims = space.claims()
-        asked = rights.of_requester(KIND, server_side(space, after(ref.name)))
+        asked = server_side(space, after(ref.name))
         first, second = (space.api.call(live_through(space.api, ref, life)) for life in (Life(step, fatal), Life()))
         assert_nothing_lost(space, ref.name, claims)
-        assert (first.rights | second.rights) - bookkeeping <= set(asked)
+        assert not not_asked_of_requester(KIND, asked, (first, second))
         if not first.crashed:
             break
     assert fatal > 1, f"`after` does not reach the step {step}, so add a difference that does"

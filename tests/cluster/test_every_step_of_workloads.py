@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.support.crashes import Life, live_through
-from tests.support.random_run.appliers import server_side
+from tests.support.crashes import Life, live_through, not_asked_of_requester
+from tests.support.git_ops import tracked
+from tests.support.random_run.appliers import argo_cd, server_side
 from tests.support.workloads import ACCEPTED, SORTS, Workload, breach
-from unstuck_changes import rights
 from unstuck_changes.kinds import KINDS
 
 
@@ -13,17 +13,18 @@ from unstuck_changes.kinds import KINDS
 def test_after_a_crash_at_each_write_of_each_step_the_change_is_finished(space, plant, sort):
     plant.run(auditor=False).pause()
     kind, names = KINDS[SORTS[sort][0]], []
-    bookkeeping = {write.access for write in rights.writes_of(kind) if write.bookkeeping}
 
     def is_cut_short(step, fatal):
         web = Workload(space, sort, f"{step}{fatal}")
-        server_side(space, before := web.manifest())
+        # Only what Argo CD could prune is marked, and has marks to be taken off.
+        apply, labelled = (argo_cd, tracked) if step == "settle" else (server_side, dict)
+        apply(space, before := labelled(web.manifest()))
         web.settle(before)
         after = web.manifest({"app": f"{web.name}-next", "name": web.name}, image="web:2", annotations=ACCEPTED)
-        asked = rights.of_requester(kind, server_side(space, after))
+        asked = apply(space, after := labelled(after))
         first, second = (space.api.call(live_through(space.api, web.ref, life)) for life in (Life(step, fatal), Life()))
         web.settle(after)
-        assert (first.rights | second.rights) - bookkeeping <= set(asked)
+        assert not not_asked_of_requester(kind, asked, (first, second))
         names.append(web.name)
         return first.crashed
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.crashes import ANY_STEP, Life, crash_after_every_write, live_through
+from tests.support.crashes import ANY_STEP, Life, crash_after_every_write, live_through, not_asked_of_requester
 from tests.support.moves import (
     MOVE,
     STEPS_OF_A_MOVE,
@@ -16,7 +16,6 @@ from tests.support.moves import (
 )
 from tests.support.sets import DELETING, claim
 from unstuck.cluster.processes import wait_for
-from unstuck_changes import rights
 from unstuck_changes.kinds import KINDS
 from unstuck_core.kube.resources import CLAIM, STATEFUL_SET, Ref
 from unstuck_core.objects import is_deleting
@@ -46,13 +45,12 @@ def test_with_a_crash_after_every_write_a_rename_and_a_copy_end_well(space, ref)
         space.apply(
             signing(claim("store", "512Mi"), claim("wal", "512Mi"), mounts=mounts, annotations=MOVE, **DELETING)
         )
-        asked = rights.of_requester(KIND, space.live())
+        asked = space.live()
         lives = crash_after_every_write(space.api, ref)
 
     assert STEPS_OF_A_MOVE - steps_with_a_crash(lives) == {"withdraw"}
     assert set_aside(space) == set(old.values()) and len(volumes_of(space)) == len(old) == 6
-    bookkeeping = {write.access for write in rights.writes_of(KIND) if write.bookkeeping}
-    assert {right for life in lives for right in life.rights} - bookkeeping <= set(asked)
+    assert not not_asked_of_requester(KIND, asked, lives)
 
 
 @pytest.mark.parametrize(("task", "reaches"), [("check", "withdraw"), ("finish", "release")])
@@ -93,6 +91,8 @@ def test_the_old_manifest_cancels_a_move_at_any_step_and_nothing_is_left(space, 
         space.apply(after())
         assert space.api.call(live_through(space.api, ref, Life(step, write))).crashed
         wait_for(lambda: not is_deleting(space.live()), "the old set to go")
+        while not space.live():  # an apply would be told to come again
+            space.api.call(live_through(space.api, ref, Life(ANY_STEP, 1)))
         space.apply(signing())
         space.api.call(live_through(space.api, ref, Life()))
 

@@ -4,13 +4,14 @@ import shlex
 
 import pytest
 
+from tests.support.moves import quota, volumes_of
 from tests.support.objects import obj
 from tests.support.plant import is_on_set
 from tests.support.sets import claim, db, sized
 from tests.support.staging import frozen, once, unseen
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
-from unstuck_core.kube.resources import POD
+from unstuck_core.kube.resources import POD, QUOTA, VOLUME
 from unstuck_core.objects import dig, uid_of
 from unstuck_core.sets.statefulset import templates_by_name
 
@@ -160,8 +161,7 @@ def test_a_set_that_an_apply_creates_with_an_added_claim_while_a_pod_is_missing_
     assert claims.items() < space.claims().items() and len(space.claims()) == 6
 
 
-def test_a_higher_pod_that_is_lost_and_may_not_be_created_is_explained_with_the_command_to_go_on(space, plant):
-    plant.run({"statefulsets": {"moveData": False}})
+def test_a_higher_pod_that_is_lost_and_may_not_be_created_is_explained_with_the_command_to_go_on(space, running):
     space.start(db(replicas=3))
     space.set_ready("db-2", False)
     pods = space.pods()
@@ -170,9 +170,10 @@ def test_a_higher_pod_that_is_lost_and_may_not_be_created_is_explained_with_the_
     space.event("ChangeBlocked", "db-2 is not available")
     assert space.pods() == pods
 
+    quota(space, pods="2")
     space.api.delete(POD, space.name, "db-2")
-    for pod in ("db-0", "db-1"):
-        assert go_on_as_told(space, pod) == pods[pod]
+    assert go_on_as_told(space, "db-0", ("db-2 is lost", "exceeded quota")) == pods["db-0"]
+    space.api.delete(QUOTA, space.name, "limits")
     space.settle()
     assert len(space.claims()) == 6
 
@@ -188,6 +189,8 @@ def test_a_lost_pod_that_may_not_be_created_does_not_hold_up_a_newer_change(spac
     space.api.delete(POD, space.name, "db-2")
     space.event("ChangeBlocked", "db-2 is lost")
 
+    wal = wait_for(lambda: volumes_of(space).get("wal-db-0"), "the added claim to bind")
+    space.api.patch(VOLUME, "", wal, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
     space.accept("restart-pods,leave-data")
     space.apply(db(*map(claim, claims), replicas=3))
     wait_for(lambda: (live := space.live()) and list(templates_by_name(live)) == claims, "the newer change")

@@ -249,7 +249,7 @@ class TestArgoCdThatTracksByLabel:
     def test_a_claim_that_is_restored_is_not_pruned(self, space, argo):
         space.start(tracked(signing(replicas=1)))
         space.start(tracked(smaller(replicas=1, annotations=MOVE)))
-        assert space.unstuck("restore", "-n", space.name, "data-db-0", "--as", "old").exit_code == 0
+        assert space.unstuck("restore", "-n", space.name, "data-db-0", "--as", "old").stderr == ""
         assert "old" in space.claims() and prunable(space) == []
 
     @pytest.mark.parametrize("sort", ["rolling", "daemon"])

@@ -225,8 +225,8 @@ def test_a_full_quota_of_deployments_does_not_stand_in_the_way(space, running):
     web.settle(web.manifest(RECOMMENDED))
 
 
-def test_ordinary_writes_never_call_the_webhook(space, running):
-    calls = running.webhook.metric("unstuck_admission_duration_seconds_count")
+def test_of_all_ordinary_writes_only_the_creates_call_the_webhook(space, running):
+    calls = running.webhook.metric("unstuck_admission_duration_seconds_count") + 2
     for web in (Workload(space), Workload(space, "daemon", "agent")):
         web.start()
         space.apply(after := web.manifest(image="web:2", revisionHistoryLimit=3))

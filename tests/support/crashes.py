@@ -5,8 +5,10 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from unstuck_changes import rights
 from unstuck_changes.procedure import ActiveChange, Procedure
-from unstuck_changes.steps import Access
+from unstuck_changes.steps import Access, Proposal
+from unstuck_core import stored
 from unstuck_core.audit.snapshot import Snapshot
 from unstuck_core.config import Config
 from unstuck_core.installation import Installation
@@ -96,3 +98,11 @@ def crash_after_every_write(api, ref, **config):
         assert len(lives) < 1000, f"the change does not get past {lives[-1].steps}"
         lives.append(Life(ANY_STEP, 1, lives[-1].steps))
     return lives
+
+
+def not_asked_of_requester(kind, live, lives):
+    """The writes that were made for the pending change of `live`, are no bookkeeping, and admission does not check."""
+    pending = stored.pending_of(live)
+    proposal = Proposal(live, kind.rules.changes_in(live, pending), set(pending.accepted))
+    bookkeeping = {write.access for write in rights.writes_of(kind) if write.bookkeeping and write.when(proposal)}
+    return {right for life in lives for right in life.rights} - bookkeeping - set(rights.of_requester(kind, live))

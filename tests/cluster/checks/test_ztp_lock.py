@@ -14,6 +14,7 @@ def syncing_elsewhere(namespace=None, started=LONG_AGO, phase="Running", **hook)
     """An Application with another destination, and a PreSync hook in `namespace`."""
     hook |= {
         "group": "batch",
+        "version": "v1",
         "kind": "Job",
         "namespace": namespace or "elsewhere",
         "name": "pre",
