@@ -246,12 +246,6 @@ class TestArgoCdThatTracksByLabel:
             argo.sync(tracked(union(after, {"metadata": {"annotations": MOVE}})))
         assert argo.pruned == []
 
-    def test_a_claim_that_is_restored_is_not_pruned(self, space, argo):
-        space.start(tracked(signing(replicas=1)))
-        space.start(tracked(smaller(replicas=1, annotations=MOVE)))
-        assert space.unstuck("restore", "-n", space.name, "data-db-0", "--as", "old").stderr == ""
-        assert "old" in space.claims() and prunable(space) == []
-
     @pytest.mark.parametrize("sort", ["rolling", "daemon"])
     def test_the_pods_of_other_kinds_are_not_pruned_during_the_recreate(self, space, argo, sort):
         web = Workload(space, sort)
@@ -289,6 +283,13 @@ class TestArgoCdThatTracksByLabel:
             space.event("ChangeWaiting", "a disruption budget")
             space.api.delete(DISRUPTION_BUDGET, space.name, "db")
         assert {name_of(one) for one in all_volumes(space)} == set(old.values()) == set(volumes_of(space).values())
+
+
+def test_a_claim_that_is_restored_is_not_for_argo_cd_to_prune(space, running):
+    space.start(tracked(signing(replicas=1)))
+    space.start(tracked(smaller(replicas=1, annotations=MOVE)))
+    assert space.unstuck("restore", "-n", space.name, "data-db-0", "--as", "old").stderr == ""
+    assert "old" in space.claims() and prunable(space) == []
 
 
 def test_without_the_right_to_retain_a_volume_a_change_that_leaves_it_is_refused(space, plant):

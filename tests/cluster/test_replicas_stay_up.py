@@ -25,7 +25,7 @@ from tests.support.workloads import ACCEPTED
 from unstuck.cluster.processes import wait_for
 from unstuck_core import annotations
 from unstuck_core.kube.resources import CLAIM, DISRUPTION_BUDGET, POD, QUOTA, STATEFUL_SET, Ref
-from unstuck_core.objects import canonical, is_deleting, labels_of, owners_of, uid_of
+from unstuck_core.objects import canonical, dig, is_deleting, labels_of, owners_of, uid_of
 
 WAL = db(claim(), claim("wal"), annotations=ACCEPTED)
 
@@ -107,6 +107,7 @@ class TestALostPod:
 
         def alike(name):
             pod = space.api.get(POD, space.name, name)
+            pod["spec"]["volumes"].sort(key=lambda volume: volume["name"])  # the controller's order is random
             text = canonical([labels_of(pod), owners_of(pod), pod["spec"]]).replace(name, "db-n")
             return re.sub(r'kube-api-access-\w+|pod-index":"\d', "", text)
 
@@ -127,13 +128,15 @@ class TestALostPod:
             space.api.delete(DISRUPTION_BUDGET, space.name, "db")
 
 
-def test_a_claim_that_is_added_half_way_through_a_rename_leaves_no_replica_down(space, running):
+@pytest.mark.parametrize("templates", [["store"], ["store", "wal"]], ids=["only-the-image", "with-an-added-claim"])
+def test_a_manifest_that_is_mended_half_way_through_a_rename_leaves_no_replica_down(space, running, templates):
     space.start(signing())
     space.accept("move-data")
     space.apply(renamed(image="db:broken"))
     wait_for_phase(space, "db-0", "restart")
-    mounts = {"store": "/data", "wal": "/wal"}
-    space.start(signing(claim("store"), claim("wal"), mounts=mounts, annotations=ACCEPTED))
+    wait_for(lambda: dig(space.api.get(POD, space.name, "db-0"), "status", "phase") == "Running", "the broken pod")
+    mounts = {name: "/data" if name == "store" else "/wal" for name in templates}
+    space.start(signing(*map(claim, templates), mounts=mounts, annotations=ACCEPTED))
     assert volumes_of(space).keys() == {f"{name}-db-{n}" for name in mounts for n in range(2)}
 
 

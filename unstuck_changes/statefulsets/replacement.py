@@ -26,6 +26,7 @@ from unstuck_core.objects import (
     condition_of,
     dig,
     is_deleting,
+    is_observed,
     map_at,
     name_of,
     namespace_of,
@@ -51,7 +52,6 @@ async def replace(run: SetRun) -> None:
     if (end := max([min(work.end_ordinal, ordinals(live).stop), *seen])) != work.end_ordinal:
         work.end_ordinal = end
         await run.save()
-    current = text_at(live, "status", "updateRevision")
     lacking = [ordinal for ordinal, pod in pods.items() if lacks_claims(pod, live)]
     unchanged = [pod for pod in pods.values() if _keeps_old_fields(pod, live, work)]
     outdated = outdated_of(live, pods)
@@ -61,13 +61,7 @@ async def replace(run: SetRun) -> None:
             raise Waiting("pods must still be replaced, but spec.updateStrategy no longer lets them roll", blocked=True)
         return
 
-    for pod in _stuck_by_us(work, pods, [*outdated, *unchanged]):
-        # Only once: the controller may bring it back at an older revision, and it must then be given time to start.
-        if (attempt := f"{name_of(pod)}@{current}") not in work.cleared:
-            await _delete(kube, pod)
-            work.cleared.append(attempt)
-            await run.save()
-            raise _being_replaced(name_of(pod))
+    await _clear_stuck(run, pods, [*outdated, *unchanged])
     if lacking:
         await _replace_lowest(run, pods, lacking)
     down, rolling = down_of(live, pods), bool(outdated) and not by_hand
@@ -90,6 +84,24 @@ async def replace(run: SetRun) -> None:
     for pod in existing.values():
         if not is_deleting(pod) and (lacks_claims(pod, live) or _keeps_old_fields(pod, live, work)):
             raise Waiting(f"the pod {name_of(pod)} has not been scaled away yet")
+
+
+async def clear_broken(run: SetRun) -> None:
+    """For a rename, which restarts replicas on the new pod template too. If that is mended, they must not stay down."""
+    if run.live and is_observed(run.live):
+        pods = await pods_of(run.kube, run.live)
+        await _clear_stuck(run, pods, outdated_of(run.live, pods))
+
+
+async def _clear_stuck(run: SetRun, pods: Pods, stale: list[Json]) -> None:
+    work, current = run.journal.work, text_at(run.live, "status", "updateRevision")
+    for pod in _stuck_by_us(work, pods, stale):
+        # Only once: the controller may bring it back at an older revision, and it must then be given time to start.
+        if (attempt := f"{name_of(pod)}@{current}") not in work.cleared:
+            await _delete(run.kube, pod)
+            work.cleared.append(attempt)
+            await run.save()
+            raise _being_replaced(name_of(pod))
 
 
 def _keeps_old_fields(pod: Json, live: Json, work: Work) -> bool:

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from unstuck_changes.journal import Ending
 from unstuck_changes.recreating import preconditions
-from unstuck_changes.statefulsets import lost_pods, ownership, pods
+from unstuck_changes.statefulsets import lost_pods, ownership, pods, replacement
 from unstuck_changes.statefulsets.journal import Moving, SetRun, StatefulSetJournal
 from unstuck_changes.statefulsets.moving import holding, marks, reservations, turns
 from unstuck_changes.steps import CalledOff, Waiting, read_workload
@@ -105,6 +105,7 @@ async def may_go_on(run: SetRun) -> None:
 
 
 async def stop(run: SetRun) -> None:
+    await replacement.clear_broken(run)
     reserved, pod = (await reserved_by_replica(run)).get(run.replica, []), await marks.get(run, POD, run.replica)
     claims = []
     for claim in reserved:
@@ -141,5 +142,6 @@ async def rebind(run: SetRun) -> None:
 
 async def restart(run: SetRun) -> None:
     """A replica that is down for the rename does not wait until this one is ready."""
+    await replacement.clear_broken(run)
     others = (await reserved_by_replica(run)).keys() - {run.replica}
     await turns.end(run, waits=not (others and await _down_for_it(run, others)))
