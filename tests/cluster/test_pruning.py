@@ -30,6 +30,7 @@ from unstuck.cluster.stand_in_data import DATA
 from unstuck_core import annotations
 from unstuck_core.kube.resources import CLAIM, DISRUPTION_BUDGET, POD, VOLUME
 from unstuck_core.objects import TEMPLATE, annotations_of, claims_named_by, dig, labels_of, name_of, union, with_value
+from unstuck_core.sets.statefulset import requested_size
 
 HELMS = pytest.mark.parametrize("client", ["helm3", "helm4"])
 LEAVE = {annotations.ACCEPT: "leave-data"}
@@ -270,6 +271,7 @@ class TestArgoCdThatTracksByLabel:
         space.settle()
         assert regardless.done.is_set() and argo.pruned == []
         assert (space.pods(), volumes_of(space), space.claims().keys()) == (pods, volumes, volumes.keys())
+        assert {requested_size(one) for one in space.api.select(CLAIM, space.name)} == {"2Gi"}
         assert_nothing_left(space)
 
     def test_replicas_whose_claims_are_pruned_all_the_same_before_their_turn_keep_their_data(self, space, argo):

@@ -19,6 +19,7 @@ from unstuck_core.objects import (
     annotations_of,
     claims_named_by,
     contains,
+    dig,
     finalizers_of,
     has_finished,
     is_deleting,
@@ -27,14 +28,17 @@ from unstuck_core.objects import (
     name_of,
     namespace_of,
     owners_of,
+    quantity,
     text_at,
     uid_of,
     union,
     version_of,
+    with_value,
 )
 from unstuck_core.text import kubectl
 
 _OF_THE_BINDING = ("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/", annotations.RENAMED_FROM)
+_REQUEST = ("resources", "requests", "storage")
 _AS_THE_VOLUME = ("storageClassName", "volumeMode", "volumeAttributesClassName")
 
 
@@ -59,6 +63,9 @@ def claim_for(name: str, volume: Json, shaped_as: Json, *marked_as: Json) -> Jso
         ],
     }
     spec = {key: shaped_as["spec"][key] for key in ("accessModes", "resources")}
+    size, has = dig(spec, *_REQUEST), dig(volume, "spec", "capacity", "storage")
+    if quantity(size) > quantity(has):  # its expansion is not over, and a claim that asks for more would not bind
+        spec = with_value(spec, _REQUEST, has)
     spec |= {"storageClassName": ""} | {key: volume["spec"][key] for key in _AS_THE_VOLUME if key in volume["spec"]}
     return {"metadata": metadata, "spec": spec | {"volumeName": name_of(volume)}}
 

@@ -114,7 +114,8 @@ class Keeper:
             self.admitted_on or before.admitted_on,
         )
         # Admission always writes. An auditor that is about to undo an earlier record then fails on its precondition.
-        if not self.dry_run and (self.admitted_on or kept != before or volume["spec"][policy.POLICY] != "Retain"):
+        is_current = earlier and (earlier.claim, before, volume["spec"][policy.POLICY]) == (saved, kept, "Retain")
+        if not self.dry_run and (self.admitted_on or not is_current):
             at = format_time(time.time(), "microseconds")
             record = stored.SetAside(claim=saved, at=at, reclaim_policy=policy.own_policy(volume), kept=kept)
             await policy.keep(self.kube, volume, record, kept_volumes.label_for(self._workload))
