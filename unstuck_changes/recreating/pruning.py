@@ -29,10 +29,11 @@ BRING_BACK_CLAIMS = (*KEEP_CLAIMS, _write("create", CLAIM, for_moves=True), _wri
 
 
 def note_if_needed(run: Run[Any]) -> None:
-    """A claim that is mounted again may be one that an earlier change left behind."""
+    """A claim that is mounted again may have been left behind by an earlier change. One that moves loses its record."""
     journal, wanted = run.journal, rewrite.join(run.live, run.journal.pending)
     differs = journal.pending.leaves or claim_names.left_by(run.live, wanted) or claim_names.left_by(wanted, run.live)
-    journal.keeps = bool(differs or keeping.is_argo_cds(run.live) or (run.interrupted and run.interrupted.keeps))
+    inherited = run.interrupted and run.interrupted.keeps
+    journal.keeps = bool(differs or journal.pending.moves or inherited or keeping.is_argo_cds(run.live))
 
 
 @dataclass(frozen=True)
