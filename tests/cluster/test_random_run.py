@@ -109,7 +109,7 @@ def test_random_changes_lose_nothing_and_every_set_ends_as_its_manifest(space, r
     by_name = {owner.name: owner for owner in owners if isinstance(owner, Owner)}
     for owner in owners:
         if isinstance(owner, WorkloadOwner):
-            owner.check_strategy(witness.pod_events)
+            owner.check_strategy(witness)
     seen = witness.claims
     for claim in witness.lost_claims:
         by_name[split_ordinal(claim)[0].rpartition("-")[2]].faults.append(f"the PVC {claim} was lost")

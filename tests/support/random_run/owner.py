@@ -103,7 +103,7 @@ class Owner(SetPlayer):
             return
         answered, stored = self.tally.seconds, SetVersion.of(live)
         earlier = self.witness.before(live)
-        created = stored.uid not in self._created and not stored.recreated
+        created = stored.uid not in self._created and stored.uid in self.witness.created[self.name]
         self.admitted.append(wanted)
         if self.accepts and wanted.pod != last.pod:
             self._protected = {}

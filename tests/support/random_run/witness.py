@@ -1,4 +1,4 @@
-"""Watches of a namespace's StatefulSets, PVCs, volumes and pods.
+"""Watches of a namespace's workloads, PVCs, volumes and pods.
 
 A client cannot tell which version of a set its update met, since the auditor writes to the set too, and a PVC that is
 deleted comes back under the same name. The watches see every version.
@@ -15,7 +15,7 @@ from tests.support.random_run.manifests import ImmutableFields
 from unstuck.cluster.processes import wait_for
 from unstuck.cluster.stand_in_data import DATA
 from unstuck_core import annotations, stored
-from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, VOLUME
+from unstuck_core.kube.resources import CLAIM, DAEMON_SET, DEPLOYMENT, POD, STATEFUL_SET, VOLUME
 from unstuck_core.objects import (
     annotations_of,
     dig,
@@ -68,6 +68,7 @@ class Witness:
         self.claims = set()
         self.lost_claims = set()
         self._going = set()  # the UIDs of claims
+        self.created = defaultdict(list)  # by a workload's name, the UIDs of those that the auditor did not create
         self.pod_events = []
         self._growing = set()  # each PVC's name, with what it had and the larger size that it asked for at some time
 
@@ -89,7 +90,12 @@ class Witness:
             ordinal_in(f"{template}-{name}", claim) is not None and has < size < asks for claim, has, asks in seen
         )
 
-    def _see_set(self, _kind, live):
+    def _see_workload(self, kind, live):
+        if kind == "ADDED" and annotations.PREVIOUS not in annotations_of(live):  # the auditor always leaves that
+            self.created[name_of(live)].append(uid_of(live))
+
+    def _see_set(self, kind, live):
+        self._see_workload(kind, live)
         self.versions[name_of(live)].append(SetVersion.of(live))
 
     def _see_claim(self, kind, claim):
@@ -131,6 +137,8 @@ class Witness:
         with (
             space.following(VOLUME, self._see_volume),
             space.following(STATEFUL_SET, self._see_set),
+            space.following(DEPLOYMENT, self._see_workload),
+            space.following(DAEMON_SET, self._see_workload),
             space.following(POD, lambda *event: self.pod_events.append(event)),
             space.following(CLAIM, self._see_claim),
         ):

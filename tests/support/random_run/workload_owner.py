@@ -15,7 +15,7 @@ class WorkloadOwner(Player):
     def __init__(self, space, tally, dice, applier, sort, name):
         self.workload = Workload(space, sort, name)
         super().__init__(space, tally, dice, applier, name, self._build({"app": name}, 1))
-        self._images, self._known = 1, set()
+        self._images = 1
         self._since = 0  # the version from which on the strategy must have held
 
     def _build(self, selector, image):
@@ -26,7 +26,7 @@ class WorkloadOwner(Player):
         return self.workload.journal()
 
     def create(self):
-        self._known.add(uid_of(self.applier(self.space, self.manifest)))
+        self.applier(self.space, self.manifest)
         self._rest()
 
     def _burst(self):
@@ -48,9 +48,7 @@ class WorkloadOwner(Player):
             self.tally.add(REFUSALS)
             return
         self._note(f"  stored: uid {uid_of(live)[:8]}, version {version_of(live)}")
-        if uid_of(live) not in self._known and annotations.PREVIOUS not in annotations_of(live):
-            self._fail("an apply has created the workload while the auditor was recreating it")
-        elif dig(wanted, *_SELECTOR) not in (dig(live, *_SELECTOR), dig(self.manifest, *_SELECTOR)):
+        if dig(wanted, *_SELECTOR) not in (dig(live, *_SELECTOR), dig(self.manifest, *_SELECTOR)):
             self.tally.add(SELECTORS.format(self.workload.sort))
             known = {annotations.ACCEPT, annotations.PENDING, annotations.PREVIOUS} & annotations_of(before).keys()
             if before and not accept and not known:
@@ -62,9 +60,11 @@ class WorkloadOwner(Player):
         self._since = self._since or int(self.space.page_of_pods().metadata["resourceVersion"])
         self._note("at rest, and equal to its manifest")
 
-    def check_strategy(self, events):
+    def check_strategy(self, witness):
         """Under `Recreate` only pods of different selectors count, since quick edits make plain Kubernetes overlap."""
-        standing = {}
+        if len(witness.created[self.name]) != 1:
+            self._fail("an apply has created the workload while the auditor was recreating it")
+        standing, events = {}, witness.pod_events
         for kind, pod in (one for one in events if name_of(one[1]).startswith(f"{self.name}-")):
             standing, version = (
                 with_value(standing, (name_of(pod),), None if kind == "DELETED" else pod),
