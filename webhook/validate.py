@@ -17,7 +17,8 @@ from unstuck_core.config import Config
 from unstuck_core.decisions import rewrite
 from unstuck_core.decisions.decision import Verdict
 from unstuck_core.kube.client import Kube, KubeError
-from unstuck_core.objects import Json, annotations_of, namespace_of, version_of
+from unstuck_core.kube.resources import Ref
+from unstuck_core.objects import Json, annotations_of, namespace_of, uid_of, version_of
 from unstuck_core.shapes import Malformed
 from webhook import metrics, requester, review
 from webhook.review import Review
@@ -80,8 +81,11 @@ class Validator:
             kind.rules.check_shape(rewrite.join(asked.new, pending))
         except (stored.NewerFormat, Malformed):  # this release carries out no such change
             return
-        keeper = Keeper(self.kube, self.config, kind.rules, asked.old, version_of(asked.old), asked.dry_run)
-        await keeper.keep_for(asked.new, pending)
+        # Anyone can send a review, so which claims are the workload's is taken from the cluster.
+        live = await self.kube.get(Ref.to(kind.resource, asked.old))
+        if live and uid_of(live) == pending.uid:
+            keeper = Keeper(self.kube, self.config, kind.rules, live, version_of(live), asked.dry_run)
+            await keeper.keep_for(asked.new, pending)
 
     def _warnings(self, kind: Kind[Any], new: Json) -> list[str]:
         is_off = lowest(kind.rules.mode(self.config), mode_of(new)) is Mode.OFF or self.config.excludes(

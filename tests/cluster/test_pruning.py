@@ -21,14 +21,15 @@ from tests.support.moves import (
     smaller,
     volumes_of,
 )
+from tests.support.objects import obj
 from tests.support.plant import is_on_set
 from tests.support.sets import DELETING, claim
 from tests.support.staging import once
 from tests.support.workloads import ACCEPTED, Workload
-from unstuck.cluster.processes import wait_for
+from unstuck.cluster.processes import free_ports, wait_for
 from unstuck.cluster.stand_in_data import DATA
 from unstuck_core import annotations
-from unstuck_core.kube.resources import CLAIM, DISRUPTION_BUDGET, POD, VOLUME
+from unstuck_core.kube.resources import CLAIM, DISRUPTION_BUDGET, POD, STATEFUL_SET, VALIDATING_WEBHOOKS, VOLUME
 from unstuck_core.objects import TEMPLATE, annotations_of, claims_named_by, dig, labels_of, name_of, union, with_value
 from unstuck_core.sets.statefulset import requested_size
 
@@ -151,6 +152,29 @@ def test_of_two_volumes_that_were_left_under_one_name_a_rollback_takes_the_newer
         wait_until_set_aside(space, volume)
     space.start(with_wal("2Gi"))
     assert volumes_of(space)["wal-db-0"] == volume and len(set_aside(space)) == 1
+
+
+def test_the_volumes_of_an_update_that_is_admitted_and_never_stored_are_given_back(space, running, request):
+    space.start(signing(claim(), claim("wal"), replicas=1))
+    volume, dropped = volumes_of(space)["wal-db-0"], signing(replicas=1, annotations=LEAVE)
+    unreachable = {
+        "name": "unreachable.example.com",
+        "clientConfig": {"url": f"https://127.0.0.1:{free_ports(1)[0]}"},
+        "rules": [
+            {"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["statefulsets"], "operations": ["UPDATE"]}
+        ],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": space.name}},
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+    space.api.create(obj(VALIDATING_WEBHOOKS.api_version, VALIDATING_WEBHOOKS.kind, space.name, webhooks=[unreachable]))
+    request.addfinalizer(lambda: space.api.delete(VALIDATING_WEBHOOKS, "", space.name))
+    wait_for(lambda: space.apply(dropped, "--dry-run=server", check=False).returncode, "the other webhook to count")
+
+    assert "unreachable.example.com" in space.apply(dropped, check=False).stderr
+    assert policy_of(space, volume) == "Retain" and not space.pending()
+    space.api.patch(STATEFUL_SET, space.name, "db", {"spec": {"replicas": 2}}, "scale")  # so it never will be
+    assert_nothing_left(space)
 
 
 class TestWithNoAuditorAtWork:
