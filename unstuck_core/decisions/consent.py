@@ -11,7 +11,7 @@ from unstuck_core.decisions import acceptance, rewrite
 from unstuck_core.decisions.decision import Change, Request, Ruling
 from unstuck_core.decisions.facts import known
 from unstuck_core.decisions.refusals import ImmutableUpdate
-from unstuck_core.objects import annotations_of, parse_time
+from unstuck_core.objects import Json, annotations_of, parse_time
 from unstuck_core.shapes import Malformed
 from unstuck_core.stored import NewerFormat, Pending, Previous
 
@@ -106,6 +106,12 @@ def _inherited(update: ImmutableUpdate, earlier: Pending | None) -> set[str]:
     return words
 
 
+def _for_leaving(old: Json, wanted: Json) -> set[str]:
+    """The words by which the manifest accepts that data is left behind."""
+    named = set(map(annotations.to_leave, annotations.templates_to_leave(accept_words(wanted))))
+    return named if acceptance.is_spent(old) else named | (accept_words(wanted) & {Accept.LEAVE_DATA})
+
+
 def _for_rollback(update: ImmutableUpdate, previous: Previous, request: Request) -> Consent:
     """It may do all that it needs, but it moves only data that was moved, and it never leaves that data behind.
 
@@ -116,8 +122,8 @@ def _for_rollback(update: ImmutableUpdate, previous: Previous, request: Request)
     by_hand = acceptance.by_hand(old, update.facts, request.field_manager)
     words: set[str] = set(Accept)
     if moved and Accept.LEAVE_DATA not in by_hand and update.rules.would_strand_data(old, wanted, update.facts):
-        words = (words - {Accept.LEAVE_DATA}) | (accept_words(wanted) & {Accept.LEAVE_DATA})
-    waived = frozenset(words - by_hand - (accept_words(wanted) & {Accept.LEAVE_DATA}))
+        words = (words - {Accept.LEAVE_DATA}) | _for_leaving(old, wanted)
+    waived = frozenset(words - by_hand - _for_leaving(old, wanted))
     if Accept.MOVE_DATA in by_hand:
         return Consent(words, None, moved, waived=waived)
     why = "this is a rollback" if Accept.MOVE_DATA in accept_words(wanted) else ""
