@@ -45,7 +45,10 @@ async def retain(kube: Kube, volume: Json, *, then: str = "", **spec: Json) -> J
 async def keep(kube: Kube, volume: Json, record: stored.SetAside, label: str) -> None:
     """Scripts go by the annotation `set-aside` to free volumes, so one that is in use never has it."""
     key = annotations.SET_ASIDE if is_released(volume) else annotations.KEPT
-    await _patch(kube, volume, "Retain", annotations.NO_RECORD | {key: stored.encode(record)}, label)
+    notes = annotations.NO_RECORD | {key: stored.encode(record)}
+    if record.kept and record.kept.state is stored.Keeping.LEFT:  # a handover that was under way will not be finished
+        notes[annotations.RECLAIM_POLICY] = None
+    await _patch(kube, volume, "Retain", notes, label)
 
 
 async def set_aside(kube: Kube, volume: Json, claim: Json, successor: str) -> None:
