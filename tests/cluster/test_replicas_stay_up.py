@@ -19,6 +19,7 @@ from tests.support.moves import (
     volumes_of,
     wait_for_phase,
 )
+from tests.support.random_run.appliers import argo_cd
 from tests.support.sets import claim, db
 from tests.support.space import is_up
 from tests.support.workloads import ACCEPTED
@@ -76,6 +77,18 @@ class TestAtAnExactWrite:
             quota(space, persistentvolumeclaims="2")
             until()
         assert len(set_aside(space)) == 1 and space.event("ChangeFailed", "Only db-0 moved")
+
+    def test_so_does_a_claim_that_was_pruned_during_the_recreate(self, space, until):
+        argo_cd(space, signing())
+        space.settle()
+        old = volumes_of(space)
+        with keeping_promises(space):
+            argo_cd(space, smaller(annotations=MOVE))
+            until("adopt", 1)
+            quota(space, persistentvolumeclaims="2")
+            space.api.delete(CLAIM, space.name, "data-db-1")
+            until()
+        assert volumes_of(space) == old and space.claims().keys() == old.keys()
 
     def test_a_quota_that_comes_after_the_recreate_leaves_the_pods_running(self, space, plant, until):
         space.start(db())

@@ -13,6 +13,7 @@ from unstuck_changes.recreating.creation import Creation
 from unstuck_changes.recreating.relabelling import Relabelling
 from unstuck_changes.statefulsets import claims, field_owners, kept_claims, ownership, pods, their_set
 from unstuck_changes.statefulsets.journal import SetRun, StatefulSetJournal
+from unstuck_changes.statefulsets.moving import staging
 from unstuck_changes.steps import Waiting
 from unstuck_core import annotations
 from unstuck_core.decisions import rewrite
@@ -67,7 +68,12 @@ async def adopt(run: SetRun) -> None:
         run.live = await managers.restore_after_create(run, field_owners.to_keep(run.journal), run.live)
     await ownership.wait_until_observed(run.kube, run.live)
     pods.wait_until_owned(run.live, await pods.pods_of(run.kube, run.live))
-    await kept_claims.bring_back(run, run.live)
+    try:
+        await kept_claims.bring_back(run, run.live)
+    except KubeError as error:
+        if run.journal.moving and "exceeded quota" in str(error):  # a replica's own claim comes before the move's
+            await staging.discard(run, but=set())
+        raise
     await ownership.restore(run)
 
 

@@ -117,6 +117,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         writes=(
             *_CHANGE_RETENTION,
             Write("update", STATEFUL_SET, "finalizers", bookkeeping=True),
+            *moving.DISCARD_NEW_CLAIMS,
             *pruning.BRING_BACK_CLAIMS,
         ),
     ),

@@ -32,6 +32,7 @@ _RELEASE = (_write("patch", POD), _write("delete", POD))
 _PODS = (_write("create", POD), *_RELEASE)
 _HOLD = (*_PODS, _write("create", POD, "eviction"), _OBSERVE)
 RESERVE_NAMES = _CLAIMS
+DISCARD_NEW_CLAIMS = (*_CLAIMS, _write("delete", POD))
 
 STAGE = SetStep(
     name="stage",
