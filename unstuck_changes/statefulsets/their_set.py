@@ -1,7 +1,8 @@
 """What to do if somebody else has created the set between our delete and our create.
 
-A client that applies its manifest in that moment finds no set, and creates one. The webhook never sees that as an
-update, so nothing in it has been checked or accepted. Their set stays, and it adopts the old pods and PVCs.
+A client that applies its manifest in that moment finds no set, and creates one. The webhook makes it wait, unless that
+is down or no auditor is running. Nothing in their set has then been checked or accepted. It stays, and it adopts the
+old pods and PVCs.
 """
 
 from unstuck_changes.journal import Ending
