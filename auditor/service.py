@@ -15,7 +15,7 @@ from auditor.watch import Watch
 from unstuck_changes.kinds import KINDS
 from unstuck_changes.procedure import Procedure
 from unstuck_core import daemon, logs
-from unstuck_core.annotations import Mode, lowest
+from unstuck_core.annotations import Mode
 from unstuck_core.audit.inputs.journals import JOURNALS
 from unstuck_core.audit.inputs.kept import UNSETTLED
 from unstuck_core.audit.scopes import WHOLE_CLUSTER, Scope
@@ -25,6 +25,7 @@ from unstuck_core.config import Config
 from unstuck_core.daemon import Address
 from unstuck_core.installation import Installation
 from unstuck_core.kube.client import Kube
+from unstuck_core.kube.resources import STATEFUL_SET
 
 _PAGES_AT_ONCE = 2
 
@@ -50,7 +51,7 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
     inputs += [kind.watched for kind in KINDS.values() if kind.rules.mode(config) is not Mode.OFF]
     keeps = config.statefulsets.move_data and any(kind.rules.mode(config) is Mode.FIX for kind in KINDS.values())
     inputs += [UNSETTLED] if keeps else []
-    moves = keeps and lowest(config.mode, config.statefulsets.mode) is Mode.FIX
+    moves = keeps and KINDS[STATEFUL_SET.kind].rules.mode(config) is Mode.FIX
     inputs += [abandoned_holds.HOLDS] if moves else []
     snapshot, reader = Snapshot(inputs), Reader(kube, installation)
     loop = Loop(reader, config, checks, snapshot, metrics.count)

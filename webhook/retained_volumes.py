@@ -7,12 +7,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from unstuck_changes.storage.policy import POLICY
 from unstuck_core import annotations, managed_fields, stored
 from unstuck_core.objects import Json, annotations_of, finalizers_of, labels_of, map_at, text_at, with_annotation
 from webhook import review
 from webhook.review import Review
-
-_POLICY = ("spec", "persistentVolumeReclaimPolicy")
 
 
 async def answer(asked: Review) -> Json:
@@ -33,11 +32,11 @@ async def answer(asked: Review) -> Json:
 
 
 def _asks_for_retain(old: Json, new: Json, manager: str) -> bool:
-    if text_at(new, *_POLICY) != "Retain":
+    if text_at(new, "spec", POLICY) != "Retain":
         return False
     stated = managed_fields.stated_by(new, managed_fields.find_writer(old, new, manager))
     if stated is not None:
-        return _POLICY[1] in map_at(stated, "spec")
+        return POLICY in map_at(stated, "spec")
     return (
         all(part(old) == part(new) for part in (labels_of, annotations_of, finalizers_of))
         and old["spec"] == new["spec"]

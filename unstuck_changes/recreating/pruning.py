@@ -10,16 +10,14 @@ from unstuck_changes.steps import Proposal, Run, Step, Write
 from unstuck_changes.storage import keeping, settling
 from unstuck_core import claim_names, prune_marks
 from unstuck_core.decisions import rewrite
-from unstuck_core.decisions.decision import Change
+from unstuck_core.decisions.decision import ADDING_OR_DROPPING
 from unstuck_core.kube.client import Kube, each, unless
 from unstuck_core.kube.resources import CLAIM, VOLUME, Ref, Resource
 from unstuck_core.objects import Json, annotations_of, contains, labels_of
 
-_OF_CLAIMS = {Change.ADD_CLAIM, Change.DROP_CLAIM}
-
 
 def _may_keep(proposal: Proposal) -> bool:
-    return keeping.is_argo_cds(proposal.live) or not proposal.changes.isdisjoint(_OF_CLAIMS)
+    return keeping.is_argo_cds(proposal.live) or not proposal.changes.isdisjoint(ADDING_OR_DROPPING)
 
 
 # These only leave things as they would be if nobody had pruned them.

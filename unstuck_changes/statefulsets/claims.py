@@ -4,7 +4,7 @@ Kubernetes reads a claim template only when it creates a PVC, and never updates 
 replicas that were scaled down, so those get the change as well.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 
 from unstuck_changes.statefulsets import pods, quotas, resizing
 from unstuck_changes.statefulsets.journal import ClaimWork, SetRun, Work
@@ -141,10 +141,15 @@ async def wait_for_storage(run: SetRun) -> None:
         raise max(waits, key=lambda wait: wait.blocked)
 
 
+async def still_to_create(kube: Kube, live: Json, replicas: Iterable[int]) -> list[Json]:
+    """The claims that the replicas with these ordinals lack."""
+    there = set(map(name_of, await claims_of(kube, live)))
+    return [claim for ordinal in replicas for claim in pods.claims_for(live, ordinal) if name_of(claim) not in there]
+
+
 async def wait_until_it_could_return(kube: Kube, live: Json, ordinal: int) -> None:
     """Before a pod that lacks an added claim is stopped. The controller creates that claim as soon as it may."""
-    there = set(map(name_of, await claims_of(kube, live)))
-    if missing := [claim for claim in pods.claims_for(live, ordinal) if name_of(claim) not in there]:
+    if missing := await still_to_create(kube, live, [ordinal]):
         why = await quotas.why_no_room(kube, namespace_of(live), missing)
         name = name_of(missing[0])
         raise Waiting(

@@ -6,6 +6,7 @@ from dataclasses import replace
 from unstuck_changes.recreating import deployers, preconditions
 from unstuck_changes.recreating.deployers import HelmRelease
 from unstuck_changes.statefulsets import ownership, pods, quotas, work
+from unstuck_changes.statefulsets.claims import still_to_create
 from unstuck_changes.statefulsets.journal import SetRun, Work
 from unstuck_changes.steps import Waiting
 from unstuck_core import claim_names, stored
@@ -79,8 +80,7 @@ async def _wait_for_room(run: SetRun, wanted: Json) -> None:
     added = statefulset.templates_by_name(wanted).keys() - statefulset.templates_by_name(run.live)
     if not (prefixes := tuple(f"{name}-{run.ref.name}-" for name in added - run.journal.work.renames.keys())):
         return
-    there = set(map(name_of, await claims_of(run.kube, wanted)))
-    each = (claim for ordinal in statefulset.ordinals(wanted) for claim in pods.claims_for(wanted, ordinal))
-    coming = [claim for claim in each if name_of(claim).startswith(prefixes) and name_of(claim) not in there]
+    missing = await still_to_create(run.kube, wanted, statefulset.ordinals(wanted))
+    coming = [claim for claim in missing if name_of(claim).startswith(prefixes)]
     if why := await quotas.why_no_room(run.kube, run.ref.namespace, coming):
         raise Waiting(why, blocked=True)

@@ -19,13 +19,11 @@ async def why_no_room(
     kube: Kube, namespace: str, coming: Sequence[Json], goes: Callable[[Json], bool] = lambda claim: False
 ) -> str | None:
     """A claim that is `coming` takes the place of any that has its name."""
+    if not coming:
+        return None
     quotas = []
     with unless(403):
-        quotas = (
-            await kube.select(Query(QUOTA, namespace), lambda one: not dig(one, "spec", "scopeSelector"))
-            if coming
-            else []
-        )
+        quotas = await kube.select(Query(QUOTA, namespace), lambda one: not dig(one, "spec", "scopeSelector"))
     if not quotas:
         return None
     default, names = summary_of(await kube.select(Query(STORAGE_CLASS))).default, set(map(name_of, coming))

@@ -17,6 +17,7 @@ from unstuck_changes.statefulsets.moving import staging
 from unstuck_changes.steps import Waiting
 from unstuck_core import annotations
 from unstuck_core.decisions import rewrite
+from unstuck_core.decisions.inquiry import is_over_quota
 from unstuck_core.kube.client import Kube, KubeError, unless
 from unstuck_core.kube.resources import POD, REVISION, STATEFUL_SET, Ref
 from unstuck_core.objects import (
@@ -71,7 +72,7 @@ async def adopt(run: SetRun) -> None:
     try:
         await kept_claims.bring_back(run, run.live)
     except KubeError as error:
-        if run.journal.moving and "exceeded quota" in str(error):  # a replica's own claim comes before the move's
+        if run.journal.moving and is_over_quota(str(error)):  # a replica's own claim comes before the move's
             await staging.discard(run, but=set())
         raise
     await ownership.restore(run)

@@ -8,14 +8,12 @@ from unstuck_core import annotations, stored
 from unstuck_core.annotations import Accept, accept_words, with_implied
 from unstuck_core.config import Config
 from unstuck_core.decisions import acceptance, rewrite
-from unstuck_core.decisions.decision import Change, Request, Ruling
+from unstuck_core.decisions.decision import ADDING_OR_DROPPING, Request, Ruling
 from unstuck_core.decisions.facts import known
 from unstuck_core.decisions.refusals import ImmutableUpdate
 from unstuck_core.objects import Json, annotations_of, parse_time
 from unstuck_core.shapes import Malformed
 from unstuck_core.stored import NewerFormat, Pending, Previous
-
-_OF_CLAIMS = (Change.ADD_CLAIM, Change.DROP_CLAIM)
 
 
 def anything(_template: str, _source: str) -> bool:
@@ -102,7 +100,7 @@ def _inherited(update: ImmutableUpdate, earlier: Pending | None) -> set[str]:
             asked = rewrite.join(update.old, earlier)
             update.rules.check_shape(asked)
             found = update.rules.between(update.old, asked)
-            words |= {annotations.to_leave(one.template) for one in found if one.change in _OF_CLAIMS}
+            words |= {annotations.to_leave(one.template) for one in found if one.change in ADDING_OR_DROPPING}
     return words
 
 

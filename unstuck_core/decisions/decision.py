@@ -28,6 +28,9 @@ class Change(StrEnum):
     HISTORY_LIMIT = "history-limit"
 
 
+ADDING_OR_DROPPING = frozenset({Change.ADD_CLAIM, Change.DROP_CLAIM})
+
+
 @dataclass(frozen=True, slots=True)
 class Difference:
     change: Change

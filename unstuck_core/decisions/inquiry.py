@@ -22,11 +22,14 @@ def _count_of(resource: Resource) -> str:
     return f"count/{resource.full_name}"
 
 
+def is_over_quota(refusal: str) -> bool:
+    """A ResourceQuota's refusal has no status or reason of its own."""
+    return "exceeded quota" in refusal
+
+
 def is_over_count(resource: Resource, error: KubeError) -> bool:
     """Whether a ResourceQuota has refused one more object of this kind."""
-    return (
-        error.status == 403 and "exceeded quota" in str(error) and f"requested: {_count_of(resource)}=1," in str(error)
-    )
+    return error.status == 403 and is_over_quota(str(error)) and f"requested: {_count_of(resource)}=1," in str(error)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from unstuck_core import annotations, stored
 from unstuck_core.annotations import lowest
 from unstuck_core.config import Config
 from unstuck_core.decisions import decide as any_kind
-from unstuck_core.decisions.decision import RESTARTING, Cause, Change, Decision, Request, Ruling
+from unstuck_core.decisions.decision import ADDING_OR_DROPPING, RESTARTING, Cause, Decision, Request, Ruling
 from unstuck_core.decisions.facts import Facts, known
 from unstuck_core.decisions.rules import Rules
 from unstuck_core.kube.resources import STATEFUL_SET
@@ -98,7 +98,7 @@ RULES = Rules(
     fingerprint=statefulset.fingerprint,
     rule=table.rule,
     # A template that mounts a claim which the old set lacks would make pods that cannot be created.
-    holds_template=lambda changes, wanted: not changes.isdisjoint((Change.ADD_CLAIM, Change.DROP_CLAIM)),
+    holds_template=lambda changes, wanted: not changes.isdisjoint(ADDING_OR_DROPPING),
     left_to_operator=_left_to_operator,
     obstacles=_obstacles,
     kubernetes_says=_kubernetes_says,

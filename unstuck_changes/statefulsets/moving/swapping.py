@@ -19,6 +19,7 @@ from unstuck_changes.steps import CalledOff, Waiting
 from unstuck_changes.storage import binding, pins, policy
 from unstuck_core import stored
 from unstuck_core.claims import belongs_to, volume_of
+from unstuck_core.decisions.inquiry import is_over_quota
 from unstuck_core.kube.client import Query
 from unstuck_core.kube.resources import CLAIM, POD, VOLUME, Ref
 from unstuck_core.objects import Json, has_finished, is_deleting, name_of, text_at, uid_of
@@ -145,7 +146,7 @@ async def _why_refused(run: SetRun, swaps: list[Swap]) -> str | None:
     """Once the old claims have been deleted, the replica is down until they can be created again."""
     for one in swaps:
         error = await run.inquiry.create_error(CLAIM, one.new)
-        if error and "exceeded quota" not in error:
+        if error and not is_over_quota(error):
             return f"its claim {name_of(one.new)} could not be created again: {error}"
     return await _why_no_room(run, swaps, [one.new for one in swaps])
 
