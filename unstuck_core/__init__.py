@@ -1,4 +1,3 @@
 """What the webhook and the auditor both need. Internal."""
 
 import unstuck_core.lean_imports
-import unstuck_core.released_names  # noqa: F401
