@@ -3,7 +3,7 @@ IMAGE ?= kube-unstuck:0.1.0
 JOBS ?= 4
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
-DOWNLOADED := $(BIN)/python -m unstuck.cluster
+DOWNLOADED := $(BIN)/python -m unstuck.demo.cluster
 LOCK := $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
 .PHONY: demo test test-node lint bench image dist lock generate schema
@@ -21,18 +21,18 @@ lint: .venv/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy image
+	$(BIN)/mypy tools/image
 	$(BIN)/lint-imports
 	$(DOWNLOADED) actionlint .github/workflows/*.yaml
 
 bench: .venv/.ready
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m tools.benchmarks $(ARGS)
 
 image:
 	docker build --tag $(IMAGE) .
 
 dist: .venv/.ready
-	$(BIN)/python -m unstuck.generate.versions "$$TAG"
+	$(BIN)/python -m tools.generate.versions "$$TAG"
 	$(UV) build --quiet --wheel --out-dir dist
 	$(DOWNLOADED) helm package charts/kube-unstuck --destination dist
 
@@ -41,7 +41,7 @@ lock: | $(UV)
 	$(LOCK) pyproject.toml --extra demo --group dev --constraint requirements.lock -o requirements-dev.lock
 
 generate schema: .venv/.ready
-	$(BIN)/python -m unstuck.generate
+	$(BIN)/python -m tools.generate
 
 .venv/.ready: pyproject.toml requirements-dev.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv

@@ -1,1 +1,1 @@
-"""The audit loop, and the procedure that carries out StatefulSet changes. Internal."""
+"""The auditor: leader election, the watches, and the loop that runs the checks and the changes."""

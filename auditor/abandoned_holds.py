@@ -8,17 +8,18 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from unstuck_changes import progress
-from unstuck_changes.statefulsets.moving import holding
-from unstuck_core import annotations, logs
-from unstuck_core.audit.scopes import WHOLE_CLUSTER
-from unstuck_core.audit.snapshot import Input, Record, Snapshot, identity
-from unstuck_core.config import Config
-from unstuck_core.kube import events
-from unstuck_core.kube.client import Kube, KubeError
-from unstuck_core.kube.resources import POD
-from unstuck_core.objects import Json, annotations_of, uid_of
-from unstuck_core.text import command
+from unstuck import logs
+from unstuck.audit.scopes import WHOLE_CLUSTER
+from unstuck.audit.snapshot import Input, Record, Snapshot, identity
+from unstuck.changes import progress
+from unstuck.config.model import Config
+from unstuck.formats import annotations
+from unstuck.kube import events
+from unstuck.kube.client import Kube, KubeError
+from unstuck.kube.objects import Json, annotations_of, uid_of
+from unstuck.kube.resources import POD
+from unstuck.moves import holding
+from unstuck.text import command
 
 
 @dataclass(frozen=True, slots=True)

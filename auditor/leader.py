@@ -15,10 +15,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from unstuck_core import logs
-from unstuck_core.kube.client import Kube, KubeError
-from unstuck_core.kube.resources import LEASE, Ref
-from unstuck_core.objects import Json, format_time, map_at
+from unstuck import logs
+from unstuck.kube.client import Kube, KubeError
+from unstuck.kube.objects import Json, format_time, map_at
+from unstuck.kube.resources import LEASE, Ref
 
 # These are fractions of the Lease's duration. A leader stops writing well before another may take the Lease.
 _RENEW_DEADLINE, _RENEW, _RETRY = 10 / 15, 2 / 15, 1 / 15

@@ -8,17 +8,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from auditor import evaluation, follow_ups
-from auditor.executor import Executor
-from auditor.reader import Reader
-from unstuck_core import logs
-from unstuck_core.audit.check import Check
-from unstuck_core.audit.findings import Bookkeeping, Finding, Outcome
-from unstuck_core.audit.scopes import WHOLE_CLUSTER, OnNode, Scope, name_of_scope
-from unstuck_core.audit.snapshot import Input, Snapshot
-from unstuck_core.config import Config
-from unstuck_core.kube import events
-from unstuck_core.kube.client import KubeError
+from unstuck import logs
+from unstuck.audit import evaluation, follow_ups
+from unstuck.audit.check import Check
+from unstuck.audit.executor import Executor
+from unstuck.audit.findings import Bookkeeping, Finding, Outcome
+from unstuck.audit.reader import Reader
+from unstuck.audit.scopes import WHOLE_CLUSTER, OnNode, Scope, name_of_scope
+from unstuck.audit.snapshot import Input, Snapshot
+from unstuck.config.model import Config
+from unstuck.kube import events
+from unstuck.kube.client import KubeError
 
 # After a round of checks, the loop rests this many times as long as the round took. That keeps its share of a core
 # small however busy the cluster is.

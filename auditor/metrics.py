@@ -11,12 +11,12 @@ from prometheus_client.registry import Collector
 
 from auditor.loop import Loop
 from auditor.runner import Runner, check_label
-from unstuck_changes.kinds import KINDS
-from unstuck_core.audit.findings import Outcome
-from unstuck_core.audit.inputs.storage import VOLUMES
-from unstuck_core.audit.inputs.workloads import PODS
-from unstuck_core.audit.scopes import WHOLE_CLUSTER
-from unstuck_core.checks import CHECKS
+from unstuck.audit.checks import CHECKS
+from unstuck.audit.findings import Outcome
+from unstuck.audit.inputs.storage import VOLUMES
+from unstuck.audit.inputs.workloads import PODS
+from unstuck.audit.scopes import WHOLE_CLUSTER
+from unstuck.changes.kinds import KINDS
 
 
 @dataclass(frozen=True)

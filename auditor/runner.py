@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from unstuck_changes.journal import Ending, Journal, ReplicaState
-from unstuck_changes.kinds import KINDS
-from unstuck_changes.procedure import ActiveChange, Procedure
-from unstuck_core import logs
-from unstuck_core.annotations import Mode
-from unstuck_core.audit.findings import Outcome
-from unstuck_core.audit.inputs.journals import JOURNALS, JournalEntry
-from unstuck_core.audit.inputs.kept import UNSETTLED
-from unstuck_core.audit.snapshot import Input, Snapshot, View
-from unstuck_core.kube.resources import Ref, Resource
+from unstuck import logs
+from unstuck.audit.findings import Outcome
+from unstuck.audit.inputs.journals import JOURNALS, JournalEntry
+from unstuck.audit.inputs.kept import UNSETTLED
+from unstuck.audit.snapshot import Input, Snapshot, View
+from unstuck.changes.journal import Ending, Journal, ReplicaState
+from unstuck.changes.kinds import KINDS
+from unstuck.changes.procedure import ActiveChange, Procedure
+from unstuck.formats.annotations import Mode
+from unstuck.kube.resources import Ref, Resource
 
 _OUTCOME_OF = {
     Ending.APPLIED: Outcome.FIXED,

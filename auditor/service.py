@@ -4,28 +4,29 @@ import asyncio
 import gc
 from typing import Any
 
-from auditor import abandoned_holds, evaluation
-from auditor.feeds import feeds_of
+from auditor import abandoned_holds
 from auditor.leader import Election
 from auditor.loop import Loop
 from auditor.metrics import LeaderWork, Metrics
-from auditor.reader import Reader
 from auditor.runner import Runner
 from auditor.watch import Watch
-from unstuck_changes.kinds import KINDS
-from unstuck_changes.procedure import Procedure
-from unstuck_core import daemon, logs
-from unstuck_core.annotations import Mode
-from unstuck_core.audit.inputs.journals import JOURNALS
-from unstuck_core.audit.inputs.kept import UNSETTLED
-from unstuck_core.audit.scopes import WHOLE_CLUSTER, Scope
-from unstuck_core.audit.snapshot import Input, Snapshot
-from unstuck_core.checks import CHECKS
-from unstuck_core.config import Config
-from unstuck_core.daemon import Address
-from unstuck_core.installation import Installation
-from unstuck_core.kube.client import Kube
-from unstuck_core.kube.resources import STATEFUL_SET
+from unstuck import daemon, logs
+from unstuck.audit import evaluation
+from unstuck.audit.checks import CHECKS
+from unstuck.audit.feeds import feeds_of
+from unstuck.audit.inputs.journals import JOURNALS
+from unstuck.audit.inputs.kept import UNSETTLED
+from unstuck.audit.reader import Reader
+from unstuck.audit.scopes import WHOLE_CLUSTER, Scope
+from unstuck.audit.snapshot import Input, Snapshot
+from unstuck.changes.kinds import KINDS
+from unstuck.changes.procedure import Procedure
+from unstuck.config.model import Config
+from unstuck.daemon import Address
+from unstuck.formats.annotations import Mode
+from unstuck.kube.client import Kube
+from unstuck.kube.installation import Installation
+from unstuck.kube.resources import STATEFUL_SET
 
 _PAGES_AT_ONCE = 2
 

@@ -14,15 +14,15 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
-from auditor import reader
-from auditor.feeds import Feed
-from auditor.reader import Reader
-from unstuck_core import logs
-from unstuck_core.audit.scopes import Scope
-from unstuck_core.audit.snapshot import Input
-from unstuck_core.kube.client import KubeError, Query
-from unstuck_core.objects import version_of
-from unstuck_core.timings import Timings
+from unstuck import logs
+from unstuck.audit import reader
+from unstuck.audit.feeds import Feed
+from unstuck.audit.reader import Reader
+from unstuck.audit.scopes import Scope
+from unstuck.audit.snapshot import Input
+from unstuck.config.timings import Timings
+from unstuck.kube.client import KubeError, Query
+from unstuck.kube.objects import version_of
 
 Listener = Callable[[Input[Any], set[Scope]], None]
 _LONGEST_PAUSE_SECONDS = 60  # whatever `Retry-After` says

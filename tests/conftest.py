@@ -6,7 +6,9 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from unstuck.cluster import processes
+from unstuck.demo.cluster import processes
+
+pytest_plugins = ["tests.support.fixtures"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
@@ -52,8 +54,12 @@ def sharing_the_cores():
     gc.freeze()
 
 
-@pytest.hookimpl(trylast=True)
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The other files follow in their usual order, which leaves the short ones of tests/rules for the end."""
+    """The other files follow in their usual order, and the short ones that need no cluster come last."""
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker("cluster")
+    on_a_cluster = {item.path for item in items if item.get_closest_marker("cluster")}
     ranks = {name: rank for rank, name in enumerate(_LONGEST_FILES)}
-    items.sort(key=lambda item: ranks.get(item.path.name, len(ranks)))
+    items.sort(key=lambda item: (ranks.get(item.path.name, len(ranks)), item.path not in on_a_cluster))

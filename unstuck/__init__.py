@@ -1,1 +1,1 @@
-"""The command line, the demo and the test cluster. Internal."""
+"""kube-unstuck, by feature. Python names are internal."""

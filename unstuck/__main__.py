@@ -1,3 +1,3 @@
-from unstuck.cli import main
+from unstuck.cli.main import main
 
 main()

@@ -4,7 +4,7 @@ import os
 import stat
 import tempfile
 
-from unstuck_core.text import size
+from unstuck.text import size
 from unstuck_mover.protocol import Problem
 from unstuck_mover.trees import LOST_AND_FOUND, VolumePair, bytes_in, room_for, shows_nothing
 

@@ -15,8 +15,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from unstuck_core import stored
-from unstuck_core.objects import Json, map_at
+from unstuck.formats import stored
+from unstuck.kube.objects import Json, map_at
 
 FORMAT_VERSION = 1
 _SKEW_SECONDS = 300  # certificates are backdated by this much, in case the API server's clock is behind ours

@@ -7,12 +7,12 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from unstuck_core import logs
-from unstuck_core.errors import UnstuckError
-from unstuck_core.installation import Installation
-from unstuck_core.kube.client import Kube, KubeError, unless
-from unstuck_core.kube.resources import MUTATING_WEBHOOKS, SECRET, VALIDATING_WEBHOOKS, Ref
-from unstuck_core.objects import Json, dig, maps_at, with_value
+from unstuck import logs
+from unstuck.errors import UnstuckError
+from unstuck.kube.client import Kube, KubeError, unless
+from unstuck.kube.installation import Installation
+from unstuck.kube.objects import Json, dig, maps_at, with_value
+from unstuck.kube.resources import MUTATING_WEBHOOKS, SECRET, VALIDATING_WEBHOOKS, Ref
 from webhook import authorities, metrics
 from webhook.authorities import Pair
 

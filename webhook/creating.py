@@ -8,15 +8,17 @@ created the workload, or has reserved every name of its claims.
 import asyncio
 from dataclasses import dataclass
 
-from unstuck_changes.journal_secret import JournalSecret
-from unstuck_core import annotations, kept_volumes, logs
-from unstuck_core.annotations import Mode
-from unstuck_core.decisions.inquiry import Inquiry
-from unstuck_core.errors import UnstuckError
-from unstuck_core.kube.client import Query
-from unstuck_core.kube.resources import CLAIM, Ref
-from unstuck_core.objects import Json, name_of, namespace_of
-from unstuck_core.text import command, kubectl
+from unstuck import logs
+from unstuck.changes.deciding.inquiry import Inquiry
+from unstuck.changes.journal_secret import JournalSecret
+from unstuck.errors import UnstuckError
+from unstuck.formats import annotations
+from unstuck.formats.annotations import Mode
+from unstuck.kube.client import Query
+from unstuck.kube.objects import Json, name_of, namespace_of
+from unstuck.kube.resources import CLAIM, Ref
+from unstuck.moves.volumes import kept as kept_volumes
+from unstuck.text import command, kubectl
 from webhook import review
 from webhook.review import Review
 

@@ -5,8 +5,8 @@ that within the same write. A second request would leave a moment in which a ser
 auditor, or fails to remove what its manifest no longer has.
 """
 
-from unstuck_core import managed_fields
-from unstuck_core.objects import Json
+from unstuck.kube import managed_fields
+from unstuck.kube.objects import Json
 from webhook import review
 from webhook.review import Review
 

@@ -13,8 +13,8 @@ If /mutate fails just then and the update is legal, the label is stored, and the
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from unstuck_core import annotations
-from unstuck_core.objects import Json, text_at, with_value
+from unstuck.formats import annotations
+from unstuck.kube.objects import Json, text_at, with_value
 from webhook import review
 from webhook.review import Review
 

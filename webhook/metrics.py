@@ -2,8 +2,8 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from unstuck_core.daemon import new_registry
-from unstuck_core.decisions.decision import Change, Verdict
+from unstuck.changes.deciding.decision import Change, Verdict
+from unstuck.daemon import new_registry
 
 REGISTRY = new_registry()
 NO_CHANGE = "none"

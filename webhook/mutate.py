@@ -13,20 +13,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from unstuck_changes import progress
-from unstuck_changes.kind import Kind
-from unstuck_core import logs, stored
-from unstuck_core.annotations import Mode
-from unstuck_core.config import Config
-from unstuck_core.decisions import side_effects
-from unstuck_core.decisions.decide import refusal_without_facts
-from unstuck_core.decisions.decision import STOPPING, Change, Decision, Request, Verdict
-from unstuck_core.decisions.facts import FactNeeded, Facts, decide_on_facts
-from unstuck_core.decisions.inquiry import Inquiry
-from unstuck_core.kube import events
-from unstuck_core.kube.client import KubeError
-from unstuck_core.kube.resources import Ref
-from unstuck_core.objects import Json, namespace_of
+from unstuck import logs
+from unstuck.changes import progress
+from unstuck.changes.deciding import side_effects
+from unstuck.changes.deciding.decide import refusal_without_facts
+from unstuck.changes.deciding.decision import STOPPING, Change, Decision, Request, Verdict
+from unstuck.changes.deciding.facts import FactNeeded, Facts, decide_on_facts
+from unstuck.changes.deciding.inquiry import Inquiry
+from unstuck.changes.kind import Kind
+from unstuck.config.model import Config
+from unstuck.formats import stored
+from unstuck.formats.annotations import Mode
+from unstuck.kube import events
+from unstuck.kube.client import KubeError
+from unstuck.kube.objects import Json, namespace_of
+from unstuck.kube.resources import Ref
 from webhook import metrics, requester, review
 from webhook.last_word import marked
 from webhook.recent_refusals import RecentRefusals

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from unstuck_core.decisions.decision import Decision
+from unstuck.changes.deciding.decision import Decision
 
 _FRESH_SECONDS = 2
 _WAIT_SECONDS = 1  # a request must have time left to look for itself

@@ -3,13 +3,13 @@
 import asyncio
 from typing import Any
 
-from unstuck_changes import rights
-from unstuck_changes.kind import Kind
-from unstuck_changes.steps import Access
-from unstuck_core.kube.client import Kube
-from unstuck_core.kube.resources import ACCESS_REVIEW
-from unstuck_core.objects import Json, dig, name_of, namespace_of
-from unstuck_core.text import quoted
+from unstuck.changes import rights
+from unstuck.changes.kind import Kind
+from unstuck.changes.steps import Access
+from unstuck.kube.client import Kube
+from unstuck.kube.objects import Json, dig, name_of, namespace_of
+from unstuck.kube.resources import ACCESS_REVIEW
+from unstuck.text import quoted
 from webhook.review import User
 
 

@@ -8,12 +8,12 @@ import jsonpatch
 import msgspec
 from msgspec import Meta, Struct
 
-from unstuck_changes.kind import Kind
-from unstuck_changes.kinds import KINDS
-from unstuck_core.decisions.decision import Cause
-from unstuck_core.kube.resources import Ref, Resource
-from unstuck_core.objects import Json, name_of
-from unstuck_core.text import excerpt, printable
+from unstuck.changes.deciding.decision import Cause
+from unstuck.changes.kind import Kind
+from unstuck.changes.kinds import KINDS
+from unstuck.kube.objects import Json, name_of
+from unstuck.kube.resources import Ref, Resource
+from unstuck.text import excerpt, printable
 
 _REASONS = {403: "Forbidden", 409: "Conflict", 422: "Invalid", 429: "TooManyRequests"}
 _MAX_WARNINGS = 8

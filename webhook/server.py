@@ -8,13 +8,13 @@ from pathlib import Path
 
 from aiohttp import web
 
-from unstuck_core import daemon, logs
-from unstuck_core.config import Config
-from unstuck_core.daemon import Address, Handler
-from unstuck_core.decisions.inquiry import Inquiry
-from unstuck_core.installation import Installation
-from unstuck_core.kube.client import Kube
-from unstuck_core.objects import Json
+from unstuck import daemon, logs
+from unstuck.changes.deciding.inquiry import Inquiry
+from unstuck.config.model import Config
+from unstuck.daemon import Address, Handler
+from unstuck.kube.client import Kube
+from unstuck.kube.installation import Installation
+from unstuck.kube.objects import Json
 from webhook import certificates, field_owners, metrics, retained_volumes, review
 from webhook.creating import Creating
 from webhook.last_word import LastWord

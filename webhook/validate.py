@@ -9,17 +9,18 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-from unstuck_changes.kind import Kind
-from unstuck_changes.storage.keeping import CannotKeep, Keeper
-from unstuck_core import annotations, logs, stored
-from unstuck_core.annotations import Mode, lowest, mode_of
-from unstuck_core.config import Config
-from unstuck_core.decisions import rewrite
-from unstuck_core.decisions.decision import Verdict
-from unstuck_core.kube.client import Kube, KubeError
-from unstuck_core.kube.resources import Ref
-from unstuck_core.objects import Json, annotations_of, namespace_of, uid_of, version_of
-from unstuck_core.shapes import Malformed
+from unstuck import logs
+from unstuck.changes.deciding import rewrite
+from unstuck.changes.deciding.decision import Verdict
+from unstuck.changes.kind import Kind
+from unstuck.changes.recreating.keeping import CannotKeep, Keeper
+from unstuck.config.model import Config
+from unstuck.formats import annotations, stored
+from unstuck.formats.annotations import Mode, lowest, mode_of
+from unstuck.kube.client import Kube, KubeError
+from unstuck.kube.objects import Json, annotations_of, namespace_of, uid_of, version_of
+from unstuck.kube.resources import Ref
+from unstuck.kube.shapes import Malformed
 from webhook import metrics, requester, review
 from webhook.review import Review
 

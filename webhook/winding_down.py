@@ -9,15 +9,15 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from unstuck_changes import journal_secret
-from unstuck_changes.kinds import KINDS
-from unstuck_core.audit.inputs.journals import JOURNAL_LABEL, JOURNALS
-from unstuck_core.decisions.inquiry import Inquiry
-from unstuck_core.errors import UnstuckError
-from unstuck_core.kube.client import Query
-from unstuck_core.kube.resources import SECRET
-from unstuck_core.objects import Json
-from unstuck_core.text import command, excerpt
+from unstuck.audit.inputs.journals import JOURNAL_LABEL, JOURNALS
+from unstuck.changes import journal_secret
+from unstuck.changes.deciding.inquiry import Inquiry
+from unstuck.changes.kinds import KINDS
+from unstuck.errors import UnstuckError
+from unstuck.kube.client import Query
+from unstuck.kube.objects import Json
+from unstuck.kube.resources import SECRET
+from unstuck.text import command, excerpt
 from webhook import review
 from webhook.review import Review
 

@@ -5,9 +5,9 @@ import pytest
 
 from tests.node import installation, options
 from tests.node.database import Database
-from unstuck.cluster import control_plane
-from unstuck_core.errors import UnstuckError
-from unstuck_core.objects import name_of
+from unstuck.demo.cluster import control_plane
+from unstuck.errors import UnstuckError
+from unstuck.kube.objects import name_of
 
 _numbers = itertools.count(1)
 

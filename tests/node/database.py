@@ -7,7 +7,7 @@ an empty volume makes a new database, as the official image does: its earlier ro
 from tests.node.installation import PATIENCE_SECONDS, eventually, is_ready
 from tests.support.objects import obj
 from tests.support.sets import claim, db
-from unstuck_core.kube.resources import POD
+from unstuck.kube.resources import POD
 
 REPLICAS = ("db-0", "db-1")
 LABELS = {"app": "db"}

@@ -12,14 +12,14 @@ import pytest
 
 from tests.support.objects import obj
 from tests.support.space import Space
-from unstuck.cluster.api import SERVICE_ACCOUNT
-from unstuck.cluster.processes import wait_for
-from unstuck.cluster.release import Release
-from unstuck_core.config import Checks
-from unstuck_core.installation import DEFAULT_NAME
-from unstuck_core.kube.client import unless
-from unstuck_core.kube.resources import DEPLOYMENT, LEASE, NAMESPACE, POD, VOLUME
-from unstuck_core.objects import condition_of, dig, format_time, is_deleting, name_of, text_at
+from unstuck.config.model import Checks
+from unstuck.demo.cluster.api import SERVICE_ACCOUNT
+from unstuck.demo.cluster.processes import wait_for
+from unstuck.demo.cluster.release import Release
+from unstuck.kube.client import unless
+from unstuck.kube.installation import DEFAULT_NAME
+from unstuck.kube.objects import condition_of, dig, format_time, is_deleting, name_of, text_at
+from unstuck.kube.resources import DEPLOYMENT, LEASE, NAMESPACE, POD, VOLUME
 
 NAME = DEFAULT_NAME
 PATIENCE_SECONDS = 180

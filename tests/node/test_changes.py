@@ -2,7 +2,7 @@
 
 from tests.node.database import LABELS, REPLICAS
 from tests.node.installation import eventually
-from unstuck_core.objects import condition_of, dig, labels_of, name_of, uid_of
+from unstuck.kube.objects import condition_of, dig, labels_of, name_of, uid_of
 
 WITH_ARCHIVE = {"data": "1Gi", "archive": "1Gi"}
 

@@ -2,8 +2,8 @@
 
 from tests.node.installation import NAME, eventually
 from tests.support.sets import db
-from unstuck_core.kube.resources import POD
-from unstuck_core.objects import condition_of, name_of
+from unstuck.kube.objects import condition_of, name_of
+from unstuck.kube.resources import POD
 
 USER = 1000680000  # as OpenShift would assign one
 VALUES = {

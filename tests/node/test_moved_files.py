@@ -10,8 +10,8 @@ from tests.node.installation import PATIENCE_SECONDS, eventually
 from tests.support.moves import assert_nothing_left, budget, set_aside, volumes_of
 from tests.support.objects import obj
 from tests.support.sets import claim, db
-from unstuck_core.kube.resources import CLAIM, DISRUPTION_BUDGET, NAMESPACE, POD
-from unstuck_core.objects import dig
+from unstuck.kube.objects import dig
+from unstuck.kube.resources import CLAIM, DISRUPTION_BUDGET, NAMESPACE, POD
 
 PROGRAM = ["python", "-c", Path(odd_files.__file__).read_text()]
 # The image's own user, of whom the pod template says nothing.

@@ -7,8 +7,8 @@ from tests.node.installation import PATIENCE_SECONDS, eventually
 from tests.support.crashes import Life, crash_after_every_write, live_through
 from tests.support.moves import assert_nothing_left, set_aside, volumes_of
 from tests.support.objects import obj
-from unstuck_core.kube.resources import QUOTA, STATEFUL_SET, Ref
-from unstuck_core.objects import dig, maps_at
+from unstuck.kube.objects import dig, maps_at
+from unstuck.kube.resources import QUOTA, STATEFUL_SET, Ref
 
 SMALLER = {"data": "400Mi"}
 RENAMED = {"sizes": {"store": "1Gi"}, "mounts": {"store": "/data"}}

@@ -9,10 +9,10 @@ import pytest
 from tests.node.installation import NAME, eventually, is_ready
 from tests.support.sets import db
 from tests.support.space import repeatedly
-from unstuck_core import annotations
-from unstuck_core.kube.client import KubeError, Query
-from unstuck_core.kube.resources import EVENT, POD, STATEFUL_SET
-from unstuck_core.objects import annotations_of, maps_at, name_of
+from unstuck.formats import annotations
+from unstuck.kube.client import KubeError, Query
+from unstuck.kube.objects import annotations_of, maps_at, name_of
+from unstuck.kube.resources import EVENT, POD, STATEFUL_SET
 
 CONTAINERS = ("auditor", "webhook")
 _CLIENTS_OF_EACH_KIND = 4

@@ -4,9 +4,9 @@ import pytest
 
 from tests.node.database import REPLICAS
 from tests.node.installation import eventually
-from unstuck_core import annotations
-from unstuck_core.kube.resources import CLAIM
-from unstuck_core.objects import annotations_of
+from unstuck.formats import annotations
+from unstuck.kube.objects import annotations_of
+from unstuck.kube.resources import CLAIM
 
 
 @pytest.fixture

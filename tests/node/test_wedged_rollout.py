@@ -3,9 +3,9 @@
 import pytest
 
 from tests.node.installation import PATIENCE_SECONDS, eventually, is_ready
-from unstuck_core import annotations
-from unstuck_core.kube.resources import NAMESPACE
-from unstuck_core.objects import dig, labels_of, maps_at, uid_of
+from unstuck.formats import annotations
+from unstuck.kube.objects import dig, labels_of, maps_at, uid_of
+from unstuck.kube.resources import NAMESPACE
 
 CHECK = "wedged-rollout"
 BROKEN = {

@@ -3,7 +3,7 @@
 from tests.node.installation import PATIENCE_SECONDS, eventually, is_ready
 from tests.support.objects import obj
 from tests.support.workloads import Workload
-from unstuck_core.kube.resources import POD
+from unstuck.kube.resources import POD
 
 # As a well-made server does, it goes on serving for a moment, until kube-proxy has stopped sending it requests.
 _SERVER = """

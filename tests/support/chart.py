@@ -5,8 +5,8 @@ import subprocess
 
 import yaml
 
-from unstuck.cluster import binaries
-from unstuck.cluster.release import CHART
+from unstuck.demo.cluster import binaries
+from unstuck.demo.cluster.release import CHART
 
 MONITORING = {key: {"enabled": True} for key in ("serviceMonitor", "prometheusRule", "dashboard")}
 EVERYTHING = MONITORING | {"certManager": {"enabled": True}, "networkPolicy": {"enabled": True}}

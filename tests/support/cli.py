@@ -2,7 +2,7 @@
 
 from click.testing import CliRunner
 
-from unstuck.cli import unstuck as group
+from unstuck.cli.main import unstuck as group
 
 
 def unstuck(*arguments, stdin=None):

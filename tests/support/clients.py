@@ -3,8 +3,8 @@
 import json
 import re
 
-from unstuck.cluster.processes import wait_for
-from unstuck_core.errors import UnstuckError
+from unstuck.demo.cluster.processes import wait_for
+from unstuck.errors import UnstuckError
 
 
 class Kubectl:

@@ -5,15 +5,15 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from unstuck_changes import rights
-from unstuck_changes.procedure import ActiveChange, Procedure
-from unstuck_changes.steps import Access, Proposal
-from unstuck_core import stored
-from unstuck_core.audit.snapshot import Snapshot
-from unstuck_core.config import Config
-from unstuck_core.installation import Installation
-from unstuck_core.kube.client import Kube
-from unstuck_core.objects import dig
+from unstuck.audit.snapshot import Snapshot
+from unstuck.changes import rights
+from unstuck.changes.procedure import ActiveChange, Procedure
+from unstuck.changes.steps import Access, Proposal
+from unstuck.config.model import Config
+from unstuck.formats import stored
+from unstuck.kube.client import Kube
+from unstuck.kube.installation import Installation
+from unstuck.kube.objects import dig
 
 _CONFIG = {"timings": {"firstPoll": "100ms", "poll": "1s"}}
 ANY_STEP = "*"

@@ -3,9 +3,9 @@
 from contextlib import contextmanager
 
 from tests.support.objects import obj
-from unstuck.cluster.processes import wait_for
-from unstuck_core.kube.resources import Resource
-from unstuck_core.objects import condition_of
+from unstuck.demo.cluster.processes import wait_for
+from unstuck.kube.objects import condition_of
+from unstuck.kube.resources import Resource
 
 _CRD = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
 

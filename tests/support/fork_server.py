@@ -18,7 +18,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from unstuck.cluster import processes
+from unstuck.demo.cluster import processes
 
 _PYTHON = [sys.executable, "-m", "unstuck"]
 _MODULES = {"auditor": "auditor.service", "webhook": "webhook.server"}
@@ -115,7 +115,7 @@ def _become_daemon(request):
 
 
 if __name__ == "__main__":
-    for module in ("unstuck.cli", "unstuck_core.kube.transport", *_MODULES.values()):
+    for module in ("unstuck.cli.main", "unstuck.kube.transport", *_MODULES.values()):
         importlib.import_module(module)
     gc.freeze()  # Otherwise a child's first collection would copy every page that it shares with the server.
     _become_daemon(_serve())

@@ -22,8 +22,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from unstuck.cluster import binaries
-from unstuck_core.kube.client import connect
+from unstuck.demo.cluster import binaries
+from unstuck.kube.client import connect
 
 _PEM = serialization.Encoding.PEM
 

@@ -3,12 +3,12 @@
 import json
 
 from tests.support.random_run.appliers import Rejected, server_side
-from unstuck_changes.kinds import KINDS
-from unstuck_core.kube.client import unless
-from unstuck_core.kube.resources import CLAIM, POD, REPLICA_SET, REVISION, STATEFUL_SET
-from unstuck_core.managed_fields import entries_of
-from unstuck_core.objects import annotations_of, is_deleting, labels_of, name_of, owners_of, union
-from unstuck_core.sets.statefulset import templates_by_name
+from unstuck.changes.kinds import KINDS
+from unstuck.kube.client import unless
+from unstuck.kube.managed_fields import entries_of
+from unstuck.kube.objects import annotations_of, is_deleting, labels_of, name_of, owners_of, union
+from unstuck.kube.resources import CLAIM, POD, REPLICA_SET, REVISION, STATEFUL_SET
+from unstuck.kube.statefulset import templates_by_name
 
 
 class GitOps:

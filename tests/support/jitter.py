@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from unstuck.cluster.api import Api
-from unstuck.cluster.control_plane import Cluster
+from unstuck.demo.cluster.api import Api
+from unstuck.demo.cluster.control_plane import Cluster
 
 _PAUSED = ("kube-controller-manager", "stand-in", "auditor", "webhook")
 _GAP_SECONDS = (0.1, 1.0)

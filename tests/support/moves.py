@@ -5,13 +5,11 @@ from contextlib import contextmanager
 from tests.support.objects import obj
 from tests.support.sets import claim, db
 from tests.support.space import is_up
-from unstuck.cluster.processes import wait_for
-from unstuck.cluster.stand_in_data import DATA, SIGNS, STEERING
-from unstuck_changes.statefulsets.moving import steps
-from unstuck_changes.steps import flattened
-from unstuck_core import annotations, stored
-from unstuck_core.kube.resources import CLAIM, POD, VOLUME
-from unstuck_core.objects import (
+from unstuck.changes.steps import flattened
+from unstuck.demo.cluster.processes import wait_for
+from unstuck.demo.cluster.stand_in_data import DATA, SIGNS, STEERING
+from unstuck.formats import annotations, stored
+from unstuck.kube.objects import (
     TEMPLATE,
     annotations_of,
     dig,
@@ -22,7 +20,9 @@ from unstuck_core.objects import (
     uid_of,
     with_value,
 )
-from unstuck_core.sets.statefulset import ordinal_in, templates_by_name
+from unstuck.kube.resources import CLAIM, POD, VOLUME
+from unstuck.kube.statefulset import ordinal_in, templates_by_name
+from unstuck.moves import steps
 
 MOVE = {annotations.ACCEPT: "move-data"}
 STEPS_OF_A_MOVE = {one.name for one in flattened((steps.STAGE, steps.WITHDRAW, steps.RENAME, steps.MOVE, steps.TIDY))}

@@ -10,10 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.objects import obj
 from tests.support.sets import db
-from unstuck.cluster.processes import wait_for
-from unstuck_core.kube.resources import MUTATING_WEBHOOKS
-from unstuck_core.objects import dig, with_value
-from unstuck_core.sets.statefulset import claim_templates
+from unstuck.demo.cluster.processes import wait_for
+from unstuck.kube.objects import dig, with_value
+from unstuck.kube.resources import MUTATING_WEBHOOKS
+from unstuck.kube.statefulset import claim_templates
 from webhook import authorities
 
 

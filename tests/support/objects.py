@@ -5,7 +5,7 @@ import gzip
 import json
 import time
 
-from unstuck_core.objects import format_time
+from unstuck.kube.objects import format_time
 
 LONG_AGO = "2020-01-01T00:00:00Z"
 BAD_AMI = 'failed to launch instance: InvalidAMIID.Malformed: Invalid id: "ami-0abc-typo"'

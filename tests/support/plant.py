@@ -2,12 +2,12 @@
 
 import time
 
-from unstuck.cluster.processes import wait_for
-from unstuck.cluster.relay import Relay
-from unstuck.cluster.release import Release
-from unstuck_core.installation import DEFAULT_NAME
-from unstuck_core.kube.resources import LEASE
-from unstuck_core.objects import format_time
+from unstuck.demo.cluster.processes import wait_for
+from unstuck.demo.cluster.relay import Relay
+from unstuck.demo.cluster.release import Release
+from unstuck.kube.installation import DEFAULT_NAME
+from unstuck.kube.objects import format_time
+from unstuck.kube.resources import LEASE
 
 # For every test. None decides what the auditor does, only how soon it looks again and says why it waits.
 _TIMINGS = {"waitingEvent": "1s", "firstPoll": "100ms", "poll": "1s"}

@@ -1,6 +1,6 @@
 """What depends on the version of Kubernetes that the tests run on."""
 
-from unstuck.cluster import binaries
+from unstuck.demo.cluster import binaries
 
 MINOR = int(binaries.KUBERNETES.split(".")[1])
 # The API server's own words for a change of a StatefulSet's immutable field.

@@ -1,11 +1,11 @@
 """Running a check on objects that no cluster has stored."""
 
-from auditor import evaluation
-from auditor.feeds import feeds_of
 from tests.support.objects import LONG_AGO
-from unstuck_core.audit.snapshot import Snapshot
-from unstuck_core.config import Config
-from unstuck_core.objects import name_of, union
+from unstuck.audit import evaluation
+from unstuck.audit.feeds import feeds_of
+from unstuck.audit.snapshot import Snapshot
+from unstuck.config.model import Config
+from unstuck.kube.objects import name_of, union
 
 
 def findings_of(check, *objects, now=0, **settings):

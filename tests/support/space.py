@@ -7,16 +7,16 @@ from contextlib import contextmanager, suppress
 
 from tests.support import cli
 from tests.support.objects import obj
-from unstuck.cluster.api import resource_of
-from unstuck.cluster.processes import wait_for
-from unstuck_changes.journal_secret import JournalSecret
-from unstuck_changes.kinds import KINDS
-from unstuck_core import annotations
-from unstuck_core.kube import resources
-from unstuck_core.kube.client import Query, unless
-from unstuck_core.kube.resources import CLAIM, EVENT, POD, STATEFUL_SET, VOLUME, Ref
-from unstuck_core.managed_fields import LAST_APPLIED
-from unstuck_core.objects import (
+from unstuck.changes.journal_secret import JournalSecret
+from unstuck.changes.kinds import KINDS
+from unstuck.changes.statefulsets.rules import differences
+from unstuck.demo.cluster.api import resource_of
+from unstuck.demo.cluster.processes import wait_for
+from unstuck.formats import annotations
+from unstuck.kube import resources
+from unstuck.kube.client import Query, unless
+from unstuck.kube.managed_fields import LAST_APPLIED
+from unstuck.kube.objects import (
     annotations_of,
     condition_of,
     dig,
@@ -27,8 +27,8 @@ from unstuck_core.objects import (
     version_of,
     with_value,
 )
-from unstuck_core.sets import differences
-from unstuck_core.sets.statefulset import deletes_claims, is_rolled_out
+from unstuck.kube.resources import CLAIM, EVENT, POD, STATEFUL_SET, VOLUME, Ref
+from unstuck.kube.statefulset import deletes_claims, is_rolled_out
 
 # kubectl spends half of an apply on parsing the OpenAPI schema. For a built-in kind it sends the same patch
 # without it. The clients of clients.py keep kubectl's defaults.

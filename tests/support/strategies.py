@@ -3,10 +3,10 @@
 from hypothesis import strategies as st
 
 from tests.support.sets import claim, db
-from unstuck_core.annotations import Mode
-from unstuck_core.decisions.facts import Claim, Facts, StorageClasses
-from unstuck_core.objects import quantity
-from unstuck_core.sets.statefulset import requested_size, templates_by_name
+from unstuck.changes.deciding.facts import Claim, Facts, StorageClasses
+from unstuck.formats.annotations import Mode
+from unstuck.kube.objects import quantity
+from unstuck.kube.statefulset import requested_size, templates_by_name
 
 
 def _claim(name):

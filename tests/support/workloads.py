@@ -4,13 +4,13 @@ from collections import Counter
 from contextlib import contextmanager
 
 from tests.support.space import is_up
-from unstuck.cluster.processes import TimedOut, wait_for
-from unstuck_changes.journal_secret import JournalSecret
-from unstuck_changes.kinds import KINDS
-from unstuck_core import annotations
-from unstuck_core.kube.client import FIELD_MANAGER, unless
-from unstuck_core.kube.resources import POD, REPLICA_SET, REVISION, Ref
-from unstuck_core.objects import annotations_of, controller_of, dig, is_deleting, labels_of, maps_at, name_of, uid_of
+from unstuck.changes.journal_secret import JournalSecret
+from unstuck.changes.kinds import KINDS
+from unstuck.demo.cluster.processes import TimedOut, wait_for
+from unstuck.formats import annotations
+from unstuck.kube.client import FIELD_MANAGER, unless
+from unstuck.kube.objects import annotations_of, controller_of, dig, is_deleting, labels_of, maps_at, name_of, uid_of
+from unstuck.kube.resources import POD, REPLICA_SET, REVISION, Ref
 
 ACCEPTED = {annotations.ACCEPT: "restart-pods"}
 # By a name for the tests, the kind and what its spec has.

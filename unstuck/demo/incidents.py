@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from unstuck.cluster import binaries
-from unstuck.cluster.control_plane import Cluster
-from unstuck.cluster.processes import wait_for
-from unstuck.cluster.relay import Call, Relay
-from unstuck_core import annotations
-from unstuck_core.errors import UnstuckError
-from unstuck_core.kube.resources import CLAIM, CONFIG_MAP, OPENSHIFT_MACHINE, POD, SECRET, STATEFUL_SET, VOLUME
-from unstuck_core.objects import Json, annotations_of, dig, format_time, labels_of, name_of, parse_time, uid_of
+from unstuck.demo.cluster import binaries
+from unstuck.demo.cluster.control_plane import Cluster
+from unstuck.demo.cluster.processes import wait_for
+from unstuck.demo.cluster.relay import Call, Relay
+from unstuck.errors import UnstuckError
+from unstuck.formats import annotations
+from unstuck.kube.objects import Json, annotations_of, dig, format_time, labels_of, name_of, parse_time, uid_of
+from unstuck.kube.resources import CLAIM, CONFIG_MAP, OPENSHIFT_MACHINE, POD, SECRET, STATEFUL_SET, VOLUME
 
 FILES = Path(__file__).with_name("files")
 Incident = Iterator[list[str]]

@@ -6,17 +6,17 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from unstuck import render
-from unstuck.cluster import binaries, control_plane
-from unstuck.cluster.control_plane import Cluster
-from unstuck.cluster.processes import wait_for
-from unstuck.cluster.relay import Relay
-from unstuck.cluster.release import Container, Release
+from unstuck.cli.output import render
+from unstuck.config.model import Config
+from unstuck.demo.cluster import binaries, control_plane
+from unstuck.demo.cluster.control_plane import Cluster
+from unstuck.demo.cluster.processes import wait_for
+from unstuck.demo.cluster.relay import Relay
+from unstuck.demo.cluster.release import Container, Release
 from unstuck.demo.incidents import FILES, INCIDENTS, Incident
-from unstuck_core.config import Config
-from unstuck_core.errors import UnstuckError
-from unstuck_core.objects import Json
-from unstuck_core.text import age, command
+from unstuck.errors import UnstuckError
+from unstuck.kube.objects import Json
+from unstuck.text import age, command
 
 _CHECKS: dict[str, Json] = {
     "ztp-lock": {"after": "0s"},

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.node.harness.commands import run
-from unstuck.cluster.processes import wait_for
+from unstuck.demo.cluster.processes import wait_for
 
 _ROOT = Path("/sys/fs/cgroup")
 

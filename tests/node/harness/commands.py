@@ -3,7 +3,7 @@
 import shlex
 import subprocess
 
-from unstuck_core.errors import UnstuckError
+from unstuck.errors import UnstuckError
 
 
 def run(*command, **more):

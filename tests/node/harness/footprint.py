@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.node.harness.isolation import KUBELET_SETTINGS
-from unstuck.cluster.processes import TimedOut, wait_for
-from unstuck_core.errors import UnstuckError
+from unstuck.demo.cluster.processes import TimedOut, wait_for
+from unstuck.errors import UnstuckError
 
 # kube-proxy writes these unless it is told not to.
 _CONNTRACK = ("max", "buckets", "tcp_timeout_established", "tcp_timeout_close_wait")

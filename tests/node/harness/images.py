@@ -21,7 +21,7 @@ from pathlib import Path
 
 from tests.node.harness import isolation, packages
 from tests.node.harness.commands import run
-from unstuck.cluster import binaries
+from unstuck.demo.cluster import binaries
 
 PRODUCT, POSTGRES, SANDBOX = (f"localhost/{name}:test" for name in ("kube-unstuck", "postgres", "sandbox"))
 ARCHIVES = isolation.SCRATCH / "images"

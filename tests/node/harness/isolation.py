@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 
 from tests.node.harness import cgroups, commands
-from unstuck.cluster.processes import die_with_parent
-from unstuck_core.errors import UnstuckError
+from unstuck.demo.cluster.processes import die_with_parent
+from unstuck.errors import UnstuckError
 
 HIDDEN = ("/run", "/var/cache", "/var/lib", "/var/log")
 SCRATCH = Path("/var/lib/kube-unstuck")

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from tests.node.harness import cgroups, footprint, isolation, node, packages
-from unstuck.cluster import binaries, control_plane
-from unstuck_core.errors import UnstuckError
+from unstuck.demo.cluster import binaries, control_plane
+from unstuck.errors import UnstuckError
 
 _OTHERWISE = "Or run the tests on an existing cluster: see docs/development.md."
 

@@ -12,10 +12,10 @@ import sys
 from tests.node.harness import images, isolation, packages, storage
 from tests.node.harness.commands import run
 from tests.node.installation import CLUSTER_WIDE
-from unstuck.cluster import binaries, control_plane
-from unstuck_core.errors import UnstuckError
-from unstuck_core.kube.resources import NODE, STORAGE_CLASS
-from unstuck_core.objects import condition_of
+from unstuck.demo.cluster import binaries, control_plane
+from unstuck.errors import UnstuckError
+from unstuck.kube.objects import condition_of
+from unstuck.kube.resources import NODE, STORAGE_CLASS
 
 PROGRAMS = ("kube-scheduler", "kubelet", "kube-proxy")
 _NAME = "node-a"

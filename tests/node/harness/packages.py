@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tests.node.harness.commands import run
 from tests.support import debian
-from unstuck.cluster import binaries
-from unstuck_core.errors import UnstuckError
+from unstuck.demo.cluster import binaries
+from unstuck.errors import UnstuckError
 
 CNI_PLUGINS = Path("/usr/lib/cni")
 CONTAINERD = binaries.cache_folder() / "node" / "containerd" / "usr" / "bin"

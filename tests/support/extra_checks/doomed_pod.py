@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from unstuck_core.audit.check import About, Check, CheckSettings, Right
-from unstuck_core.audit.findings import Delete, Finding, Fix
-from unstuck_core.audit.inputs.cluster import Node
-from unstuck_core.audit.scopes import OnNode
-from unstuck_core.audit.snapshot import Input, Reach, Record, identity
-from unstuck_core.kube.resources import NODE, POD
-from unstuck_core.objects import dig, labels_of, text_at
+from unstuck.audit.check import About, Check, CheckSettings, Right
+from unstuck.audit.findings import Delete, Finding, Fix
+from unstuck.audit.inputs.cluster import Node
+from unstuck.audit.scopes import OnNode
+from unstuck.audit.snapshot import Input, Reach, Record, identity
+from unstuck.kube.objects import dig, labels_of, text_at
+from unstuck.kube.resources import NODE, POD
 
 
 @dataclass(frozen=True, slots=True)

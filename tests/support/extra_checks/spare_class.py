@@ -5,12 +5,12 @@ from functools import partial
 
 from pydantic import Field
 
-from unstuck_core.audit.check import About, Check, CheckSettings, InputPerEntry, Right
-from unstuck_core.audit.findings import Delete, Finding, Fix
-from unstuck_core.audit.snapshot import Input, Reach, Record, identity
-from unstuck_core.kube.resources import CLAIM, STORAGE_CLASS
-from unstuck_core.objects import name_of, text_at
-from unstuck_core.settings import Section
+from unstuck.audit.check import About, Check, CheckSettings, InputPerEntry, Right
+from unstuck.audit.findings import Delete, Finding, Fix
+from unstuck.audit.snapshot import Input, Reach, Record, identity
+from unstuck.config.settings import Section
+from unstuck.kube.objects import name_of, text_at
+from unstuck.kube.resources import CLAIM, STORAGE_CLASS
 
 
 class Spare(Section):

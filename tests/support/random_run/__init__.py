@@ -1,1 +1,1 @@
-"""The parts of the seeded random run in `tests/cluster/test_random_run.py`."""
+"""The parts of the seeded random run in `tests/changes/test_random_run.py`."""

@@ -2,8 +2,8 @@
 
 import json
 
-from unstuck_changes.kinds import KINDS
-from unstuck_core.objects import name_of
+from unstuck.changes.kinds import KINDS
+from unstuck.kube.objects import name_of
 
 
 class Rejected(Exception):

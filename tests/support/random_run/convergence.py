@@ -1,11 +1,10 @@
 """What must hold once a set has come to rest. Each function yields what is still wrong, in words."""
 
 from tests.support.random_run.manifests import ImmutableFields
-from unstuck_core import annotations
-from unstuck_core.annotations import Accept
-from unstuck_core.kube.client import FIELD_MANAGER
-from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET
-from unstuck_core.objects import (
+from unstuck.formats import annotations
+from unstuck.formats.annotations import Accept
+from unstuck.kube.client import FIELD_MANAGER
+from unstuck.kube.objects import (
     annotations_of,
     canonical,
     condition_of,
@@ -15,7 +14,8 @@ from unstuck_core.objects import (
     name_of,
     quantity,
 )
-from unstuck_core.sets.statefulset import is_rolled_out, ordinal_in, requested_size
+from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET
+from unstuck.kube.statefulset import is_rolled_out, ordinal_in, requested_size
 
 
 def defaulted_spec(space, manifest, replicas):

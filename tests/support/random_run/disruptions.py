@@ -5,7 +5,7 @@ import time
 
 from tests.support.objects import obj
 from tests.support.random_run.tally import KILLS, QUOTAS, pauses_of
-from unstuck_core.kube.resources import QUOTA
+from unstuck.kube.resources import QUOTA
 
 _CALM_SECONDS = (0.3, 2.0)
 _PAUSE_SECONDS = (0.2, 2.5)

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, fields, replace
 from tests.support.git_ops import tracked
 from tests.support.moves import signing
 from tests.support.sets import claim
-from unstuck_core import annotations
-from unstuck_core.annotations import Accept
-from unstuck_core.objects import labels_of, quantity
-from unstuck_core.sets.statefulset import requested_size, templates_by_name
+from unstuck.formats import annotations
+from unstuck.formats.annotations import Accept
+from unstuck.kube.objects import labels_of, quantity
+from unstuck.kube.statefulset import requested_size, templates_by_name
 
 EXTRA_CLAIMS = ("wal", "logs")
 

@@ -12,10 +12,10 @@ from tests.support.random_run.set_player import SetPlayer
 from tests.support.random_run.tally import MOVES, QUOTAS, RENAMES
 from tests.support.sets import claim
 from tests.support.space import is_up
-from unstuck_core import stored
-from unstuck_core.kube.resources import QUOTA
-from unstuck_core.objects import byte_count, name_of, uid_of
-from unstuck_core.sets.statefulset import claim_templates, class_of, ordinals, requested_size, templates_by_name
+from unstuck.formats import stored
+from unstuck.kube.objects import byte_count, name_of, uid_of
+from unstuck.kube.resources import QUOTA
+from unstuck.kube.statefulset import claim_templates, class_of, ordinals, requested_size, templates_by_name
 
 
 @dataclass(frozen=True)

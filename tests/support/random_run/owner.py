@@ -10,10 +10,10 @@ from tests.support.random_run.player import MOMENTS, Stuck
 from tests.support.random_run.set_player import SetPlayer
 from tests.support.random_run.tally import CHANGES, REFUSALS, claims_added_mid_roll
 from tests.support.random_run.witness import SetVersion
-from unstuck_core.annotations import Accept
-from unstuck_core.kube.client import KubeError
-from unstuck_core.kube.resources import STATEFUL_SET
-from unstuck_core.objects import uid_of
+from unstuck.formats.annotations import Accept
+from unstuck.kube.client import KubeError
+from unstuck.kube.objects import uid_of
+from unstuck.kube.resources import STATEFUL_SET
 
 
 class Owner(SetPlayer):

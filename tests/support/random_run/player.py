@@ -6,8 +6,8 @@ import time
 import traceback
 
 from tests.support.random_run.appliers import Rejected
-from unstuck.cluster.processes import TimedOut, wait_for
-from unstuck_core import annotations
+from unstuck.demo.cluster.processes import TimedOut, wait_for
+from unstuck.formats import annotations
 
 PATIENCE_SECONDS = 150  # for any progress, and only to end a run that hangs
 MOMENTS = (0, 0, 0.05, 0.2, 0.5, 1, 2)  # between two actions of a burst, in seconds

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tests.support.git_ops import prunable, prune
 from tests.support.random_run.tally import PRUNES
-from unstuck_core.kube.resources import CLAIM
+from unstuck.kube.resources import CLAIM
 
 _PAUSE_SECONDS = 0.3
 _MISSES_MARKS = 0.1

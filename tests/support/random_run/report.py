@@ -1,7 +1,7 @@
 """All that is known about a set that broke a promise, so that a failed run can be debugged from its output."""
 
-from unstuck_core.kube.client import Query
-from unstuck_core.kube.resources import EVENT
+from unstuck.kube.client import Query
+from unstuck.kube.resources import EVENT
 
 _ACTIONS = 60
 _EVENTS = 25

@@ -6,11 +6,11 @@ from tests.support.git_ops import prunable
 from tests.support.random_run import appliers
 from tests.support.random_run.player import MOMENTS, PATIENCE_SECONDS, Player
 from tests.support.random_run.tally import DELETES
-from unstuck.cluster.processes import wait_for
-from unstuck_core.kube.client import unless
-from unstuck_core.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
-from unstuck_core.objects import is_deleting, owners_of, uid_of
-from unstuck_core.sets.statefulset import deletes_claims
+from unstuck.demo.cluster.processes import wait_for
+from unstuck.kube.client import unless
+from unstuck.kube.objects import is_deleting, owners_of, uid_of
+from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
+from unstuck.kube.statefulset import deletes_claims
 
 
 class SetPlayer(Player):

@@ -12,11 +12,10 @@ from itertools import pairwise
 
 from tests.support.moves import lost_writes
 from tests.support.random_run.manifests import ImmutableFields
-from unstuck.cluster.processes import wait_for
-from unstuck.cluster.stand_in_data import DATA
-from unstuck_core import annotations, stored
-from unstuck_core.kube.resources import CLAIM, DAEMON_SET, DEPLOYMENT, POD, STATEFUL_SET, VOLUME
-from unstuck_core.objects import (
+from unstuck.demo.cluster.processes import wait_for
+from unstuck.demo.cluster.stand_in_data import DATA
+from unstuck.formats import annotations, stored
+from unstuck.kube.objects import (
     annotations_of,
     dig,
     is_deleting,
@@ -28,7 +27,8 @@ from unstuck_core.objects import (
     uid_of,
     version_of,
 )
-from unstuck_core.sets.statefulset import is_rolled_out, ordinal_in, requested_size
+from unstuck.kube.resources import CLAIM, DAEMON_SET, DEPLOYMENT, POD, STATEFUL_SET, VOLUME
+from unstuck.kube.statefulset import is_rolled_out, ordinal_in, requested_size
 
 
 @dataclass(frozen=True)

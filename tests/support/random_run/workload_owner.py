@@ -5,8 +5,8 @@ import time
 from tests.support.random_run.player import MOMENTS, Player
 from tests.support.random_run.tally import REFUSALS, SELECTORS
 from tests.support.workloads import ACCEPTED, Workload, breach
-from unstuck_core import annotations
-from unstuck_core.objects import annotations_of, canonical, dig, name_of, uid_of, version_of, with_value
+from unstuck.formats import annotations
+from unstuck.kube.objects import annotations_of, canonical, dig, name_of, uid_of, version_of, with_value
 
 _SELECTOR, _NOTE = ("spec", "selector"), ("spec", "template", "metadata", "annotations", "selector")
 

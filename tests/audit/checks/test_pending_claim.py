@@ -1,0 +1,90 @@
+"""The check `pending-claim`."""
+
+import pytest
+
+from tests.audit.checks.expectations import findings, run_remedy, the_finding
+from tests.support.objects import LONG_AGO, obj, pod, pvc, soon, unscheduled
+from tests.support.snapshots import findings_of
+from unstuck.audit.checks import pending_claim
+from unstuck.formats import annotations
+from unstuck.kube.objects import parse_time, uid_of
+from unstuck.kube.resources import STORAGE_CLASS
+
+CHECK = "pending-claim"
+SELECTED = {"volume.kubernetes.io/selected-node": "node-a"}
+SNAPSHOT = {"dataSource": {"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "nightly"}}
+
+
+@pytest.fixture(autouse=True)
+def _classes(stage):
+    """No provisioner serves them."""
+    for name, mode in (("now", "Immediate"), ("late", "WaitForFirstConsumer")):
+        stage(
+            obj(
+                STORAGE_CLASS.api_version, "StorageClass", name, provisioner="disks.example.com", volumeBindingMode=mode
+            )
+        )
+
+
+def uploads(storage_class, spec=None, **meta):
+    return pvc("uploads", {"storageClassName": storage_class, **(spec or {})}, **meta)
+
+
+def warn(space, claim, message, at=None, uid=None):
+    about = {"kind": claim["kind"], "namespace": space.name, "name": "uploads", "uid": uid or uid_of(claim)}
+    fields = {"type": "Warning", "reason": "ProvisioningFailed", "message": message, "lastTimestamp": at or soon(0)}
+    space.create(obj("v1", "Event", f"uploads.{len(message)}", involvedObject=about, **fields))
+
+
+@pytest.mark.parametrize(
+    ("claim", "reason", "says"),
+    [
+        (uploads("missing"), "class-missing", '"missing" does not exist; there are: fixed, late, now, standard'),
+        (uploads(""), "no-class", "no volume fits it"),
+        (uploads("now", {"volumeName": "pv-7"}), "volume-unfit", "pv-7"),
+        (uploads("now"), "not-provisioned", "disks.example.com has made no volume"),
+        (uploads("late", annotations=SELECTED), "not-provisioned", "disks.example.com"),
+    ],
+)
+def test_it_is_reported_with_its_cause(space, claim, reason, says):
+    space.create(claim, unscheduled("web", "uploads"))
+    found = the_finding(space, CHECK, "uploads", reason, says)
+    assert reason == "class-missing" or run_remedy(space, found)
+
+
+def test_the_provisioners_newest_error_is_quoted_by_the_command_and_by_the_auditor(space, plant):
+    claim = space.create(uploads("now"))
+    warn(space, claim, "an older error", LONG_AGO)
+    warn(space, claim, "\x1b[2Jthe disk quota is used up")
+    warn(space, claim, "the error of an earlier claim of this name", soon(60), uid="other")
+    plant.run({"checks": {CHECK: {"after": "0s"}}})
+    space.event("Stuck", CHECK, "the disk quota is used up")
+    found = the_finding(space, CHECK, "uploads", "not-provisioned", r'ProvisioningFailed: "\x1b[2Jthe disk quota')
+    assert "Remedy" not in found["evidence"]
+
+
+def test_one_that_is_being_filled_is_reported_only_with_a_warning(space):
+    claim = space.create(uploads("now", SNAPSHOT))
+    assert not findings(space, CHECK)
+    warn(space, claim, "the snapshot is gone")
+    the_finding(space, CHECK, "uploads", "not-provisioned", "the snapshot is gone")
+
+
+def test_look_alikes_are_left_alone(space):
+    space.bound(pvc("bound"))
+    space.create(
+        pvc("no-consumer", {"storageClassName": "late"}),
+        pvc("consumer-has-no-node", {"storageClassName": "late"}),
+        unscheduled("web", "consumer-has-no-node"),
+        pvc("of-a-move", {"storageClassName": "now"}, labels={annotations.MOVE: "auditor-1"}),
+    )
+    assert not findings(space, CHECK)
+
+
+def test_a_claim_that_waited_for_its_consumer_is_as_young_as_that_pod():
+    late = obj(STORAGE_CLASS.api_version, "StorageClass", "late", volumeBindingMode="WaitForFirstConsumer")
+    claim, started = uploads("late", annotations=SELECTED, status={"phase": "Pending"}), soon(0)
+    (found,) = findings_of(
+        pending_claim.CHECK, late, claim, pod("web", "uploads", metadata={"creationTimestamp": started})
+    )
+    assert found.since == parse_time(started)

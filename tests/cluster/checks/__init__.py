@@ -1,3 +1,0 @@
-import pytest
-
-pytest.register_assert_rewrite("tests.cluster.checks.expectations")

@@ -1,0 +1,1 @@
+"""Generators and benchmarks. They are not in the wheel."""

@@ -1,0 +1,113 @@
+"""A Helm release whose newest revision is still pending, which blocks every further operation.
+
+Helm has no lock that expires. It marks a revision as pending, and only that same process marks it as deployed or
+failed. If the process is killed, every later upgrade fails with "another operation is in progress".
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from unstuck.audit.check import Check, CheckSettings, Right
+from unstuck.audit.findings import FailRelease, Finding, Fix, latest, once_older_than
+from unstuck.audit.inputs.workloads import JOBS
+from unstuck.audit.moments import last_write_to
+from unstuck.audit.snapshot import Input, Record, View, identity
+from unstuck.config.settings import HOUR, Duration
+from unstuck.kube import helm_records
+from unstuck.kube.objects import Json, labels_of
+from unstuck.kube.resources import Resource
+from unstuck.text import command, some_of
+
+
+class HelmPendingSettings(CheckSettings):
+    after: Duration = HOUR
+
+
+@dataclass(frozen=True, slots=True)
+class Revision(Record):
+    release: str
+    number: int
+    status: str
+    payload: helm_records.Payload | None
+    problem: str
+    written: float  # Helm writes the record again before each hook
+
+
+def _is_pending(raw: Json) -> bool:
+    return labels_of(raw).get("status") in helm_records.PENDING
+
+
+def _revision(driver: Resource, raw: Json) -> Revision:
+    payload, problem, labels = None, "", labels_of(raw)
+    if _is_pending(raw):
+        try:
+            payload = helm_records.summary(raw, driver)
+        except helm_records.Unreadable as error:
+            problem = str(error)
+    number = helm_records.revision_of(raw)
+    written = last_write_to(raw, "data")
+    return Revision(*identity(raw), labels.get("name", ""), number, labels.get("status", ""), payload, problem, written)
+
+
+REVISIONS = tuple(
+    Input(driver, partial(_revision, driver), labels="owner=helm", metadata_only=True, needs_body=_is_pending)
+    for driver in helm_records.DRIVERS
+)
+
+
+def find(view: View, settings: HelmPendingSettings, now: float) -> Iterator[Finding]:
+    for source in REVISIONS:
+        newest = {revision.release: revision for revision in sorted(view[source], key=lambda one: one.number)}
+        for revision in newest.values():
+            if revision.release and (finding := _finding_for(revision, source.resource, view, settings.after)):
+                yield finding
+
+
+def _finding_for(revision: Revision, driver: Resource, view: View, after: float) -> Finding | None:
+    if revision.status not in (*helm_records.PENDING, "uninstalling"):
+        return None
+    hooks = revision.payload.hook_jobs if revision.payload else ()
+    jobs = {job.name: job for job in view[JOBS] if job.name in hooks or job.hook_of_release == revision.release}
+    if any(job.active for job in jobs.values()):
+        return None
+    target = revision.ref(driver)
+    state = f"revision {revision.number} of release {revision.release} is {revision.status}"
+    found = partial(Finding, target, revision.mode)
+
+    def helm(verb: str) -> str:
+        line = command("helm", "-n", revision.namespace, verb, revision.release)
+        return line if driver.kind == "Secret" else f"HELM_DRIVER=configmap {line}"
+
+    if revision.status == "uninstalling":
+        # Its age is unknown, because the record dates from the last upgrade and not from the start of the uninstall.
+        return found("uninstalling", state, None, f"run it again: {helm('uninstall')}")
+    if not revision.payload:
+        return found(
+            "unreadable", f"{state}, and {revision.problem}", revision.created, f"look at it: {helm('history')}"
+        )
+    if revision.payload.by_flux:
+        remedy = f"Flux unlocks its own releases; see why it has not: {command('flux', 'get', 'helmreleases', '-A')}"
+        return found("managed-by-flux", f"{state}, and Flux manages it", revision.created, remedy)
+    fix = Fix(f"marked revision {revision.number} as failed", (FailRelease(target),))
+    # Helm may delete a hook's Job as soon as it has finished, and go on.
+    since = latest(revision.written, *(jobs[name].ended if name in jobs else None for name in {*hooks, *jobs}))
+    evidence = f"{state}, and none of its hook Jobs is running"
+    if unseen := sorted(revision.payload.hook_namespaces - {revision.namespace}):
+        evidence += f" in this namespace. One may run in {some_of(unseen)}, so it is fixed only if you name it"
+    not_before = once_older_than(after, revision.written)
+    return found(revision.status, evidence, since, fix=fix, not_before=not_before, needs_naming=bool(unseen))
+
+
+CHECK = Check(
+    id="helm-pending",
+    settings=HelmPendingSettings,
+    examines=REVISIONS,
+    also_reads=(JOBS,),
+    find=find,
+    rights_to_fix=tuple(Right(driver, ("get", "patch")) for driver in helm_records.DRIVERS),
+    finds="a Helm release that is stuck in a pending state",
+    after_counts_from="Helm's last write, or the end of the last hook Job",
+    fix="mark the revision as failed",
+    position=20,
+)

@@ -1,0 +1,88 @@
+"""PVCs that get no volume. A PVC's status does not say why; its class and its Events do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from unstuck.audit.check import Check, CheckSettings, Right
+from unstuck.audit.findings import Finding, QuoteWarning
+from unstuck.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
+from unstuck.audit.inputs.workloads import PODS
+from unstuck.audit.snapshot import Input, Reach, Record, View, identity
+from unstuck.config.settings import MINUTE, Duration
+from unstuck.kube.objects import Json, text_at
+from unstuck.kube.resources import CLAIM, EVENT, STORAGE_CLASS
+from unstuck.text import kubectl, quoted, some_of
+
+
+class PendingClaimSettings(CheckSettings):
+    after: Duration = 10 * MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class ProvisioningClass(Record):
+    provisioner: str
+    waits_for_consumer: bool
+
+
+def _class(raw: Json) -> ProvisioningClass:
+    waits = raw.get("volumeBindingMode") == "WaitForFirstConsumer"
+    return ProvisioningClass(*identity(raw), text_at(raw, "provisioner"), waits)
+
+
+CLASSES = Input(STORAGE_CLASS, _class, Reach.CLUSTER)
+
+
+def find(view: View, settings: PendingClaimSettings, now: float) -> Iterator[Finding]:
+    pending = [claim for claim in view[CLAIMS] if claim.phase == "Pending" and claim.namespace == view.namespace]
+    wanted_since: dict[str, float] = {}
+    for pod in view[PODS] if pending else ():
+        for name in () if pod.finished else pod.claims:
+            wanted_since[name] = min(pod.created, wanted_since.get(name, pod.created))
+    for claim in pending:
+        # A move watches over the PVCs that it makes.
+        if not (claim.deleted or claim.move) and (finding := _finding(claim, wanted_since.get(claim.name), view)):
+            yield finding
+
+
+def _finding(claim: PersistentVolumeClaim, wanted_since: float | None, view: View) -> Finding | None:
+    name, look = claim.storage_class, f"look at it: {kubectl(claim.namespace, 'describe', 'pvc', claim.name)}"
+    its_class = view.named(CLASSES, name or "")
+    binds_late = claim.selected_node or bool(its_class and its_class.waits_for_consumer)
+    # After a failure the provisioner takes the selected Node off again, for the scheduler to choose another.
+    has_consumer = claim.selected_node or (claim.provisioner and wanted_since)
+    if binds_late and not (has_consumer or claim.volume):
+        return None
+    found = partial(Finding, claim.ref(CLAIM), claim.mode, since=claim.created, remedy=look, follow_up=QuoteWarning())
+    if claim.volume:
+        return found("volume-unfit", f"it asks for the volume {claim.volume}, which is missing, taken or does not fit")
+    if not name:
+        default = "" if name == "" else ", the cluster has no default one"
+        remedy = f"give it a class, or make a volume for it; the classes are: {kubectl('', 'get', 'storageclasses')}"
+        return found("no-class", f"it names no StorageClass{default}, and no volume fits it", remedy=remedy)
+    if not (its_class or view.lacks(CLASSES)):
+        there_are = some_of(sorted(one.name for one in view.everywhere(CLASSES))) or "none"
+        evidence = f"its StorageClass {quoted(name)} does not exist; there are: {there_are}"
+        delete = kubectl(claim.namespace, "delete", "pvc", claim.name)
+        remedy = f"create that class, or correct the manifest and let it make this claim again: {delete}"
+        return found("class-missing", evidence, remedy=remedy, follow_up=None)
+    provisioner = its_class.provisioner if its_class else claim.provisioner
+    evidence = f"{provisioner or 'its provisioner'} has made no volume for it in the class {quoted(name)}"
+    since = max(claim.created, wanted_since or 0) if binds_late else claim.created
+    # Filling a volume from a data source can take hours, and a class that may not be read may wait for a consumer.
+    may_be_fine = claim.has_data_source or not provisioner
+    return found("not-provisioned", evidence, since=since, follow_up=QuoteWarning(required=may_be_fine))
+
+
+CHECK = Check(
+    id="pending-claim",
+    settings=PendingClaimSettings,
+    examines=(CLAIMS,),
+    also_reads=(CLASSES, PODS),
+    can_lack=(STORAGE_CLASS,),
+    find=find,
+    rights_to_follow_up=(Right(EVENT, ("list",)),),
+    finds="a PVC that gets no volume",
+    after_counts_from="its creation, or that of its first consumer",
+    position=72,
+)

@@ -1,0 +1,75 @@
+"""VolumeAttachments that keep a volume tied to a Node, so that a pod elsewhere fails with "Multi-Attach error"."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from unstuck.audit.check import About, Check, CheckSettings
+from unstuck.audit.findings import Finding, once_older_than
+from unstuck.audit.inputs.cluster import NODES
+from unstuck.audit.inputs.storage import VOLUMES
+from unstuck.audit.snapshot import Input, Reach, Record, View, identity
+from unstuck.config.settings import MINUTE, Duration
+from unstuck.kube.objects import Json, text_at
+from unstuck.kube.resources import ATTACHMENT
+from unstuck.text import kubectl, quoted
+
+
+class StaleAttachmentSettings(CheckSettings):
+    after: Duration = 15 * MINUTE  # Kubernetes itself detaches from a Node that is gone, after 6 minutes
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment(Record):
+    driver: str
+    node: str
+    volume: str  # empty for one that a pod declares inline
+    detach_error: str
+
+
+def _attachment(raw: Json) -> Attachment:
+    driver, node = (sys.intern(text_at(raw, "spec", key)) for key in ("attacher", "nodeName"))
+    volume, error = (
+        text_at(raw, "spec", "source", "persistentVolumeName"),
+        text_at(raw, "status", "detachError", "message"),
+    )
+    return Attachment(*identity(raw), driver, node, volume, error)
+
+
+ATTACHMENTS = Input(ATTACHMENT, _attachment, Reach.CLUSTER)
+
+
+def find(view: View, settings: StaleAttachmentSettings, now: float) -> Iterator[Finding]:
+    for one in view[ATTACHMENTS]:
+        volume = view.named(VOLUMES, one.volume)
+        node_gone, volume_gone = not view.named(NODES, one.node), bool(one.volume) and not volume
+        if not (one.deleted or one.detach_error or node_gone or volume_gone):
+            continue
+        what = f"the volume {one.volume}{', which is gone,' * volume_gone}" if one.volume else "an inline volume"
+        evidence = f"it attaches {what} to the Node {one.node}{', which is gone' * node_gone}"
+        found = partial(Finding, one.ref(ATTACHMENT), one.mode, namespace=volume.claim_namespace if volume else "")
+        if one.deleted or one.detach_error:
+            said = f"cannot detach it: {quoted(one.detach_error)}" if one.detach_error else "has not detached it"
+            look = kubectl("", "describe", "volumeattachment", one.name)
+            remedy = f"see that the driver's controller runs, and read its log; the attachment: {look}"
+            yield found("not-detaching", f"{evidence}; {one.driver} {said}", one.deleted, remedy)
+        else:
+            delete = kubectl("", "delete", "volumeattachment", one.name)
+            remedy = f"if nothing on that machine still writes to it, have {one.driver} detach it: {delete}"
+            not_before = once_older_than(settings.after, one.created)
+            yield found("node-gone" if node_gone else "volume-gone", evidence, None, remedy, not_before=not_before)
+
+
+CHECK = Check(
+    id="stale-attachment",
+    about=About.CLUSTER,
+    in_namespace_audits=True,
+    settings=StaleAttachmentSettings,
+    examines=(ATTACHMENTS,),
+    also_reads=(NODES, VOLUMES),
+    find=find,
+    finds="a VolumeAttachment whose Node or volume is gone, or that cannot detach",
+    after_counts_from="the deletion, or when the auditor first sees it",
+    position=82,
+)

@@ -1,1 +1,0 @@
-"""The parts of `unstuck audit` that the auditor has no need of."""

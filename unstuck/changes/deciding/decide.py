@@ -1,0 +1,218 @@
+"""The one decision on an update of a workload, for the webhook, the auditor and `plan`.
+
+The API server validates an update after the mutating webhooks and before the validating ones. So only a mutating
+webhook ever sees an update of an immutable field, and it has to do both jobs: refuse with a better message than
+Kubernetes has, or rewrite the update into one that is legal. This module reads nothing itself. It raises FactNeeded,
+and its caller reads or assumes that fact and asks again.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from unstuck.changes.deciding import acceptance, consent, messages, refusals, repeats, rewrite, stale_patches
+from unstuck.changes.deciding.decision import Change, Decision, Request, Ruling, Verdict
+from unstuck.changes.deciding.facts import Facts, known
+from unstuck.changes.deciding.refusals import ImmutableUpdate
+from unstuck.changes.deciding.rules import Rules
+from unstuck.config.model import Config
+from unstuck.formats import annotations, stored
+from unstuck.formats.annotations import Accept, Mode, accept_words, lowest, mode_of
+from unstuck.formats.stored import NewerFormat, Pending
+from unstuck.kube import managed_fields
+from unstuck.kube.managed_fields import Writer
+from unstuck.kube.objects import Json, annotations_of, is_deleting, namespace_of, with_annotation
+from unstuck.text import excerpt
+
+# These commands send one edit and no whole manifest, so an update from them that lacks the pending change does not
+# take it back.
+_EDITORS = frozenset({"", "kubectl-patch", "kubectl-edit", "kubectl-annotate"})
+BY_ANYONE = Request()
+
+
+def decide(
+    rules: Rules, old: Json, new: Json, facts: Facts, config: Config, now: float, request: Request = BY_ANYONE
+) -> Decision:
+    """Raises FactNeeded if the answer depends on a fact that is missing."""
+    if stale_patches.is_stale(old, new, request.field_manager, now):
+        message = f"{rules.title(old)}: it was recreated after this apply had read it. Apply again."
+        return Decision(Verdict.REFUSE, message=message, status=409)
+    earlier, writer = None, Writer(request.field_manager)
+    if annotations.PENDING in annotations_of(old):
+        known(facts.whole_request, "whole_request")
+        writer = managed_fields.find_writer(old, new, request.field_manager)
+        with suppress(NewerFormat):
+            earlier = stored.pending_of(old)
+    by_its_author = earlier is not None and writer.manager == earlier.manager and writer.manager not in _EDITORS
+    stated = repeats.settled_by(writer, old, new) if by_its_author else None
+    wanted = _meant(old, new, earlier, writer, stated, config) if earlier and by_its_author else new
+    found = rules.between(old, wanted)
+    if any(d.change is Change.HISTORY_LIMIT for d in found) and not known(
+        facts.history_limit_frozen, "history_limit_frozen"
+    ):
+        found = [d for d in found if d.change is not Change.HISTORY_LIMIT]
+    if not found:
+        return _legal_update(rules, old, wanted if stated else new, earlier, by_its_author, config, now, request)
+
+    update = ImmutableUpdate(rules, old, wanted, found, facts)
+    mode = lowest(rules.mode(config), mode_of(old), mode_of(new))
+    if mode is Mode.OFF or config.excludes(namespace_of(old)):
+        return refusals.left_to_kubernetes(update, f"kube-unstuck is off for this {rules.noun}")
+    mode = lowest(mode, known(facts.namespace_mode, "namespace_mode"))
+    if mode is Mode.OFF:
+        return refusals.left_to_kubernetes(update, "kube-unstuck is off for this namespace")
+
+    operator = rules.left_to_operator(old, config)
+    if mode is Mode.FIX and earlier and not operator and (repeated := _repeat(update, earlier, writer)):
+        return repeated
+    if is_deleting(old) and operator:
+        return refusals.left_to_kubernetes(update, "it is being deleted")
+    if is_deleting(old):
+        # Clients retry a 429 by themselves, and by then the new workload exists.
+        return refusals.try_again(update, 429 if earlier else 403)
+    return _admit_or_refuse(update, new, earlier, mode, operator, config, now, request)
+
+
+def _admit_or_refuse(
+    update: ImmutableUpdate,
+    new: Json,
+    earlier: Pending | None,
+    mode: Mode,
+    operator: str | None,
+    config: Config,
+    now: float,
+    request: Request,
+) -> Decision:
+    rules, old, wanted, facts = update.rules, update.old, update.wanted, update.facts
+    found, plain = update.found, rules.rule(update.found, old, wanted, facts)
+    accepted = consent.given(update, earlier, config, now, request)
+    rulings = rules.with_moves(plain, old, wanted, facts, accepted.may_move)
+    update = replace(update, found=[ruling.difference for ruling in rulings])
+    missing = accepted.lacking(rulings)
+    obstacles = [*([operator] if operator else ()), *refusals.evident_obstacles(update, rulings)]
+    if mode is Mode.REPORT:  # which has no right to a dry run
+        advice = [_report_advice(rulings, missing), *obstacles]
+        return replace(refusals.refuse(update, rulings, advice, operator=bool(operator)), waived=accepted.waived)
+
+    if facts.thorough or not (missing or obstacles):
+        known(facts.whole_request, "whole_request")
+        writer = managed_fields.find_writer(old, new, request.field_manager)
+        legal, pending = rules.split(old, wanted, found, writer.manager)
+        accepted.record(pending, rulings)
+        admitted = rewrite.record(acceptance.renewed(old, _keep_previous(old, legal, config, now)), pending, writer)
+        obstacles += refusals.obstacles_in_the_cluster(update, admitted)
+        if not (missing or obstacles):  # /validate goes on to check the requester's rights
+            warnings = messages.promise(rules, wanted, rulings, pending)
+            if accepted.withheld and rules.with_moves(plain, old, wanted, facts, consent.anything) != rulings:
+                warnings.insert(-1, messages.not_moved(wanted, accepted.withheld))
+            if earlier:
+                warnings.append(f"This replaces the change that was pending ({excerpt(', '.join(earlier.changes))}).")
+            message = "\n".join(warnings)
+            made = Decision(Verdict.REWRITE, update.found, rulings, message, warnings=warnings, admitted=admitted)
+            return replace(made, waived=accepted.waived)
+        if lacking := known(facts.missing_rights, "missing_rights", admitted):
+            obstacles.append(lacking)
+    offered: list[Ruling] = []
+    if missing:
+        given = accept_words(old) | accept_words(new)
+        moving = rules.with_moves(plain, old, wanted, facts, consent.anything)
+        if config.statefulsets.move_data:
+            offered = [one for one in moving if one.needs is Accept.MOVE_DATA and one not in rulings]
+        elif Accept.MOVE_DATA in given and moving != rulings:
+            obstacles.append(messages.not_moved(wanted, accepted.withheld))
+        if offered:
+            also = accepted.lacking(moving) - {Accept.RESTART_PODS}
+            obstacles.append(messages.how_to_move(rules, old, offered, {Accept.MOVE_DATA, *also}, given))
+        if accepted.spent and Accept.LEAVE_DATA in missing:
+            others = missing - {Accept.LEAVE_DATA}
+            obstacles.append(messages.how_to_leave_again(accepted.not_to_leave(rulings), given | {*others}))
+        else:
+            obstacles.append(messages.how_to_accept(rules, old, missing, given, instead=bool(offered)))
+    refusal = refusals.refuse(update, rulings, obstacles, objecting=bool(missing), operator=bool(operator))
+    return replace(refusal, offered=offered, waived=accepted.waived)
+
+
+def refusal_without_facts(rules: Rules, old: Json, new: Json, config: Config, cause: str) -> Decision | None:
+    """Kubernetes' own 422 would invite a forcing client to delete the workload, and perhaps its PVCs with it."""
+    found = [d for d in rules.between(old, new) if d.change is not Change.HISTORY_LIMIT]
+    if found and rules.deletes_claims(old) and not rules.left_to_operator(old, config):
+        update = ImmutableUpdate(rules, old, new, found, Facts())
+        return refusals.refuse(update, (), [f"kube-unstuck could not check this: {cause}"])
+    return None
+
+
+def _meant(old: Json, new: Json, earlier: Pending, writer: Writer, stated: Json | None, config: Config) -> Json:
+    """What the author of the pending change is asking for now."""
+    if not (writer.applies or annotations.PENDING in annotations_of(new) or stale_patches.lists_pending(old)):
+        return new  # it was sent whole, as by `kubectl replace`, so nothing was merged into it
+    # Helm's repeat can look the same as its rollback. The auditor tells them apart later, by the release's manifest.
+    checked_later = managed_fields.is_helm(writer.manager) and config.check_mode("helm-pending") is not Mode.OFF
+    return repeats.intended(old, new, earlier, stated, keep_if_unsure=checked_later)
+
+
+def _legal_update(
+    rules: Rules,
+    old: Json,
+    new: Json,
+    earlier: Pending | None,
+    by_its_author: bool,
+    config: Config,
+    now: float,
+    request: Request,
+) -> Decision:
+    """Kubernetes accepts this as it is. Only kube-unstuck's own annotations may need care."""
+    admitted = new if request.field_manager in _EDITORS - {""} else _keep_previous(old, new, config, now)
+    admitted, note = acceptance.renewed(old, admitted), ""
+    if earlier and annotations_of(new).get(annotations.PENDING) in (None, annotations_of(old)[annotations.PENDING]):
+        if by_its_author or annotations.PENDING not in annotations_of(new):
+            note = messages.ROLLED_BACK
+        elif rewrite.held_part_has_changed(new, earlier):
+            note = messages.TEMPLATE_CHANGED
+    if note:
+        admitted = with_annotation(admitted, annotations.PENDING, None)
+    if (
+        earlier
+        and note == messages.ROLLED_BACK
+        and accept_words(new) == accept_words(old)
+        and acceptance.goes_with(new, earlier)
+    ):
+        admitted = acceptance.removed_from(admitted)
+    return Decision(
+        Verdict.ALLOW,
+        warnings=[f"{rules.title(old)}: {note}."] if note else (),
+        admitted=None if admitted is new else admitted,
+        dropped=note if note == messages.TEMPLATE_CHANGED else "",
+    )
+
+
+def _repeat(update: ImmutableUpdate, earlier: Pending, writer: Writer) -> Decision | None:
+    """The decision if the update asks for just what is pending already."""
+    rules, old, wanted, found = update.rules, update.old, update.wanted, update.found
+    legal, pending = rules.split(old, wanted, found, writer.manager)
+    same_held = (pending.template, pending.labels, pending.base) == (earlier.template, earlier.labels, earlier.base)
+    leaves_more = set(pending.leaves or ()) - set(earlier.leaves or ())
+    if not same_held or leaves_more or rules.between(rewrite.join(legal, earlier), wanted):
+        return None
+    warning = f"{rules.title(old)}: this change is already pending. {messages.follow(old)}"
+    if previous := annotations_of(old).get(annotations.PREVIOUS):
+        legal = with_annotation(legal, annotations.PREVIOUS, previous)
+    admitted = managed_fields.unless_only_times_differ(old, rewrite.record(legal, earlier, writer))
+    return Decision(Verdict.REWRITE, found, (), warning, warnings=[warning], admitted=admitted)
+
+
+def _keep_previous(old: Json, new: Json, config: Config, now: float) -> Json:
+    """`kubectl replace` drops every annotation that the manifest lacks, and with this one the way back."""
+    if annotations.PREVIOUS in annotations_of(new):
+        return new
+    with suppress(NewerFormat):  # we cannot tell whether that one is still needed, so it stays
+        if not consent.is_recent(stored.previous_of(old), config, now):
+            return new
+    return with_annotation(new, annotations.PREVIOUS, annotations_of(old)[annotations.PREVIOUS])
+
+
+def _report_advice(rulings: list[Ruling], missing: set[Accept]) -> str:
+    effects = "; ".join(dict.fromkeys(ruling.consequence for ruling in rulings))
+    needs = f", once {annotations.ACCEPT} holds {','.join(sorted(missing))}" if missing else ""
+    return (
+        "Kubernetes does not allow this, and kube-unstuck is in mode report here. "
+        f"In mode fix it would make the change{needs}: {effects}."
+    )

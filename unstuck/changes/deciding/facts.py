@@ -1,0 +1,93 @@
+"""What a decision must know of the cluster. It asks for a fact only when the update depends on it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
+
+from unstuck.changes.deciding.decision import Decision
+from unstuck.formats.annotations import Mode
+from unstuck.kube.objects import Json, annotations_of, dig, name_of, quantity, text_at
+from unstuck.kube.statefulset import class_of, requested_size
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    name: str
+    size: int  # the larger of what it asks for and what it has, in thousandths
+    storage_class: str | None
+    bound: bool
+    may_hold_data: bool
+    capacity: int | None = None  # what it has, if that is less than it asks for
+
+    @classmethod
+    def of(cls, raw: Json) -> "Claim":
+        phase = text_at(raw, "status", "phase")
+        asks, has = quantity(requested_size(raw)), quantity(dig(raw, "status", "capacity", "storage"))
+        return cls(
+            name_of(raw),
+            max(asks, has),
+            class_of(raw),
+            bound=phase == "Bound",
+            may_hold_data=phase != "Pending"
+            or "pv.kubernetes.io/bind-completed" in annotations_of(raw)
+            or any(dig(raw, "spec", key) for key in ("volumeName", "dataSource", "dataSourceRef")),
+            capacity=has if 0 < has < asks else None,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class StorageClasses:
+    expanding: frozenset[str]
+    default: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """None means that a fact has not been read."""
+
+    # None while the objects lack their managedFields and pod spec, and `namespace_mode` is only assumed. That is
+    # enough to recognize a refusal and to pass a legal update, but nothing is ever rewritten on it.
+    whole_request: Literal[True] | None = True
+    # Whether a refusal is to name every obstacle. Without this it asks for no fact once it knows that it refuses.
+    thorough: bool = False
+    namespace_mode: Mode | None = None
+    history_limit_frozen: bool | None = None
+    claims: tuple[Claim, ...] | None = None
+    classes: StorageClasses | None = None
+    auditor_leads: bool | None = None
+    create_error: str | None = None  # from a dry run of the wanted workload; empty if it is valid
+    lowering_error: str | None = None  # from a dry run of a PVC's lower request; empty if it is allowed
+    rivals: tuple[str, ...] | None = None  # the other workloads of its kind whose selectors match its pods
+    move_obstacles: tuple[str, ...] | None = None  # what the claims and pods in the namespace have against a move
+    # What the requester would need for the change and does not have. Only admission knows who is asking.
+    missing_rights: str | None = ""
+
+    def including(self, needed: "FactNeeded", value: Any) -> "Facts":
+        return replace(self, **{needed.name: value})
+
+
+class FactNeeded(Exception):
+    """Read this field of Facts, and ask again."""
+
+    def __init__(self, name: str, wanted: Json | None = None) -> None:
+        self.name = name
+        self.wanted = wanted
+
+
+def known(value: T | None, name: str, wanted: Json | None = None) -> T:
+    if value is None:
+        raise FactNeeded(name, wanted)
+    return value
+
+
+async def decide_on_facts(
+    decide: Callable[[Facts], Decision], facts: Facts, learn: Callable[[FactNeeded, Facts], Awaitable[Facts]]
+) -> Decision:
+    """Ask `decide` again and again, each time with the fact that it lacked."""
+    while True:
+        try:
+            return decide(facts)
+        except FactNeeded as needed:
+            facts = await learn(needed, facts)

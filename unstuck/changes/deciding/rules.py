@@ -1,0 +1,66 @@
+"""All that `decide` must know about one kind of workload."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from unstuck.changes.deciding import rewrite
+from unstuck.changes.deciding.decision import Cause, Change, Difference, Ruling
+from unstuck.changes.deciding.facts import Facts
+from unstuck.config.model import Config
+from unstuck.formats.annotations import Accept, Mode
+from unstuck.formats.stored import Pending
+from unstuck.kube.objects import Json, name_of, namespace_of
+from unstuck.kube.resources import Resource
+from unstuck.text import printable
+
+# Whether data may be moved into the claim template of the first name, from what has the second.
+MayMove = Callable[[str, str], bool]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """Every function here is pure. One that is given the facts may raise FactNeeded."""
+
+    resource: Resource
+    noun: str  # what a message calls the workload once it has named it
+    kept: str  # what a recreate leaves in place
+    mode: Callable[[Config], Mode]
+    standing_acceptances: Callable[[Config], Iterable[Accept]]
+
+    check_shape: Callable[[Json], None]  # raises Malformed unless the functions below can rely on the object
+    between: Callable[[Json, Json], list[Difference]]
+    fingerprint: Callable[[Json], str]  # of the immutable fields. The annotation `previous` stores it.
+    rule: Callable[[list[Difference], Json, Json, Facts], list[Ruling]]
+    # Whether these changes to the wanted workload hold its whole pod template back until the recreate.
+    holds_template: Callable[[set[Change], Json], bool]
+
+    # Why the workload is left to its operator, if it is.
+    left_to_operator: Callable[[Json, Config], str | None]
+    # Why the change from the old to the wanted workload could not be carried out, even if it were accepted.
+    obstacles: Callable[[Json, Json, Sequence[Ruling], Facts], Iterable[str]]
+    # The words in which the API server itself would refuse the wanted workload.
+    kubernetes_says: Callable[[Json, Facts], Cause]
+    # Some clients answer those words by deleting the workload. True keeps them in every refusal, and False only in
+    # one that an operator gets.
+    may_be_forced: bool
+    deletes_claims: Callable[[Json], bool]  # whether PVCs would be deleted with it
+    # The rulings on an update from the old to the wanted workload, as they are if `move-data` is accepted.
+    with_moves: Callable[[Sequence[Ruling], Json, Json, Facts, MayMove], list[Ruling]] = lambda rulings, *_: [*rulings]
+    # Whether the pods would find other storage where their data is now.
+    would_strand_data: Callable[[Json, Json, Facts], bool] = lambda old, wanted, facts: False
+
+    def split(self, old: Json, wanted: Json, found: list[Difference], manager: str) -> tuple[Json, Pending]:
+        hold = self.holds_template({difference.change for difference in found}, wanted)
+        return rewrite.split(old, wanted, found, manager, hold_template=hold)
+
+    def changes_in(self, live: Json, pending: Pending) -> set[Change]:
+        """What the pending change would really do, whatever it says of itself.
+
+        Raises Malformed, since anyone who may update the workload can have written the annotation.
+        """
+        wanted = rewrite.join(live, pending)
+        self.check_shape(wanted)
+        return {difference.change for difference in self.between(live, wanted)}
+
+    def title(self, workload: Json) -> str:
+        return printable(f"{self.resource.kind} {namespace_of(workload)}/{name_of(workload)}")

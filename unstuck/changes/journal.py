@@ -1,0 +1,70 @@
+"""The journal of a change: all that any auditor, or `unstuck resume`, needs to finish it. It is a stored format.
+
+Kubernetes has no transactions, and in the middle of a change the workload does not exist at all. So the journal holds
+a copy of the workload, and names each step before that step writes anything.
+"""
+
+from enum import StrEnum
+
+from msgspec import field
+
+from unstuck.formats import stored
+from unstuck.kube.objects import Json
+
+FINISH = "finish"  # the step that follows the last one of any table
+
+
+class Ending(StrEnum):
+    APPLIED = "applied"
+    CANCELLED = "cancelled"  # its author took it back
+    REFUSED = "refused"  # the API server refused the new workload, and the old one was put back
+    DROPPED = "overtaken"  # another writer got in its way. The value is the one that version 1 stores.
+
+
+class ReplicaState(stored.ReplicaProgress, omit_defaults=False):
+    """How far one replica has come, in a step that runs once for each replica."""
+
+    called_off: bool = False
+    held: str = ""  # the UID of the pod that keeps the replica from starting
+    notes: Json = field(default_factory=dict)  # whatever its steps must remember
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.step not in ("", FINISH)
+
+
+class Journal(stored.Stored, kw_only=True):
+    """What every journal holds. A kind of workload subclasses it to add what its own steps must remember."""
+
+    version: int = 1
+    step: str  # this step may have begun, and all before it are done
+    workload: Json  # as it was last seen before it was recreated
+    pending: stored.Pending
+    uid: str  # of the workload that exists now
+    summary: str = ""
+    replicas: dict[str, ReplicaState] = field(default_factory=dict)
+    queue: list[str] = field(default_factory=list)  # the replicas whose turn is still to come
+    ending: Ending = Ending.APPLIED
+    cause: str = ""  # why the change is not being applied
+    postponed: bool = False  # it is being undone for now, and stays pending
+    waiting: str = ""
+
+    def end(self, ending: Ending, cause: str) -> None:
+        """Decide that the change is not applied. The steps that remain only undo it."""
+        self.ending, self.cause = ending, cause
+
+    def progress_of_replicas(self) -> dict[str, stored.ReplicaProgress]:
+        begun = {
+            name: stored.ReplicaProgress(one.step, one.copied, one.total, one.down_since, one.down_before)
+            for name, one in self.replicas.items()
+            if one.is_under_way or not one.called_off
+        }
+        return begun | {name: stored.ReplicaProgress() for name in self.queue if name not in begun}
+
+    def reserves_name(self) -> bool:
+        """Whether the workload may be missing only because the auditor is about to create it."""
+        return False
+
+    def annotations(self) -> dict[str, str]:
+        """For the journal's Secret. The checks read only its metadata."""
+        return {}

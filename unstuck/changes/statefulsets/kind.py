@@ -1,0 +1,36 @@
+"""StatefulSets, as the rest of kube-unstuck sees them."""
+
+from dataclasses import replace
+
+from unstuck.audit.check import Right
+from unstuck.audit.inputs import workloads
+from unstuck.changes.kind import READ_FOR_ANY_KIND, READ_TO_KEEP, Kind
+from unstuck.changes.statefulsets.journal import StatefulSetJournal
+from unstuck.changes.statefulsets.rules import decide, inquiry, version_labels
+from unstuck.changes.statefulsets.steps import STEPS, STEPS_BY_HAND
+from unstuck.kube import statefulset
+from unstuck.kube.resources import CLAIM, EVENT, NODE, POD, REVISION, STATEFUL_SET, STORAGE_CLASS
+from unstuck.moves import renaming
+
+STATEFUL_SETS = Kind(
+    resource=STATEFUL_SET,
+    rules=decide.RULES,
+    section="statefulsets",
+    reads=(Right(STATEFUL_SET, ("get", "list", "watch")), Right(CLAIM, ("list",)), Right(STORAGE_CLASS, ("list",))),
+    reads_to_fix=(Right(REVISION, ("list",)), Right(POD, ("list",)), Right(EVENT, ("list",)), *READ_FOR_ANY_KIND),
+    reads_to_move=(
+        Right(POD, ("get", "watch")),
+        Right(NODE, ("get",)),
+        Right(POD, ("get",), "log"),  # for the mover's progress
+        *READ_TO_KEEP,
+    ),
+    outline=(*statefulset.FROZEN, "persistentVolumeClaimRetentionPolicy", "updateStrategy"),
+    decide=decide.decide,
+    read_fact=inquiry.read_fact,
+    warnings_on_create=version_labels.warnings,
+    watched=workloads.STATEFUL_SETS,
+    journal=StatefulSetJournal,
+    steps=STEPS,
+    unfinished=renaming.unfinished,
+)
+MOVE_BY_HAND = replace(STATEFUL_SETS, steps=STEPS_BY_HAND)

@@ -1,0 +1,47 @@
+"""Telling a volume that is still being expanded from one whose expansion has failed.
+
+Kubernetes has no one place for this. Depending on its version and on the driver, a failure shows as a condition of the
+PVC, in its `allocatedResourceStatuses`, or only in an Event.
+"""
+
+import time
+
+from unstuck.kube.client import Kube, Query, unless
+from unstuck.kube.objects import Json, maps_at, namespace_of, parse_time, text_at, uid_of
+from unstuck.kube.resources import EVENT
+
+ON_THE_NODE = "FileSystemResizePending"
+_STAGES = ("Resizing", ON_THE_NODE)
+_ERRORS = ("ControllerResizeError", "NodeResizeError")
+# The kubelet looks at a pod's volumes about once a minute, and some disks take minutes to grow.
+_PATIENCE_SECONDS = 10 * 60
+_FAILURES = ("VolumeResizeFailed", "FileSystemResizeFailed")
+_SUCCESSES = ("FileSystemResizeRequired", "VolumeResizeSuccessful", "FileSystemResizeSuccessful")
+_LOST_RACE = "the object has been modified"  # a resizer reports this as a failure too, and tries again at once
+
+
+async def state_of(kube: Kube, claim: Json) -> tuple[str, bool]:
+    """Words for how far it is, and whether it is unlikely to finish without a person."""
+    conditions = [one for one in maps_at(claim, "status", "conditions") if one.get("type") in (*_STAGES, *_ERRORS)]
+    words = [f"{one['type']}: {text_at(one, 'message')}".rstrip(": ") for one in conditions]
+    errors = await _last_failure(kube, claim)
+    if (status := text_at(claim, "status", "allocatedResourceStatuses", "storage")).endswith(("Infeasible", "Failed")):
+        errors.append(status)
+    now = time.time()
+    moved = max((parse_time(one.get("lastTransitionTime")) or now for one in conditions), default=now)
+    blocked = bool(errors) or any(one["type"] in _ERRORS for one in conditions) or now - moved > _PATIENCE_SECONDS
+    return "; ".join((*words, *errors)) or "the storage has not started on it", blocked
+
+
+async def _last_failure(kube: Kube, claim: Json) -> list[str]:
+    """Most drivers report a failed expansion only in an Event. A later success means that it is over."""
+    with unless(403):
+        found = await kube.select(
+            Query(EVENT, namespace_of(claim), fields=f"involvedObject.uid={uid_of(claim)}"),
+            lambda event: (
+                event.get("reason") in (*_FAILURES, *_SUCCESSES) and _LOST_RACE not in text_at(event, "message")
+            ),
+        )
+        found.sort(key=lambda event: (text_at(event, "lastTimestamp"), event["reason"] in _SUCCESSES))
+        return [text_at(event, "message") for event in found[-1:] if event["reason"] in _FAILURES]
+    return []

@@ -1,0 +1,70 @@
+"""The `unstuck` command. Each subcommand is imported only when it runs, so that the daemons stay small."""
+
+import importlib
+import io
+import re
+import sys
+
+import click
+from click.shell_completion import CompletionItem
+
+from unstuck.errors import UnstuckError
+
+COMPLETION_VARIABLE = "_UNSTUCK_COMPLETE"
+COMMANDS = {
+    "audit": "Find stale locks, orphaned claims and stuck Machines.",
+    "plan": "Show what an apply would do, and whether any of it would be refused.",
+    "status": "Show the changes under way and the volumes set aside.",
+    "move": "Move the data of claims that differ from their template.",
+    "restore": "Bring back a claim that was set aside.",
+    "resume": "Finish open journals, and held pods, when no auditor can.",
+    "completion": "Print the completion script for bash, zsh or fish.",
+    "demo": "Stage and cure five incidents on a local control plane.",
+    "webhook": "Run the admission server.",
+    "auditor": "Run the audit loop.",
+}
+
+
+class _Lazy(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"unstuck.cli.commands.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """click's own would import every command for its line of help."""
+        commands = [CompletionItem(name, help=text) for name, text in COMMANDS.items() if name.startswith(incomplete)]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """kubectl takes `-o=json`, where click would make the = a part of the value."""
+        return super().parse_args(ctx, [re.sub(r"^(-[fno])=(?=.)", r"\1", word) for word in args])
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except UnstuckError as error:
+            click.echo(f"unstuck: {error}", err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+
+@click.group(cls=_Lazy, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="kube-unstuck")
+def unstuck() -> None:
+    """Gets Kubernetes deployments unstuck, safely.
+
+    Exits with 0 if nothing is left to do, 1 if something is, and 2 if it could not do its whole job.
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    unstuck(prog_name="unstuck", complete_var=COMPLETION_VARIABLE)

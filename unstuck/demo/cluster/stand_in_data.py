@@ -1,0 +1,75 @@
+"""What stands in for a volume's files, and for the mover that copies them.
+
+A pod with the annotation `stand-in/signs` adds its UID to each of its volumes' annotation `stand-in/data` as it starts.
+So a volume is whole and current only if it lists every pod that its replica has had.
+A mover copies that annotation when it is told that the replica has stopped. Until then the copy says `partial`.
+Its source's claim steers it with the annotation `stand-in/mover`: `wait:<task>` or `fail:<task>`.
+"""
+
+import msgspec
+
+from unstuck.kube.client import Kube
+from unstuck.kube.objects import Json, annotations_of, claims_named_by, contains, maps_at, namespace_of, text_at, uid_of
+from unstuck.kube.resources import CLAIM, POD, VOLUME, Ref
+from unstuck.moves.mover_pods import STOPPED
+from unstuck_mover.protocol import MoverReport, Task
+
+SIGNS, DATA, STEERING = "stand-in/signs", "stand-in/data", "stand-in/mover"
+SIZE = 1 << 20
+
+
+async def _storage(kube: Kube, pod: Json, name: str) -> tuple[Json, Json]:
+    claim = await kube.get(Ref(CLAIM, namespace_of(pod), name)) or {}
+    volume = text_at(claim, "spec", "volumeName")
+    return claim, (await kube.get(Ref(VOLUME, "", volume)) if volume else None) or {}
+
+
+async def _write(kube: Kube, volume: Json, data: str) -> None:
+    if volume and annotations_of(volume).get(DATA) != data:
+        await kube.patch(Ref.to(VOLUME, volume, unchanged=False), {"metadata": {"annotations": {DATA: data}}})
+
+
+async def sign(kube: Kube, pod: Json) -> None:
+    for name in claims_named_by(pod) if SIGNS in annotations_of(pod) else ():
+        _, volume = await _storage(kube, pod, name)
+        await _write(
+            kube, volume, " ".join(dict.fromkeys((*annotations_of(volume).get(DATA, "").split(), uid_of(pod))))
+        )
+
+
+async def act_as_mover(kube: Kube, pod: Json) -> None:
+    if text_at(pod, "status", "phase") not in ("Pending", "Running"):
+        return
+    status: Json = {}
+    state: Json = {"terminated": {"exitCode": 0}}
+    for key, statuses in (("initContainers", "initContainerStatuses"), ("containers", "containerStatuses")):
+        for container in maps_at(pod, "spec", key):
+            has_turn = state.get("terminated", {}).get("exitCode") == 0
+            before = [one["state"] for one in maps_at(pod, "status", statuses) if "terminated" in one["state"]]
+            if has_turn:
+                state = before[0] if before else await _run(kube, pod, container)
+            shown = state if has_turn else {"waiting": {"reason": "PodInitializing"}}
+            fields = {"name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0}
+            status[statuses] = [{**fields, "ready": False, "state": shown}]
+    code = state.get("terminated", {}).get("exitCode")
+    status["phase"] = "Running" if code is None else "Failed" if code else "Succeeded"
+    if not contains(pod["status"], status):
+        await kube.patch(Ref.to(POD, pod), {"status": status}, "status")
+
+
+async def _run(kube: Kube, pod: Json, container: Json) -> Json:
+    task, report = container["name"], MoverReport(SIZE, SIZE)
+    if "broken" in container["image"]:
+        return {"waiting": {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{container["image"]}"'}}
+    copies = [name for name in claims_named_by(pod) if name.endswith("-new")]
+    for argument, copy in zip(container["args"][1:], copies, strict=True):
+        claim, source = await _storage(kube, pod, argument.partition("=")[0])
+        steering = annotations_of(claim).get(STEERING)
+        if steering == f"wait:{task}" or (task == Task.FINISH and not annotations_of(pod).get(STOPPED)):
+            return {"running": {}}
+        if steering == f"fail:{task}":
+            report = MoverReport(problem=f"the stand-in's {task} has failed")
+        elif task != Task.CHECK:
+            data = annotations_of(source).get(DATA, "") if task == Task.FINISH else "partial"
+            await _write(kube, (await _storage(kube, pod, copy))[1], data)
+    return {"terminated": {"exitCode": int(bool(report.problem)), "message": msgspec.json.encode(report).decode()}}

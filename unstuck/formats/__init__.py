@@ -1,0 +1,1 @@
+"""What kube-unstuck stores in annotations. Every later release must be able to open it."""

@@ -1,0 +1,46 @@
+"""Saying what was done, in the log and in an Event on the object."""
+
+import secrets
+import time
+
+from unstuck import logs
+from unstuck.kube.client import FIELD_MANAGER, Kube, KubeError
+from unstuck.kube.objects import Json, format_time
+from unstuck.kube.resources import EVENT, Ref
+from unstuck.text import excerpt
+
+CHANGE_DROPPED, CHANGE_FAILED = "ChangeDropped", "ChangeFailed"
+
+
+async def record(
+    kube: Kube, about: Ref, reason: str, message: str, *, warning: bool = False, notes: Json | None = None
+) -> None:
+    """Best effort: the work that an Event tells of never fails for want of it."""
+    (logs.warning if warning else logs.info)(message, reason=reason, object=str(about))
+    now = format_time(time.time())
+    event = {
+        "metadata": {
+            "name": f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}{secrets.token_hex(2)}",
+            "namespace": about.namespace or "default",
+            "annotations": notes or {},
+        },
+        "involvedObject": {
+            "apiVersion": about.resource.api_version,
+            "kind": about.resource.kind,
+            "namespace": about.namespace,
+            "name": about.name,
+            "uid": about.uid,
+        },
+        "type": "Warning" if warning else "Normal",
+        "reason": reason,
+        "message": excerpt(message, 1000),
+        "source": {"component": FIELD_MANAGER},
+        "reportingComponent": FIELD_MANAGER,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+    try:
+        await kube.create(EVENT, event)
+    except KubeError as error:
+        logs.warning("could not record an Event", object=str(about), error=str(error))

@@ -1,0 +1,112 @@
+"""Beginning the move that `unstuck move` makes: the set is as asked already, and only its claims are not."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+
+from unstuck.changes import rights
+from unstuck.changes.deciding.decision import Change, Misfit
+from unstuck.changes.deciding.facts import Claim, StorageClasses
+from unstuck.changes.kinds import MOVE_BY_HAND
+from unstuck.changes.statefulsets.journal import ClaimWork, Moving, StatefulSetJournal, Work
+from unstuck.changes.steps import Access
+from unstuck.config.model import Config
+from unstuck.errors import UnstuckError
+from unstuck.formats import annotations, stored
+from unstuck.kube.client import Kube, Query, unless
+from unstuck.kube.objects import TEMPLATE, Json, dig, is_deleting, maps_at, name_of, quantity, uid_of
+from unstuck.kube.resources import CLAIM, DEPLOYMENT, NAMESPACE, OWN_ACCESS_REVIEW, POD, SECRET, STORAGE_CLASS, Ref
+from unstuck.kube.statefulset import requested_size, templates_by_name
+from unstuck.moves import sources as move_sources
+from unstuck.moves import transfers
+from unstuck.moves.rules import is_block
+from unstuck.moves.transfers import Transfer
+from unstuck.text import command
+
+_CHANGE_FOR = {
+    Misfit.CLASS: Change.STORAGE_CLASS,
+    Misfit.MODES: Change.CLAIM_SPEC,
+    Misfit.LARGER: Change.SHRINK,
+    Misfit.SMALLER: Change.GROW,
+}
+
+
+async def mover_settings(kube: Kube, config: Config, image: str | None, install_namespace: str) -> Json:
+    """With no image given, in a flag or in the config, it is that of kube-unstuck's own pods if there are any."""
+    if not image and "image" not in config.mover.model_fields_set:
+        with unless(403):
+            for ours in await kube.select(Query(DEPLOYMENT, install_namespace, "app.kubernetes.io/name=kube-unstuck")):
+                image = maps_at(ours, *TEMPLATE, "spec", "containers")[0]["image"]
+    return config.mover.model_dump(by_alias=True) | ({"image": image} if image else {})
+
+
+async def check_rights(kube: Kube, namespace: str) -> None:
+    """All at the start, so that none is found missing while a replica is stopped."""
+    kind = MOVE_BY_HAND
+    needed = {write.access for write in rights.writes_of(kind) if write.for_moves}
+    needed |= {
+        Access(verb, one.resource, "")
+        for one in kind.reads_to_move
+        if not one.subresource
+        for verb in one.verbs
+        if verb != "watch"
+    }
+    needed |= {Access("list", resource, "") for resource in (CLAIM, POD, STORAGE_CLASS)} | {
+        Access("get", NAMESPACE, "")
+    }
+    needed |= {Access(verb, SECRET, "") for verb in ("get", "create", "patch", "delete")}
+
+    async def lacks(right: Access) -> str:
+        scope = namespace if right.resource.namespaced or right.resource is NAMESPACE else ""
+        asked = {"verb": right.verb, "resource": right.resource.plural, "subresource": right.subresource}
+        attributes = {**asked, "group": right.resource.group, "namespace": scope}
+        answer = await kube.create(OWN_ACCESS_REVIEW, {"spec": {"resourceAttributes": attributes}})
+        return "" if dig(answer, "status", "allowed") else str(right)
+
+    if missing := sorted(filter(None, await asyncio.gather(*map(lacks, needed)))):
+        raise UnstuckError(f"a move in {namespace} needs rights that you do not have: {', '.join(missing)}")
+
+
+async def new_journal(kube: Kube, ref: Ref, mover: Json) -> StatefulSetJournal | None:
+    """None if every claim fits its template."""
+    if not (live := await kube.get(ref)) or is_deleting(live):
+        raise UnstuckError(f"{ref} does not exist")
+    claims, classes = await transfers.storage_in(kube, live)
+    theirs = annotations.mark_for(ref.name, by_hand=False)
+    if stored.pending_of(live) or any(dig(one, "metadata", "labels", annotations.MOVE) == theirs for one in claims):
+        wait = command("unstuck", "status", "-n", ref.namespace, "--wait")
+        raise UnstuckError(f"{ref} has a change under way. Let that end first: {wait}")
+    templates = templates_by_name(live)
+    work = Work({name: ClaimWork(str(requested_size(one)), copies_for=[*Misfit]) for name, one in templates.items()})
+    due = [one for each in transfers.due(live, work, claims, classes, "", renamed=True).values() for one in each]
+    sources = {name: {"template": name} for name in templates}
+    to_grow = [
+        claim
+        for claim, name, _ in move_sources.pairs(live, sources, claims)
+        if Claim.of(claim).bound and Claim.of(claim).size < quantity(requested_size(templates[name]))
+        if name_of(claim) not in {one.name for one in due}
+    ]
+    if not (due or to_grow):
+        return None
+    pods = await kube.select(Query(POD, ref.namespace), move_sources.claims_used_by)
+    if found := [*_blocks(due), *move_sources.obstacles(live, sources, [one.claim for one in due], pods)]:
+        raise UnstuckError(" ".join(dict.fromkeys(found)))
+    changes = sorted({*_changes(due, classes), *([Change.GROW] if to_grow else ())})
+    pending = stored.Pending(uid=uid_of(live), fields={}, changes=[*map(str, changes)], base=str(time.time()))
+    pending.moves = sorted(templates)
+    said = ([one.name for one in due], "copied to new volumes"), (list(map(name_of, to_grow)), "grown")
+    summary = "; ".join(f"{done}: {', '.join(names)}" for names, done in said if names)
+    first, moving = MOVE_BY_HAND.steps[1].name, Moving(mover, by_hand=True)
+    return StatefulSetJournal(
+        step=first, workload=live, pending=pending, uid=uid_of(live), summary=summary, work=work, moving=moving
+    )
+
+
+def _blocks(due: list[Transfer]) -> Iterator[str]:
+    for one in due:
+        if is_block(one.template) and not is_block(one.claim):
+            yield f"The template of {one.name} asks for a block volume, which takes no files."
+
+
+def _changes(due: list[Transfer], classes: StorageClasses) -> set[Change]:
+    return {_CHANGE_FOR[misfit] for one in due for misfit in transfers.misfits(one.claim, one.template, classes)}

@@ -1,0 +1,82 @@
+"""Freeing the pods that a move holds and that no auditor's journal knows, as after `unstuck move` was killed."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+from unstuck.changes.journal_secret import JournalSecret
+from unstuck.changes.procedure import ActiveChange, Procedure
+from unstuck.changes.steps import Halt
+from unstuck.config.model import Config
+from unstuck.formats import annotations
+from unstuck.kube.client import Kube, KubeError, Query, unless
+from unstuck.kube.installation import Installation
+from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of
+from unstuck.kube.resources import POD, STATEFUL_SET, Ref
+from unstuck.moves import holding
+from unstuck.text import command
+
+_PATIENCE_SECONDS = 120
+_POLL_SECONDS = 0.1
+_SIGN_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class HeldPod:
+    is_free: bool
+    said: str
+
+
+async def run_until_paused(procedure: Procedure, change: ActiveChange) -> bool:
+    """Carries a move out until it ends, or until it has been asked to pause and is between two replicas."""
+    task = asyncio.create_task(procedure.carry_out(change))
+    try:
+        while not task.done():
+            await asyncio.wait([task], timeout=_POLL_SECONDS)
+            states = change.journal.replicas.values() if change.journal else None
+            if change.halt is Halt.PAUSE and change.waiting and not any(one.is_under_way for one in states or ()):
+                return task.done()
+        task.result()
+        return True
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+
+async def keep_holding(kube: Kube, ref: Ref) -> None:
+    """Shows an auditor that this process is still there for the pod that it holds."""
+    query = Query(POD, ref.namespace, f"{annotations.HELD}={annotations.mark_for(ref.name, by_hand=True)}")
+    while True:
+        with suppress(KubeError):
+            for pod in await kube.select(query, lambda pod: annotations.ALIVE in annotations_of(pod)):
+                await kube.patch(Ref.to(POD, pod), {"metadata": holding.sign_of_life()})
+        await asyncio.sleep(_SIGN_SECONDS)
+
+
+async def free(kube: Kube, config: Config, known: set[tuple[str, str]]) -> list[HeldPod]:
+    """`known` has the namespace and name of each workload whose journal the caller sees to."""
+    held = []
+    with unless(403):
+        held = await kube.select(Query(POD, labels=annotations.HELD))
+    sets = ((pod, Ref(STATEFUL_SET, namespace_of(pod), name_of(pod).rpartition("-")[0])) for pod in held)
+    return [await _free(kube, config, pod, ref) for pod, ref in sets if (ref.namespace, ref.name) not in known]
+
+
+async def _free(kube: Kube, config: Config, pod: Json, ref: Ref) -> HeldPod:
+    title = Ref.to(POD, pod)
+    if await JournalSecret.by_hand(kube, ref).load():
+        change = ActiveChange(ref, by_hand=True, halt=Halt.PAUSE)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await run_until_paused(Procedure(kube, Installation(ref.namespace), config, None), change)
+                again = command("unstuck", "move", "-n", ref.namespace, ref.name)
+                return HeldPod(True, f"{title}: released. To go on with its move, run: {again}")
+        return HeldPod(False, f"{title}: still held: {change.waiting}")
+    if name := await holding.unbound_claim(kube, pod):
+        return HeldPod(
+            False,
+            f"{title}: still held: its journal is gone, and its claim {name} is not bound, so it could start on an "
+            "empty volume. The runbook of the alert UnstuckReplicaHeld says what to do.",
+        )
+    await holding.release(kube, pod)
+    return HeldPod(True, f"{title}: released. Its journal is gone, and its claims are whole.")

@@ -1,0 +1,88 @@
+"""Reserving the new names of claims that are renamed.
+
+The new set's controller would create those claims itself, empty. So they exist before it does. Each names the volume of
+its predecessor and stays Pending while that one has it, so no pod can start on it.
+"""
+
+from unstuck.changes import claim_names
+from unstuck.changes.deciding.facts import Claim
+from unstuck.changes.statefulsets import kept_claims
+from unstuck.changes.statefulsets.journal import SetRun
+from unstuck.changes.steps import Waiting
+from unstuck.formats import annotations, stored
+from unstuck.kube.claims import belongs_to, is_reservation, is_reserved, is_scaled_away, volume_of
+from unstuck.kube.client import Query
+from unstuck.kube.objects import Json, is_deleting, map_at, name_of, quantity, text_at, union, with_value
+from unstuck.kube.resources import CLAIM, POD, VOLUME
+from unstuck.kube.statefulset import requested_size, templates_by_name
+from unstuck.moves import admission, marks
+from unstuck.moves import sources as move_sources
+from unstuck.moves.volumes import binding, pins
+from unstuck.moves.volumes import kept as kept_volumes
+
+
+async def make(run: SetRun, wanted: Json) -> None:
+    templates = templates_by_name(wanted)
+    renames = {
+        name: source
+        for name, source in run.journal.work.renames.items()
+        if (claim_names.is_plain(wanted, source["to"]) if "to" in source else name in templates)
+    }
+    if not renames:
+        return
+    claims = await run.kube.select(Query(CLAIM, run.ref.namespace))
+    by_name, bound = {name_of(one): one for one in claims}, {volume_of(one) for one in claims if Claim.of(one).bound}
+    without_claim = await kept_volumes.named(run.kube, run.ref.namespace, set(run.journal.kept) - bound)
+    for claim, template, replica in move_sources.pairs(
+        wanted, renames, kept_volumes.with_pruned(claims, without_claim)
+    ):
+        name, source = move_sources.new_name(renames, template, replica), renames[template]
+        taken = by_name.get(name)
+        if taken and "to" in source and not is_reservation(taken):
+            await _make_way(run, taken, claim)
+        if taken and is_deleting(taken) and not is_reserved(taken) and volume_of(taken) != volume_of(claim):
+            raise Waiting(f"an earlier claim {name} is being deleted")
+        if taken or is_scaled_away(claim):
+            continue
+        if not (Claim.of(claim).bound or is_reserved(claim) or volume_of(claim) in run.journal.kept):
+            if text_at(claim, "status", "phase") == "Pending" and await marks.get(run, POD, replica):
+                raise Waiting(f"the claim {name_of(claim)} is not bound yet")
+            continue
+        await secure(run, claim, name)
+        if not (volume := await marks.get(run, VOLUME, volume_of(claim))):
+            raise Waiting(f"the volume of the claim {name_of(claim)} has been deleted", blocked=True)
+        if "to" in source:
+            theirs = marks.moving(run).plain.get(name, {})
+            made = binding.claim_for(name, volume, _as_small_as(theirs, claim), theirs)
+        else:
+            # A plain claim's labels and annotations say that Helm or Argo CD deploys it, which is not so of this one.
+            earlier = () if "claim" in source else (claim,)
+            selected = {"metadata": {"labels": map_at(wanted, "spec", "selector", "matchLabels")}}
+            made = binding.claim_for(name, volume, claim, *earlier, templates[template], selected)
+        pinned = {"labels": {annotations.RENAMING: kept_volumes.label_for(run.ref)}} | pins.pinned({})
+        reservation = binding.reservation_for(union(made, {"metadata": pinned}), volume, marks.mark(run))
+        await admission.create(run, CLAIM, f"the claim {name}", reservation)
+
+
+async def secure(run: SetRun, claim: Json, *other_names: str) -> None:
+    """Puts on record that the claim's volume has these names, in case the set is deleted or the claim is pruned."""
+    await kept_claims.keeper(run).keep(claim, other_names)
+    run.journal.keeps, run.journal.kept = True, sorted({*run.journal.kept, volume_of(claim)})
+
+
+async def _make_way(run: SetRun, theirs: Json, source: Json) -> None:
+    """The rollback has created the plain claim anew, unless it came before the claim had given up its volume."""
+    if not belongs_to(await marks.get(run, VOLUME, volume_of(source)), theirs):
+        marks.moving(run).plain[name_of(theirs)] = stored.saved_claim(theirs)
+        await run.save()
+        await binding.displace(run.kube, theirs, volume_of(source))
+
+
+def _as_small_as(theirs: Json, claim: Json) -> Json:
+    """The volume may have grown. If the claim said so, its deployer's next apply would try to shrink it, and fail."""
+    size = min(filter(None, map(requested_size, (theirs, claim))), key=quantity)
+    return with_value(claim, ("spec", "resources"), {"requests": {"storage": size}})
+
+
+async def of_set(run: SetRun) -> list[Json]:
+    return list(filter(is_reservation, await marks.marked(run, CLAIM)))

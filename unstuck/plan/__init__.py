@@ -1,0 +1,1 @@
+"""`unstuck plan`: reading manifests, and saying what an apply of them would do."""

@@ -1,0 +1,150 @@
+"""Planning a whole upgrade: each manifest is paired with its old object, live or from `--from`, and judged."""
+
+import asyncio
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from unstuck.changes.deciding.decision import Verdict
+from unstuck.changes.deciding.inquiry import Inquiry
+from unstuck.changes.deciding.side_effects import Surroundings
+from unstuck.config.model import Config
+from unstuck.kube.client import Kube, KubeError, unless
+from unstuck.kube.installation import Installation
+from unstuck.kube.objects import Json, name_of, namespace_of, text_at
+from unstuck.kube.resources import DISRUPTION_BUDGET, SERVICE, STATEFUL_SET, STORAGE_CLASS, Ref, Resource
+from unstuck.plan import after_upgrade, manifests, planning
+from unstuck.plan.after_upgrade import Pair, ReadSurroundings
+from unstuck.plan.frozen import hooks, refusals
+from unstuck.plan.frozen.table import KINDS
+from unstuck.plan.frozen.update import NEWEST_MINOR
+from unstuck.plan.manifests import Key, Objects
+from unstuck.text import excerpt, quoted
+
+_READS_AT_ONCE = 16
+
+
+@dataclass
+class Outlook:
+    warnings: list[str]
+    statefulsets: list[planning.Plan] = field(default_factory=list)
+    workloads: list[planning.Plan] = field(default_factory=list)  # Deployments and DaemonSets whose selector changes
+    others: list[refusals.RefusedApply] = field(default_factory=list)
+    passed: int = 0  # objects of other kinds in which no frozen field changes
+
+    @property
+    def is_refused(self) -> bool:
+        return bool(self.others) or any(
+            plan.decision.verdict is Verdict.REFUSE for plan in (*self.statefulsets, *self.workloads)
+        )
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Where the answers come from that the two objects do not give: a cluster, or the files of `--from`."""
+
+    fact: planning.ReadFact | None
+    surroundings: ReadSurroundings
+    expands: refusals.Expands
+    minor: int
+
+
+async def offline(before: Objects, wanted: dict[Key, Json], config: Config, warnings: list[str]) -> Outlook:
+    pairs: list[Pair] = []
+    for key, new in wanted.items():
+        try:
+            old = manifests.twin(before, key)
+        except manifests.SeveralTwins as error:
+            if key[0] == STATEFUL_SET.kind:
+                raise
+            warnings.append(f"{key[0]} {excerpt(key[2])} is not checked: {error}")
+        else:
+            pairs.append((old, manifests.placed(new, namespace_of(old or {}) or "default")))
+
+    async def expands(name: str) -> bool | None:
+        found = before.get((STORAGE_CLASS.kind, "", name))
+        return None if found is None else bool(found.get("allowVolumeExpansion"))
+
+    numbered: dict[tuple[str, str], list[tuple[int, Json]]] = defaultdict(list)
+    for number, ((kind, where, _), one) in enumerate(before.items()):
+        numbered[kind, where].append((number, one))
+
+    async def surroundings(namespace: str) -> Surroundings:
+        def of(resource: Resource) -> list[Json]:
+            return [one for _, one in sorted(numbered[resource.kind, ""] + numbered[resource.kind, namespace])]
+
+        return Surroundings(of(SERVICE), of(DISRUPTION_BUDGET))
+
+    return await _judge(pairs, config, _Source(None, surroundings, expands, NEWEST_MINOR), warnings)
+
+
+async def live(
+    kube: Kube, installation: Installation, wanted: dict[Key, Json], config: Config, warnings: list[str]
+) -> Outlook:
+    turn = asyncio.Semaphore(_READS_AT_ONCE)
+    forbidden: dict[tuple[str, str], list[str]] = {}
+
+    async def pair(new: Json) -> Pair | None:
+        ref = manifests.ref_to(new)
+        try:
+            async with turn:
+                return await kube.get(ref), new
+        except KubeError as error:
+            # The list of StatefulSets in the output is always complete.
+            if error.status != 403 or ref.resource == STATEFUL_SET:
+                raise
+            forbidden.setdefault((ref.resource.kind, ref.resource.full_name), []).append(ref.name)
+            return None
+
+    async def expands(name: str) -> bool | None:
+        with unless(403):
+            return bool((await kube.get(Ref(STORAGE_CLASS, "", name)) or {}).get("allowVolumeExpansion"))
+        warnings.append(f"you may not get StorageClass {quoted(name)}, so it is assumed to allow volume expansion")
+        return None
+
+    placed = [manifests.placed(one, kube.credentials.namespace) for one in wanted.values()]
+    pairs = [found for found in await asyncio.gather(*map(pair, placed)) if found]
+    for (kind, resource), names in sorted(forbidden.items()):
+        warnings.append(f"you may not get {resource}, so {kind} {excerpt(', '.join(sorted(names)))} is not checked")
+    minor = await _minor(kube) if any(old and new["kind"] in KINDS for old, new in pairs) else NEWEST_MINOR
+    inquiry = Inquiry(kube, installation, config)
+    source = _Source(planning.reading_from(inquiry), inquiry.surroundings, expands, minor)
+    return await _judge(pairs, config, source, warnings)
+
+
+async def _minor(kube: Kube) -> int:
+    with unless(403, 404):
+        # Managed clusters write "30+".
+        if number := re.match(r"\d+", text_at(await kube.request("GET", "/version"), "minor")):
+            return int(number[0])
+    return NEWEST_MINOR
+
+
+async def _judge(pairs: list[Pair], config: Config, source: _Source, warnings: list[str]) -> Outlook:
+    # Helm and Argo CD apply a StorageClass before the claims, so the upgrade itself may allow them to grow.
+    classes: dict[str, bool | None] = {
+        name_of(new): new["allowVolumeExpansion"]
+        for _, new in pairs
+        if new["kind"] == STORAGE_CLASS.kind and new.get("allowVolumeExpansion") is not None
+    }
+
+    async def will_expand(name: str) -> bool | None:
+        if name not in classes:
+            classes[name] = await source.expands(name)
+        return classes[name]
+
+    outlook, updates, beside = Outlook(warnings), [], planning.Neighbours(one for pair in pairs for one in pair if one)
+    for old, new in pairs:
+        is_a_set = new["kind"] == STATEFUL_SET.kind
+        if is_a_set or (old and new["kind"] in planning.DECIDERS and not hooks.is_never_updated(old, new)):
+            plan = await planning.plan(old, new, config, source.fact, beside)
+            updates += [(old, plan)] if old else []
+            if is_a_set or plan.decision.differences:
+                (outlook.statefulsets if is_a_set else outlook.workloads).append(plan)
+                continue
+        elif refused := await refusals.refusal(old, new, will_expand, source.minor):
+            outlook.others.append(refused)
+            continue
+        outlook.passed += 1
+    warnings += await after_upgrade.warnings(updates, pairs, source.surroundings)
+    return outlook
