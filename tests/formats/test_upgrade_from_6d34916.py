@@ -1,6 +1,6 @@
-"""What the first release left in a cluster is finished, or used, by today's code.
+"""What commit 6d34916 left in a cluster is finished, or used, by today's code.
 
-`first-release.json` holds objects as that release wrote them, and is never edited. These tests know the formats only
+`6d34916.json` holds objects as that commit wrote them, and is never edited. These tests know the formats only
 from that file, and today's code only from the outside, so they hold however the code is arranged.
 """
 
@@ -30,7 +30,7 @@ from unstuck.kube.resources import (
     VALIDATING_WEBHOOKS,
 )
 
-RECORDED = json.loads(Path(__file__).with_name("first-release.json").read_text())
+RECORDED = json.loads(Path(__file__).with_name("6d34916.json").read_text())
 # Each of these sets is named after the moment at which its change was recorded, and has a journal at this step.
 # `deleted` was recorded when the old set had just gone, and `finish` after somebody else had deleted the new one.
 STEPS = {"deleted": "delete"} | {
@@ -79,7 +79,7 @@ def is_settled(live):
 
 
 def plant_sets(space, *names):
-    """Start the sets as they were first applied, and then bring them to where the release had left them."""
+    """Start the sets as they were first applied, and then bring them to where that commit had left them."""
     samples = {name: RECORDED["sets"][name] for name in names}
     for sample in samples.values():
         space.create(sample["applied"])
@@ -116,7 +116,7 @@ def overwrite(space, recorded):
 
 
 def delete_old_sets(space, samples, uids):
-    """As the release did it: on `Retain`, and with orphans. Returns the last resourceVersion of each."""
+    """As that commit did it: on `Retain`, and with orphans. Returns the last resourceVersion of each."""
     for name, sample in samples.items():
         if "journal" in sample:
             overwrite(space, as_of_now(json.loads(sample["journal"]["stringData"]["journal"])["statefulset"], uids))
