@@ -3,10 +3,12 @@
 import functools
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -110,6 +112,15 @@ def test_git_brings_the_same_files_as_the_wheel_whose_demo_has_run(from_wheel, f
 
     assert files(from_git) == files(from_wheel)
     assert any(line.startswith("unstuck/demo/cluster/chart/templates/") for line in files(from_git))
+
+
+def test_a_wheel_of_the_whole_checkout_neither_holds_nor_imports_the_tests_and_the_tools(tmp_path):
+    run(UV, "build", "--wheel", "--out-dir", tmp_path, ROOT)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        folders = {name.partition("/")[0] for name in wheel.namelist() if ".dist-info/" not in name}
+        modules = {name: wheel.read(name) for name in wheel.namelist() if name.endswith(".py")}
+    assert folders == {"auditor", "unstuck", "unstuck_mover", "webhook"}
+    assert not [name for name, text in modules.items() if re.search(rb"(?m)^ *(from|import) (tests|tools)\b", text)]
 
 
 def test_plan_and_audit_work_from_a_wheel_from_git_and_from_the_dockerfiles_steps(
