@@ -15,9 +15,10 @@ from unstuck.changes import journal_secret
 from unstuck.changes.journal import Ending, Journal
 from unstuck.changes.kinds import KINDS
 from unstuck.changes.procedure import ActiveChange, Procedure
-from unstuck.changes.steps import CalledOff, ForEachReplica, Step, Waiting, Write, read_workload
+from unstuck.changes.steps import CalledOff, ForEachReplica, Step, Write, read_workload
 from unstuck.config.model import Config
 from unstuck.demo.cluster.processes import wait_for
+from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
 from unstuck.kube.client import unless
 from unstuck.kube.installation import Installation

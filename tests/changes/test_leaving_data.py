@@ -8,7 +8,7 @@ from tests.changes.statefulsets.test_decide import NOW
 from tests.moves.test_decide_moves import plain
 from tests.support.sets import claim, db
 from tests.support.strategies import world
-from unstuck.changes import claim_names
+from unstuck.changes.deciding import claim_names
 from unstuck.changes.deciding.decision import Request, Verdict
 from unstuck.changes.statefulsets.rules.decide import decide
 from unstuck.config.model import Config

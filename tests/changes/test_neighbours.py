@@ -5,8 +5,9 @@ import pytest
 from tests.support.neighbour import filling_in
 from tests.support.sets import claim, db, sized
 from unstuck.formats import annotations
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import dig, labels_of, uid_of
-from unstuck.kube.statefulset import claim_templates, requested_size
+from unstuck.kube.statefulset import claim_templates
 
 FILLS = {"class": (("spec", "storageClassName"), "fixed"), "label": (("metadata", "labels", "team"), "data")}
 KYVERNO = "kyverno-resource-mutating-webhook-cfg"

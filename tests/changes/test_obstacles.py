@@ -6,8 +6,9 @@ from tests.changes.statefulsets.test_decide import ask
 from tests.support.sets import DELETING, claim, db, sized
 from tests.support.strategies import world
 from unstuck.changes.deciding.decision import Effect, Verdict
-from unstuck.changes.deciding.facts import Claim, Facts
+from unstuck.changes.deciding.facts import Facts
 from unstuck.formats.annotations import Accept, Mode
+from unstuck.kube.claims import Claim
 from unstuck.kube.objects import quantity, with_value
 
 PARTITIONED = {"updateStrategy": {"rollingUpdate": {"partition": 1}}}

@@ -9,9 +9,9 @@ from tests.support.sets import claim, db, sized
 from unstuck.changes.statefulsets.rules import differences
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.formats import annotations
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import annotations_of, dig, uid_of, with_value
 from unstuck.kube.resources import APPLICATION, CLAIM, SECRET, STATEFUL_SET
-from unstuck.kube.statefulset import requested_size
 
 
 @pytest.fixture

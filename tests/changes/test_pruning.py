@@ -29,9 +29,9 @@ from tests.support.workloads import ACCEPTED, Workload
 from unstuck.demo.cluster.processes import free_ports, wait_for
 from unstuck.demo.cluster.stand_in_data import DATA
 from unstuck.formats import annotations
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import TEMPLATE, annotations_of, claims_named_by, dig, labels_of, name_of, union, with_value
 from unstuck.kube.resources import CLAIM, DISRUPTION_BUDGET, POD, STATEFUL_SET, VALIDATING_WEBHOOKS, VOLUME
-from unstuck.kube.statefulset import requested_size
 
 HELMS = pytest.mark.parametrize("client", ["helm3", "helm4"])
 LEAVE = {annotations.ACCEPT: "leave-data"}

@@ -12,10 +12,10 @@ from tests.support.sets import db, sized
 from unstuck.demo.cluster.api import SERVICE_ACCOUNT
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.demo.cluster.release import Release
+from unstuck.kube.claims import requested_size
 from unstuck.kube.installation import DEFAULT_NAME
 from unstuck.kube.objects import uid_of
 from unstuck.kube.resources import POD
-from unstuck.kube.statefulset import requested_size
 
 ACCOUNT = "made-by-the-platform-team"
 VALUES = {

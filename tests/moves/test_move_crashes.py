@@ -18,9 +18,9 @@ from tests.support.sets import DELETING, claim
 from unstuck.changes.kinds import KINDS
 from unstuck.changes.statefulsets.rules import differences
 from unstuck.demo.cluster.processes import wait_for
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import is_deleting
 from unstuck.kube.resources import CLAIM, STATEFUL_SET, Ref
-from unstuck.kube.statefulset import requested_size
 
 KIND = KINDS["StatefulSet"]
 

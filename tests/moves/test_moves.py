@@ -23,9 +23,9 @@ from tests.support.moves import (
 from tests.support.sets import DELETING, claim
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.demo.cluster.stand_in_data import DATA, SIZE
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import annotations_of, dig, labels_of, name_of, owners_of, uid_of
 from unstuck.kube.resources import CLAIM, DISRUPTION_BUDGET, POD, STATEFUL_SET, VOLUME
-from unstuck.kube.statefulset import requested_size
 
 pytestmark = pytest.mark.usefixtures("running")
 FIXED = {"storageClassName": "fixed"}

@@ -3,10 +3,11 @@
 from hypothesis import strategies as st
 
 from tests.support.sets import claim, db
-from unstuck.changes.deciding.facts import Claim, Facts, StorageClasses
+from unstuck.changes.deciding.facts import Facts
 from unstuck.formats.annotations import Mode
+from unstuck.kube.claims import Claim, StorageClasses, requested_size
 from unstuck.kube.objects import quantity
-from unstuck.kube.statefulset import requested_size, templates_by_name
+from unstuck.kube.statefulset import templates_by_name
 
 
 def _claim(name):

@@ -16,9 +16,10 @@ from unstuck.demo.cluster.processes import wait_for
 from unstuck.demo.cluster.release import Release
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import dig, owners_of, uid_of, with_value
 from unstuck.kube.resources import CLAIM, POD, SECRET, STATEFUL_SET
-from unstuck.kube.statefulset import WHEN_DELETED, claim_templates, deletes_claims, is_rolled_out, requested_size
+from unstuck.kube.statefulset import WHEN_DELETED, claim_templates, deletes_claims, is_rolled_out
 
 _ROUNDS, _CROWD = 5, 100
 _COMPARED_ROUNDS, _GROWTHS_A_TURN = 2, 3

@@ -20,10 +20,10 @@ from unstuck.changes.journal_secret import JournalSecret
 from unstuck.changes.kind import Kind
 from unstuck.changes.kinds import KINDS, MOVE_BY_HAND
 from unstuck.changes.recreating import settling
-from unstuck.changes.steps import Attempt, CalledOff, Halt, Run, Step, Waiting
+from unstuck.changes.steps import Attempt, CalledOff, Halt, Run, Step
 from unstuck.changes.walk import Walk, take_first
 from unstuck.config.model import Config
-from unstuck.errors import UnstuckError
+from unstuck.errors import UnstuckError, Waiting
 from unstuck.formats import annotations, stored
 from unstuck.kube import events
 from unstuck.kube.client import Kube, KubeError

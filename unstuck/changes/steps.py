@@ -20,17 +20,6 @@ from unstuck.kube.resources import Ref, Resource
 J = TypeVar("J", bound=Journal)
 
 
-class Waiting(Exception):
-    """The step cannot go on yet, and is tried again later.
-
-    It is `blocked` if it is unlikely to without a person, and `advancing` if what it waits for is seen to get on.
-    """
-
-    def __init__(self, reason: str, *, blocked: bool = False, advancing: bool = False) -> None:
-        super().__init__(reason)
-        self.blocked, self.advancing = blocked, advancing
-
-
 class CalledOff(Exception):
     """The change is not to be made, so what has been done is undone. If it is `postponed`, it stays pending."""
 

@@ -1,9 +1,16 @@
-"""Which volume a PVC has, or is waiting for."""
+"""What a PVC asks for, and which volume it has or is waiting for."""
+
+from dataclasses import dataclass
+from typing import Any
 
 from unstuck.formats import annotations
-from unstuck.kube.objects import Json, annotations_of, labels_of, name_of, owners_of, text_at, uid_of
+from unstuck.kube.objects import Json, annotations_of, dig, labels_of, name_of, owners_of, quantity, text_at, uid_of
 
 PROTECTION = "kubernetes.io/pvc-protection"  # the finalizer that every PVC has
+ONE_POD = "ReadWriteOncePod"
+# The old way to name a class. It still wins over the field, and cannot change on a claim.
+CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+_DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
 def volume_of(claim: Json | None) -> str:
@@ -36,3 +43,60 @@ def is_scaled_away(claim: Json) -> bool:
 
 def is_released(volume: Json) -> bool:
     return text_at(volume, "status", "phase") == "Released"
+
+
+def requested_size(claim: Json) -> Any:
+    return dig(claim, "spec", "resources", "requests", "storage")
+
+
+def access_modes(claim: Json) -> set[str]:
+    return set(dig(claim, "spec", "accessModes") or ())
+
+
+def class_of(claim: Json) -> str | None:
+    """None asks for the default class, and "" for no class."""
+    found: str | None = annotations_of(claim).get(CLASS_ANNOTATION, dig(claim, "spec", "storageClassName"))
+    return found
+
+
+def is_block(claim: Json) -> bool:
+    return text_at(claim, "spec", "volumeMode") == "Block"
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    name: str
+    size: int  # the larger of what it asks for and what it has, in thousandths
+    storage_class: str | None
+    bound: bool
+    may_hold_data: bool
+    capacity: int | None = None  # what it has, if that is less than it asks for
+
+    @classmethod
+    def of(cls, raw: Json) -> "Claim":
+        phase = text_at(raw, "status", "phase")
+        asks, has = quantity(requested_size(raw)), quantity(dig(raw, "status", "capacity", "storage"))
+        return cls(
+            name_of(raw),
+            max(asks, has),
+            class_of(raw),
+            bound=phase == "Bound",
+            may_hold_data=phase != "Pending"
+            or "pv.kubernetes.io/bind-completed" in annotations_of(raw)
+            or any(dig(raw, "spec", key) for key in ("volumeName", "dataSource", "dataSourceRef")),
+            capacity=has if 0 < has < asks else None,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class StorageClasses:
+    expanding: frozenset[str]
+    default: str | None
+
+    @classmethod
+    def of(cls, classes: list[Json]) -> "StorageClasses":
+        defaults = [one for one in classes if any(annotations_of(one).get(key) == "true" for key in _DEFAULT_CLASS)]
+        # Of several defaults, Kubernetes takes the newest.
+        newest = max(defaults, key=lambda one: text_at(one, "metadata", "creationTimestamp"), default=None)
+        expanding = frozenset(name_of(one) for one in classes if one.get("allowVolumeExpansion"))
+        return cls(expanding, name_of(newest) if newest else None)

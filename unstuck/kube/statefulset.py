@@ -10,7 +10,6 @@ from typing import Any
 
 from unstuck.kube.objects import (
     Json,
-    annotations_of,
     dig,
     digest,
     is_observed,
@@ -26,8 +25,6 @@ HISTORY_LIMIT = "revisionHistoryLimit"
 CLAIM_TEMPLATES = "volumeClaimTemplates"
 FROZEN = ("selector", "serviceName", "podManagementPolicy", HISTORY_LIMIT, CLAIM_TEMPLATES)
 WHEN_DELETED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-# The old way to name a class. It still wins over the field, and cannot change on a claim.
-CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 REVISION_LABEL = "controller-revision-hash"
 _FORMS: dict[str, Callable[[Any], Any]] = {
     "selector": lambda selector: pruned(selector or {}),
@@ -71,20 +68,6 @@ def claim_templates(statefulset: Json) -> list[Json]:
 
 def templates_by_name(statefulset: Json) -> dict[str, Json]:
     return {name_of(template): template for template in claim_templates(statefulset)}
-
-
-def requested_size(claim: Json) -> Any:
-    return dig(claim, "spec", "resources", "requests", "storage")
-
-
-def access_modes(claim: Json) -> set[str]:
-    return set(dig(claim, "spec", "accessModes") or ())
-
-
-def class_of(claim: Json) -> str | None:
-    """None asks for the default class, and "" for no class."""
-    found: str | None = annotations_of(claim).get(CLASS_ANNOTATION, dig(claim, "spec", "storageClassName"))
-    return found
 
 
 def split_ordinal(name: str) -> tuple[str, int] | None:

@@ -3,7 +3,7 @@
 import time
 
 from unstuck.changes.statefulsets.journal import SetRun
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
 from unstuck.kube.client import KubeError
 from unstuck.kube.objects import Json
 from unstuck.kube.resources import Resource

@@ -6,20 +6,19 @@ from collections.abc import Iterator
 
 from unstuck.changes import rights
 from unstuck.changes.deciding.decision import Change, Misfit
-from unstuck.changes.deciding.facts import Claim, StorageClasses
 from unstuck.changes.kinds import MOVE_BY_HAND
 from unstuck.changes.statefulsets.journal import ClaimWork, Moving, StatefulSetJournal, Work
 from unstuck.changes.steps import Access
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
+from unstuck.kube.claims import Claim, StorageClasses, is_block, requested_size
 from unstuck.kube.client import Kube, Query, unless
 from unstuck.kube.objects import TEMPLATE, Json, dig, is_deleting, maps_at, name_of, quantity, uid_of
 from unstuck.kube.resources import CLAIM, DEPLOYMENT, NAMESPACE, OWN_ACCESS_REVIEW, POD, SECRET, STORAGE_CLASS, Ref
-from unstuck.kube.statefulset import requested_size, templates_by_name
+from unstuck.kube.statefulset import templates_by_name
 from unstuck.moves import sources as move_sources
 from unstuck.moves import transfers
-from unstuck.moves.rules import is_block
 from unstuck.moves.transfers import Transfer
 from unstuck.text import command
 

@@ -3,10 +3,11 @@
 from unstuck.changes import progress
 from unstuck.changes.journal import Ending
 from unstuck.changes.recreating import preconditions
-from unstuck.changes.statefulsets import pods
 from unstuck.changes.statefulsets.journal import SetRun
-from unstuck.changes.steps import CalledOff, Halt, Waiting, read_workload
+from unstuck.changes.steps import CalledOff, Halt, read_workload
+from unstuck.errors import Waiting
 from unstuck.formats import annotations
+from unstuck.kube import set_pods
 from unstuck.kube.claims import PROTECTION
 from unstuck.kube.client import Query
 from unstuck.kube.objects import Json, annotations_of, finalizers_of, is_deleting, text_at
@@ -115,7 +116,7 @@ async def finish(run: SetRun) -> None:
     if holding.is_gate(pod) and holding.is_wanted(run):
         await turns.start_over(run, f"the set has been scaled up to {run.replica}")
     if state.notes.get(holding.WAS_UP):
-        existing = await pods.pods_of(run.kube, run.live)
+        existing = await set_pods.pods_of(run.kube, run.live)
         for other in (n for n in ordinals(run.live) if n != holding.ordinal_of(run)):
             if other not in existing or is_deleting(existing[other]):  # which may not return while this one is held
                 await turns.start_over(run, f"the replica {run.ref.name}-{other} has no pod")

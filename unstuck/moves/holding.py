@@ -8,12 +8,11 @@ is held by a pod of its name that is never scheduled.
 import time
 
 from unstuck.changes import progress
-from unstuck.changes.deciding.facts import Claim
-from unstuck.changes.statefulsets import pods
 from unstuck.changes.statefulsets.journal import SetRun
-from unstuck.changes.statefulsets.replacement import go_on_by_deleting
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
 from unstuck.formats import annotations
+from unstuck.kube import set_pods
+from unstuck.kube.claims import Claim
 from unstuck.kube.client import Kube, KubeError, unless
 from unstuck.kube.objects import (
     Json,
@@ -32,6 +31,7 @@ from unstuck.kube.objects import (
     uid_of,
 )
 from unstuck.kube.resources import CLAIM, NODE, POD, Ref
+from unstuck.kube.set_pods import go_on_by_deleting
 from unstuck.kube.statefulset import ordinals
 from unstuck.moves import admission, marks, movers
 from unstuck.moves.volumes import pins
@@ -129,11 +129,11 @@ async def _wait_for_turn(run: SetRun, pod: Json) -> bool:
     live, own = run.live, ordinal_of(run)
     if not is_wanted(run):
         raise Waiting(f"the pod {run.replica} is still there, although no set wants it")
-    existing = await pods.pods_of(run.kube, live)
-    down, stalled = pods.down_of(live, existing), pods.lacks_claims(pod, live)
+    existing = await set_pods.pods_of(run.kube, live)
+    down, stalled = set_pods.down_of(live, existing), set_pods.lacks_claims(pod, live)
     # The controller creates no pod above one that lacks a claim, so one that never existed is not waited for.
     others = [n for n in down if n != own and (n in existing or not stalled or n < run.journal.work.end_ordinal)]
-    if not others or (own in down and not pods.is_starting(pod)):
+    if not others or (own in down and not set_pods.is_starting(pod)):
         return own not in down
     other = f"{name_of(live)}-{others[0]}"
     if stalled and others[0] > own and others[0] not in existing:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from unstuck.changes.statefulsets.journal import Moving
 from unstuck.formats import annotations
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import Json, byte_count, dig, map_at, maps_at, pruned, text_at, union
-from unstuck.kube.statefulset import requested_size
 from unstuck.moves.transfers import Transfer
 from unstuck_mover import protocol
 from unstuck_mover.protocol import Task

@@ -9,8 +9,7 @@ from dataclasses import replace
 import msgspec
 
 from unstuck.changes.statefulsets.journal import SetRun
-from unstuck.changes.statefulsets.pods import claims_mounted
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
 from unstuck.formats import annotations
 from unstuck.kube.client import KubeError, Query, unless
 from unstuck.kube.objects import (
@@ -30,6 +29,7 @@ from unstuck.kube.objects import (
     uid_of,
 )
 from unstuck.kube.resources import EVENT, POD
+from unstuck.kube.set_pods import claims_mounted
 from unstuck.moves import admission, marks
 from unstuck.moves.mover_pods import PodDesign, mover_name
 from unstuck.moves.transfers import Transfer

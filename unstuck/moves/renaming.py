@@ -8,15 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from unstuck.changes import claim_names
+from unstuck.changes.deciding import claim_names
 from unstuck.changes.deciding.decision import Change
 from unstuck.changes.deciding.inquiry import Inquiry
 from unstuck.changes.journal import Ending
 from unstuck.changes.recreating import preconditions, settling
-from unstuck.changes.statefulsets import lost_pods, ownership, pods, replacement
+from unstuck.changes.statefulsets import lost_pods, ownership, replacement
 from unstuck.changes.statefulsets.journal import Moving, SetRun, StatefulSetJournal
-from unstuck.changes.steps import CalledOff, Waiting, read_workload
+from unstuck.changes.steps import CalledOff, read_workload
+from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
+from unstuck.kube import set_pods
 from unstuck.kube.claims import volume_of
 from unstuck.kube.client import Query
 from unstuck.kube.objects import (
@@ -66,7 +68,7 @@ async def reserved_by_replica(run: SetRun) -> dict[str, list[Json]]:
 
 async def _down_for_it(run: SetRun, replicas: Iterable[str]) -> list[str]:
     """Those that cannot run until their turn has come. It costs them no stop, so nothing holds it up."""
-    existing = {name_of(pod): pod for pod in (await pods.pods_of(run.kube, run.live)).values()}
+    existing = {name_of(pod): pod for pod in (await set_pods.pods_of(run.kube, run.live)).values()}
     wanted = {f"{run.ref.name}-{ordinal}" for ordinal in ordinals(run.live)}
     return [name for name in replicas if name in wanted and (name not in existing or _only_waits(run, existing[name]))]
 
@@ -74,7 +76,9 @@ async def _down_for_it(run: SetRun, replicas: Iterable[str]) -> list[str]:
 def _only_waits(run: SetRun, pod: Json) -> bool:
     """Whether it may start as soon as the new claims are bound."""
     return (
-        not text_at(pod, "spec", "nodeName") and not pods.lacks_claims(pod, run.live) and not _has_old_claim(run, pod)
+        not text_at(pod, "spec", "nodeName")
+        and not set_pods.lacks_claims(pod, run.live)
+        and not _has_old_claim(run, pod)
     )
 
 

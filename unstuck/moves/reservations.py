@@ -4,17 +4,24 @@ The new set's controller would create those claims itself, empty. So they exist 
 its predecessor and stays Pending while that one has it, so no pod can start on it.
 """
 
-from unstuck.changes import claim_names
-from unstuck.changes.deciding.facts import Claim
+from unstuck.changes.deciding import claim_names
 from unstuck.changes.statefulsets import kept_claims
 from unstuck.changes.statefulsets.journal import SetRun
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
-from unstuck.kube.claims import belongs_to, is_reservation, is_reserved, is_scaled_away, volume_of
+from unstuck.kube.claims import (
+    Claim,
+    belongs_to,
+    is_reservation,
+    is_reserved,
+    is_scaled_away,
+    requested_size,
+    volume_of,
+)
 from unstuck.kube.client import Query
 from unstuck.kube.objects import Json, is_deleting, map_at, name_of, quantity, text_at, union, with_value
 from unstuck.kube.resources import CLAIM, POD, VOLUME
-from unstuck.kube.statefulset import requested_size, templates_by_name
+from unstuck.kube.statefulset import templates_by_name
 from unstuck.moves import admission, marks
 from unstuck.moves import sources as move_sources
 from unstuck.moves.volumes import binding, pins

@@ -4,30 +4,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from unstuck.changes.deciding import mounts
 from unstuck.changes.deciding.decision import Change, Difference, Effect, Misfit, Ruling
 from unstuck.changes.deciding.facts import Facts, known
 from unstuck.changes.deciding.rules import MayMove
-from unstuck.changes.statefulsets.rules import mounts
 from unstuck.formats import stored
 from unstuck.formats.annotations import Accept
-from unstuck.kube.objects import Json, name_of, quantity, text_at
-from unstuck.kube.statefulset import (
-    CLAIM_TEMPLATES,
-    access_modes,
-    class_of,
-    fingerprint,
-    ordinal_in,
-    requested_size,
-    templates_by_name,
-)
+from unstuck.kube.claims import ONE_POD, access_modes, class_of, is_block, requested_size
+from unstuck.kube.objects import Json, name_of, quantity
+from unstuck.kube.statefulset import CLAIM_TEMPLATES, fingerprint, ordinal_in, templates_by_name
 
-ONE_POD = "ReadWriteOncePod"
 _BY_CHANGE = {Change.SHRINK: Misfit.LARGER, Change.GROW: Misfit.SMALLER, Change.STORAGE_CLASS: Misfit.CLASS}
 _BLOCK = "a block volume has no files for kube-unstuck to move"
-
-
-def is_block(claim: Json) -> bool:
-    return text_at(claim, "spec", "volumeMode") == "Block"
 
 
 def with_moves(rulings: Sequence[Ruling], old: Json, new: Json, facts: Facts, may_move: MayMove) -> list[Ruling]:

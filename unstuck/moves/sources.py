@@ -10,10 +10,9 @@ from collections.abc import Iterator, Sequence
 from unstuck.changes.deciding.decision import Change, Effect, Ruling
 from unstuck.formats import annotations
 from unstuck.formats.annotations import Accept
-from unstuck.kube.claims import origin_of, volume_of
+from unstuck.kube.claims import is_block, origin_of, volume_of
 from unstuck.kube.objects import Json, claims_named_by, has_finished, is_deleting, labels_of, name_of, namespace_of
 from unstuck.kube.statefulset import ordinal_in, ordinals
-from unstuck.moves.rules import is_block
 from unstuck.text import kubectl, quoted
 
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unstuck.changes.deciding import rewrite
-from unstuck.changes.statefulsets import ownership, pods
+from unstuck.changes.statefulsets import ownership
 from unstuck.changes.statefulsets.journal import SetRun
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
-from unstuck.kube import prune_marks, statefulset
-from unstuck.kube.claims import belongs_to, volume_of
+from unstuck.kube import prune_marks, set_pods, statefulset
+from unstuck.kube.claims import belongs_to, class_of, volume_of
 from unstuck.kube.client import Query
 from unstuck.kube.objects import Json, annotations_of, contains, is_deleting, labels_of, name_of, text_at
 from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME, Ref
@@ -62,7 +62,7 @@ async def wait_for_other_move(run: SetRun) -> None:
 async def wait_for_rollout(run: SetRun) -> None:
     live = run.live
     await ownership.wait_until_observed(run.kube, live)
-    if statefulset.rolls_every_pod(live) and pods.is_rolling(live, await pods.pods_of(run.kube, live)):
+    if statefulset.rolls_every_pod(live) and set_pods.is_rolling(live, await set_pods.pods_of(run.kube, live)):
         raise Waiting("the set is rolling its pods, and its data is moved only after that")
 
 
@@ -75,7 +75,7 @@ async def _claims_for(run: SetRun, due: Sequence[Transfer]) -> list[Json]:
 
 
 async def _create(run: SetRun, transfer: Transfer) -> Json:
-    template, wanted = transfer.template, statefulset.class_of(transfer.template)
+    template, wanted = transfer.template, class_of(transfer.template)
     if wanted and not await _exists(run, wanted):
         raise marks.failure(f"the storage class {quoted(wanted)} does not exist")
     metadata = {
@@ -93,7 +93,7 @@ async def _exists(run: SetRun, storage_class: str) -> bool:
     """Volumes that were made by hand can name a class that is no object."""
     if storage_class in map(name_of, await run.kube.select(Query(STORAGE_CLASS))):
         return True
-    return bool(await run.kube.select(Query(VOLUME), lambda one: statefulset.class_of(one) == storage_class))
+    return bool(await run.kube.select(Query(VOLUME), lambda one: class_of(one) == storage_class))
 
 
 async def prove(run: SetRun, due: Sequence[Transfer]) -> None:
@@ -130,7 +130,7 @@ async def discard(run: SetRun, but: set[str]) -> None:
     claims = [one for one in await marks.marked(run, CLAIM) if annotations.RENAMED_FROM not in annotations_of(one)]
     going = {name_of(claim): claim for claim in claims if name_of(claim) not in but}
     for mover in await marks.marked(run, POD) if going else ():
-        if going.keys() & pods.claims_mounted(mover).values():
+        if going.keys() & set_pods.claims_mounted(mover).values():
             await pins.delete(run.kube, POD, mover)
     for claim in (claim for claim in going.values() if not is_deleting(claim)):
         volume = await marks.get(run, VOLUME, volume_of(claim)) if volume_of(claim) else {}

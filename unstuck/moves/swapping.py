@@ -12,10 +12,11 @@ import msgspec
 from msgspec import Struct
 
 from unstuck.changes.deciding.inquiry import is_over_quota
-from unstuck.changes.statefulsets import quotas
 from unstuck.changes.statefulsets.journal import SetRun
-from unstuck.changes.steps import CalledOff, Waiting
+from unstuck.changes.steps import CalledOff
+from unstuck.errors import Waiting
 from unstuck.formats import stored
+from unstuck.kube import quotas
 from unstuck.kube.claims import belongs_to, volume_of
 from unstuck.kube.client import Query
 from unstuck.kube.objects import Json, has_finished, is_deleting, name_of, text_at, uid_of

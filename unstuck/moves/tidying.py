@@ -1,9 +1,9 @@
 """The step `tidy`: remove whatever a move has made for the time being, however it has ended."""
 
-from unstuck.changes import claim_names
+from unstuck.changes.deciding import claim_names
 from unstuck.changes.journal import Ending
 from unstuck.changes.statefulsets.journal import SetRun
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
 from unstuck.formats import annotations
 from unstuck.kube.claims import belongs_to, volume_of
 from unstuck.kube.objects import Json, annotations_of, is_deleting, map_at, name_of

@@ -6,17 +6,24 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from unstuck.changes.deciding.decision import Misfit
-from unstuck.changes.deciding.facts import Claim, StorageClasses
 from unstuck.changes.statefulsets.journal import SetRun, Work
-from unstuck.changes.statefulsets.rules.inquiry import summary_of
-from unstuck.kube.claims import is_scaled_away, origin_of, volume_of
+from unstuck.kube.claims import (
+    ONE_POD,
+    Claim,
+    StorageClasses,
+    access_modes,
+    class_of,
+    is_scaled_away,
+    origin_of,
+    requested_size,
+    volume_of,
+)
 from unstuck.kube.client import Kube, Query
 from unstuck.kube.objects import Json, digest, is_deleting, name_of, namespace_of, quantity
 from unstuck.kube.resources import CLAIM, STORAGE_CLASS
-from unstuck.kube.statefulset import access_modes, class_of, requested_size, templates_by_name
+from unstuck.kube.statefulset import templates_by_name
 from unstuck.moves import marks
 from unstuck.moves import sources as move_sources
-from unstuck.moves.rules import ONE_POD
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,9 @@ def due(
 
 
 async def storage_in(kube: Kube, live: Json) -> tuple[list[Json], StorageClasses]:
-    return await kube.select(Query(CLAIM, namespace_of(live))), summary_of(await kube.select(Query(STORAGE_CLASS)))
+    return await kube.select(Query(CLAIM, namespace_of(live))), StorageClasses.of(
+        await kube.select(Query(STORAGE_CLASS))
+    )
 
 
 async def of_set(run: SetRun, wanted: Json, *, renamed: bool = True) -> dict[str, list[Transfer]]:

@@ -5,7 +5,8 @@ from typing import NoReturn
 
 from unstuck.changes import progress
 from unstuck.changes.statefulsets.journal import SetRun
-from unstuck.changes.steps import Halt, Waiting, read_workload
+from unstuck.changes.steps import Halt, read_workload
+from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Mode, mode_of
 from unstuck.kube.objects import Json, condition_of, is_deleting, labels_of, owners_of, parse_time, uid_of

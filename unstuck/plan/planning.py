@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from unstuck.changes.deciding.decision import STOPPING, Decision, Request, Verdict
-from unstuck.changes.deciding.facts import Claim, FactNeeded, Facts, StorageClasses, decide_on_facts
+from unstuck.changes.deciding.facts import FactNeeded, Facts, decide_on_facts
 from unstuck.changes.deciding.inquiry import Inquiry
 from unstuck.changes.statefulsets.rules import decide as sets
 from unstuck.changes.workloads import rules as workloads
@@ -16,6 +16,7 @@ from unstuck.config.model import Config
 from unstuck.formats import annotations
 from unstuck.formats.annotations import Mode
 from unstuck.kube import managed_fields
+from unstuck.kube.claims import Claim, StorageClasses, class_of, requested_size
 from unstuck.kube.client import unless
 from unstuck.kube.objects import (
     TEMPLATE,
@@ -30,7 +31,7 @@ from unstuck.kube.objects import (
     with_annotation,
     with_value,
 )
-from unstuck.kube.statefulset import class_of, is_on_delete, requested_size, templates_by_name
+from unstuck.kube.statefulset import is_on_delete, templates_by_name
 from unstuck.plan.frozen import previous
 from unstuck.plan.frozen.leaves import differing
 from unstuck.plan.frozen.merging import merged

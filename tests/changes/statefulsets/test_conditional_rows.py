@@ -10,9 +10,9 @@ from tests.support.sets import DELETING, claim, db, sized
 from unstuck.changes.statefulsets.rules import differences
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.formats import annotations
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import condition_of, controller_of, dig, labels_of, uid_of, with_value
 from unstuck.kube.resources import CLAIM, NAMESPACE, POD, STATEFUL_SET
-from unstuck.kube.statefulset import requested_size
 
 pytestmark = [pytest.mark.usefixtures("running"), pytest.mark.oldest]
 ON_DELETE = {"updateStrategy": {"type": "OnDelete"}}

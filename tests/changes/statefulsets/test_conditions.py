@@ -11,9 +11,10 @@ from tests.support.staging import frozen, is_journal_write, once
 from unstuck.changes.statefulsets.rules import differences
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.formats import annotations
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import is_deleting, owners_of, uid_of
 from unstuck.kube.resources import CLAIM, NAMESPACE, POD, STATEFUL_SET
-from unstuck.kube.statefulset import deletes_claims, requested_size
+from unstuck.kube.statefulset import deletes_claims
 
 CANARY = {"updateStrategy": {"rollingUpdate": {"partition": 1}}}
 

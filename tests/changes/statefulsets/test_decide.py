@@ -14,13 +14,14 @@ from tests.support.sets import claim, db, sized
 from tests.support.strategies import pairs, world
 from unstuck.changes.deciding import rewrite
 from unstuck.changes.deciding.decision import MOVING, RENAMING, RESTARTING, STOPPING, Effect, Verdict
-from unstuck.changes.deciding.facts import Claim, FactNeeded, Facts
+from unstuck.changes.deciding.facts import FactNeeded, Facts
 from unstuck.changes.statefulsets.rules import differences
 from unstuck.changes.statefulsets.rules.decide import decide
 from unstuck.config.model import Config
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Accept, Mode
 from unstuck.kube import statefulset
+from unstuck.kube.claims import CLASS_ANNOTATION, Claim
 from unstuck.kube.objects import TEMPLATE, TEMPLATE_LABELS, format_time, with_annotation, with_value
 from webhook import review
 
@@ -154,7 +155,7 @@ def test_a_refusal_lists_every_difference_and_never_invites_a_forced_delete():
 
 
 SHARED = {"volumes": [{"name": "old", "persistentVolumeClaim": {"claimName": "shared"}}], "mounts": {"old": "/data/"}}
-BETA = statefulset.CLASS_ANNOTATION
+BETA = CLASS_ANNOTATION
 
 
 @pytest.mark.parametrize(

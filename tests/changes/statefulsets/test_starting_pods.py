@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import soon
-from unstuck.changes.statefulsets.pods import is_starting
+from unstuck.kube.set_pods import is_starting
 
 
 def pod(age, ready=None, since=None, **metadata):

@@ -14,10 +14,10 @@ from tests.node.harness.disk import Disk
 from tests.support.objects import obj, soon
 from unstuck.demo.cluster.api import Api
 from unstuck.demo.cluster.stand_in import DRIVER
+from unstuck.kube.claims import requested_size
 from unstuck.kube.client import unless
 from unstuck.kube.objects import annotations_of, byte_count, condition_of, is_deleting, name_of, namespace_of, uid_of
 from unstuck.kube.resources import CLAIM, STORAGE_CLASS, VOLUME
-from unstuck.kube.statefulset import requested_size
 
 CLASS, OTHER_CLASS = "loop", "loop-ext4"
 _FILE_SYSTEMS = {CLASS: "xfs", OTHER_CLASS: "ext4"}

@@ -3,6 +3,7 @@
 from tests.support.random_run.manifests import ImmutableFields
 from unstuck.formats import annotations
 from unstuck.formats.annotations import Accept
+from unstuck.kube.claims import requested_size
 from unstuck.kube.client import FIELD_MANAGER
 from unstuck.kube.objects import (
     annotations_of,
@@ -15,7 +16,7 @@ from unstuck.kube.objects import (
     quantity,
 )
 from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET
-from unstuck.kube.statefulset import is_rolled_out, ordinal_in, requested_size
+from unstuck.kube.statefulset import is_rolled_out, ordinal_in
 
 
 def defaulted_spec(space, manifest, replicas):

@@ -10,8 +10,9 @@ from tests.support.moves import signing
 from tests.support.sets import claim
 from unstuck.formats import annotations
 from unstuck.formats.annotations import Accept
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import labels_of, quantity
-from unstuck.kube.statefulset import requested_size, templates_by_name
+from unstuck.kube.statefulset import templates_by_name
 
 EXTRA_CLAIMS = ("wal", "logs")
 

@@ -13,9 +13,10 @@ from tests.support.random_run.tally import MOVES, QUOTAS, RENAMES
 from tests.support.sets import claim
 from tests.support.space import is_up
 from unstuck.formats import stored
+from unstuck.kube.claims import class_of, requested_size
 from unstuck.kube.objects import byte_count, name_of, uid_of
 from unstuck.kube.resources import QUOTA
-from unstuck.kube.statefulset import claim_templates, class_of, ordinals, requested_size, templates_by_name
+from unstuck.kube.statefulset import claim_templates, ordinals, templates_by_name
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from tests.support.random_run.manifests import ImmutableFields
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.demo.cluster.stand_in_data import DATA
 from unstuck.formats import annotations, stored
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import (
     annotations_of,
     dig,
@@ -28,7 +29,7 @@ from unstuck.kube.objects import (
     version_of,
 )
 from unstuck.kube.resources import CLAIM, DAEMON_SET, DEPLOYMENT, POD, STATEFUL_SET, VOLUME
-from unstuck.kube.statefulset import is_rolled_out, ordinal_in, requested_size
+from unstuck.kube.statefulset import is_rolled_out, ordinal_in
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ from unstuck.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
 from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import HOUR, Duration
 from unstuck.formats.annotations import Mode
+from unstuck.kube.claims import class_of, requested_size
 from unstuck.kube.objects import Json, byte_count
 from unstuck.kube.resources import STATEFUL_SET
-from unstuck.kube.statefulset import class_of, requested_size, split_ordinal, templates_by_name
+from unstuck.kube.statefulset import split_ordinal, templates_by_name
 from unstuck.text import command, quoted, size, some_of
 
 

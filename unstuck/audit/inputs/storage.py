@@ -10,7 +10,7 @@ from unstuck.audit.scopes import NO_NAMESPACE, Scope
 from unstuck.audit.snapshot import Input, Reach, Record, identity
 from unstuck.formats import annotations, stored
 from unstuck.kube import prune_marks
-from unstuck.kube.claims import PROTECTION
+from unstuck.kube.claims import PROTECTION, class_of, requested_size
 from unstuck.kube.managed_fields import LAST_APPLIED, entries_of, is_argo_cd
 from unstuck.kube.objects import (
     Json,
@@ -29,7 +29,6 @@ from unstuck.kube.objects import (
     uid_of,
 )
 from unstuck.kube.resources import CLAIM, VOLUME
-from unstuck.kube.statefulset import class_of, requested_size
 
 # A PVC with one of the following labels or annotations counts as in use, even if nothing mounts it.
 # These say that Helm, Argo CD or Flux deploys it. If it were deleted, they would create it again, empty.

@@ -6,41 +6,10 @@ from typing import Any, Literal, TypeVar
 
 from unstuck.changes.deciding.decision import Decision
 from unstuck.formats.annotations import Mode
-from unstuck.kube.objects import Json, annotations_of, dig, name_of, quantity, text_at
-from unstuck.kube.statefulset import class_of, requested_size
+from unstuck.kube.claims import Claim, StorageClasses
+from unstuck.kube.objects import Json
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True)
-class Claim:
-    name: str
-    size: int  # the larger of what it asks for and what it has, in thousandths
-    storage_class: str | None
-    bound: bool
-    may_hold_data: bool
-    capacity: int | None = None  # what it has, if that is less than it asks for
-
-    @classmethod
-    def of(cls, raw: Json) -> "Claim":
-        phase = text_at(raw, "status", "phase")
-        asks, has = quantity(requested_size(raw)), quantity(dig(raw, "status", "capacity", "storage"))
-        return cls(
-            name_of(raw),
-            max(asks, has),
-            class_of(raw),
-            bound=phase == "Bound",
-            may_hold_data=phase != "Pending"
-            or "pv.kubernetes.io/bind-completed" in annotations_of(raw)
-            or any(dig(raw, "spec", key) for key in ("volumeName", "dataSource", "dataSourceRef")),
-            capacity=has if 0 < has < asks else None,
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class StorageClasses:
-    expanding: frozenset[str]
-    default: str | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,8 +7,7 @@ And where no pod may be made from the new template before the recreate, that tem
 
 from msgspec import UNSET
 
-from unstuck.changes import claim_names
-from unstuck.changes.deciding import stale_patches
+from unstuck.changes.deciding import claim_names, stale_patches
 from unstuck.changes.deciding.decision import Change, Difference
 from unstuck.formats import annotations, stored
 from unstuck.formats.stored import Pending

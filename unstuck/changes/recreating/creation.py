@@ -16,7 +16,8 @@ from unstuck.changes.deciding.inquiry import is_over_count
 from unstuck.changes.journal import Ending
 from unstuck.changes.recreating import managers
 from unstuck.changes.recreating.journal import R
-from unstuck.changes.steps import Gone, Run, Waiting
+from unstuck.changes.steps import Gone, Run
+from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
 from unstuck.kube import managed_fields
 from unstuck.kube.client import KubeError, unless

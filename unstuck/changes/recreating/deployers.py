@@ -15,8 +15,8 @@ from unstuck.audit.inputs.cluster import APPLICATIONS, Application
 from unstuck.audit.snapshot import Snapshot, View
 from unstuck.changes.deciding import rewrite
 from unstuck.changes.deciding.rules import Rules
-from unstuck.changes.steps import J, Run, Waiting
-from unstuck.errors import UnstuckError
+from unstuck.changes.steps import J, Run
+from unstuck.errors import UnstuckError, Waiting
 from unstuck.formats.stored import Pending, previous_of
 from unstuck.kube import helm_records
 from unstuck.kube.client import Kube, Query, unless

@@ -10,8 +10,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from unstuck.changes import claim_names
-from unstuck.changes.deciding import rewrite
+from unstuck.changes.deciding import claim_names, rewrite
 from unstuck.changes.deciding.rules import Rules
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError

@@ -8,7 +8,8 @@ import time
 
 from unstuck.changes.deciding import rewrite
 from unstuck.changes.recreating import deployers
-from unstuck.changes.steps import J, Run, Waiting
+from unstuck.changes.steps import J, Run
+from unstuck.errors import Waiting
 from unstuck.kube import helm_records
 
 _PATIENCE_SECONDS = 15 * 60

@@ -12,7 +12,8 @@ from contextlib import aclosing
 
 from unstuck.changes.recreating import preconditions
 from unstuck.changes.recreating.journal import R
-from unstuck.changes.steps import Run, Waiting
+from unstuck.changes.steps import Run
+from unstuck.errors import Waiting
 from unstuck.kube.client import KubeError, Query, unless
 from unstuck.kube.objects import Json, controller_of, dig, finalizers_of, is_deleting, uid_of, version_of
 from unstuck.kube.resources import Ref

@@ -13,7 +13,8 @@ from unstuck.changes.deciding.facts import Facts
 from unstuck.changes.journal import Ending
 from unstuck.changes.recreating import deployers
 from unstuck.changes.recreating.deployers import HelmRelease
-from unstuck.changes.steps import CalledOff, Gone, J, Run, Waiting, read_workload
+from unstuck.changes.steps import CalledOff, Gone, J, Run, read_workload
+from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Mode, lowest, mode_of
 from unstuck.kube.client import Kube

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from unstuck.changes import claim_names
-from unstuck.changes.deciding import rewrite
+from unstuck.changes.deciding import claim_names, rewrite
 from unstuck.changes.deciding.decision import ADDING_OR_DROPPING
 from unstuck.changes.recreating import keeping, settling
 from unstuck.changes.recreating.journal import RecreateJournal

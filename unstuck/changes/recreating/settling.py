@@ -12,9 +12,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from unstuck.changes import claim_names
-from unstuck.changes.steps import Waiting
+from unstuck.changes.deciding import claim_names
 from unstuck.config.model import Config
+from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
 from unstuck.formats.stored import Keeping
 from unstuck.kube import prune_marks

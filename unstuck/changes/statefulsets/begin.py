@@ -4,10 +4,10 @@ import time
 
 from unstuck.changes.deciding import rewrite
 from unstuck.changes.recreating import moment, preconditions, pruning
-from unstuck.changes.statefulsets import claims, conditions, ownership, pods, work
+from unstuck.changes.statefulsets import claims, conditions, ownership, pod_conditions, work
 from unstuck.changes.statefulsets.journal import Moving, SetRun
-from unstuck.changes.steps import Waiting
-from unstuck.kube import statefulset
+from unstuck.errors import Waiting
+from unstuck.kube import set_pods, statefulset
 from unstuck.kube.objects import TEMPLATE_LABELS
 
 
@@ -45,7 +45,7 @@ async def _wait_for_first_roll(run: SetRun) -> None:
         return
     await ownership.wait_until_observed(kube, live)
     try:
-        await pods.wait_for_turn(kube, live, wanted, await pods.pods_of(kube, live))
+        await pod_conditions.wait_for_turn(kube, live, wanted, await set_pods.pods_of(kube, live))
     except Waiting:
         run.attempt.last_seen_rolling = time.monotonic()
         raise

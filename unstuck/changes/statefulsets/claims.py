@@ -6,11 +6,12 @@ replicas that were scaled down, so those get the change as well.
 
 from collections.abc import AsyncIterator, Iterable
 
-from unstuck.changes.deciding.facts import Claim
-from unstuck.changes.statefulsets import pods, quotas, resizing
+from unstuck.changes.statefulsets import resizing
 from unstuck.changes.statefulsets.journal import ClaimWork, SetRun, Work
 from unstuck.changes.statefulsets.rules.inquiry import claims_of
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
+from unstuck.kube import quotas, set_pods
+from unstuck.kube.claims import Claim
 from unstuck.kube.client import Kube, KubeError, unless
 from unstuck.kube.objects import Json, condition_of, contains, dig, is_deleting, map_at, name_of, namespace_of, quantity
 from unstuck.kube.resources import CLAIM, Ref
@@ -134,7 +135,9 @@ async def wait_for_storage(run: SetRun) -> None:
 async def still_to_create(kube: Kube, live: Json, replicas: Iterable[int]) -> list[Json]:
     """The claims that the replicas with these ordinals lack."""
     there = set(map(name_of, await claims_of(kube, live)))
-    return [claim for ordinal in replicas for claim in pods.claims_for(live, ordinal) if name_of(claim) not in there]
+    return [
+        claim for ordinal in replicas for claim in set_pods.claims_for(live, ordinal) if name_of(claim) not in there
+    ]
 
 
 async def wait_until_it_could_return(kube: Kube, live: Json, ordinal: int) -> None:

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unstuck.changes import claim_names
-from unstuck.changes.deciding import messages, rewrite
+from unstuck.changes.deciding import claim_names, messages, rewrite
 from unstuck.changes.deciding.decision import STOPPING, Change, Effect, Ruling
-from unstuck.changes.deciding.facts import Claim, Facts
+from unstuck.changes.deciding.facts import Facts
 from unstuck.changes.recreating import deployers, preconditions
 from unstuck.changes.recreating.deployers import HelmRelease
-from unstuck.changes.statefulsets import ownership, pods, quotas, work
+from unstuck.changes.statefulsets import ownership, pod_conditions, work
 from unstuck.changes.statefulsets.claims import still_to_create
 from unstuck.changes.statefulsets.journal import SetRun, Work
 from unstuck.changes.statefulsets.rules.inquiry import claims_of
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
 from unstuck.formats import stored
 from unstuck.formats.annotations import Accept
-from unstuck.kube import statefulset
+from unstuck.kube import quotas, set_pods, statefulset
+from unstuck.kube.claims import Claim
 from unstuck.kube.client import Query
 from unstuck.kube.objects import Json, is_deleting, name_of, text_at, uid_of
 from unstuck.kube.resources import CLAIM
@@ -40,7 +40,7 @@ async def decide_again(run: SetRun, to_resize: list[Json] | None) -> Sequence[Ru
     return await preconditions.decide_again(run, Facts(claims=claims, lowering_error=""))
 
 
-async def safe_now(run: SetRun, rulings: Sequence[Ruling], release: HelmRelease | None) -> pods.Pods:
+async def safe_now(run: SetRun, rulings: Sequence[Ruling], release: HelmRelease | None) -> set_pods.Pods:
     """Notes in the journal what is then to be done, and gives the pods that it went by."""
     kube, live, journal = run.kube, run.live, run.journal
     wanted, todo = rewrite.join(live, journal.pending), work.called_for(rulings)
@@ -56,10 +56,10 @@ async def safe_now(run: SetRun, rulings: Sequence[Ruling], release: HelmRelease 
     current, update = (text_at(live, "status", key) for key in ("currentRevision", "updateRevision"))
     if statefulset.partition(live) and current != update:
         raise Waiting("a partitioned rollout is under way, and a new set would forget which revision is current")
-    existing = await pods.pods_of(kube, live)
-    pods.wait_until_at_rest(live, wanted, existing)
-    await pods.wait_for_turn(kube, live, wanted, existing)
-    todo.old_pods, todo.end_ordinal = list(map(uid_of, existing.values())), pods.end_of(live, existing)
+    existing = await set_pods.pods_of(kube, live)
+    pod_conditions.wait_until_at_rest(live, wanted, existing)
+    await pod_conditions.wait_for_turn(kube, live, wanted, existing)
+    todo.old_pods, todo.end_ordinal = list(map(uid_of, existing.values())), pod_conditions.end_of(live, existing)
     previous = stored.previous_of(live)
     is_rollback = previous is not None and previous.fields == statefulset.fingerprint(wanted)
     todo = work.joined(todo, journal.inherited, wanted, rulings)

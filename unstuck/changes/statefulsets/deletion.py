@@ -2,9 +2,11 @@
 
 from unstuck.changes.deciding import rewrite
 from unstuck.changes.recreating import orphaning, preconditions
-from unstuck.changes.statefulsets import conditions, kept_claims, ownership, pods
+from unstuck.changes.statefulsets import conditions, kept_claims, ownership, pod_conditions
 from unstuck.changes.statefulsets.journal import SetRun
-from unstuck.changes.steps import CalledOff, Waiting, read_workload
+from unstuck.changes.steps import CalledOff, read_workload
+from unstuck.errors import Waiting
+from unstuck.kube import set_pods
 from unstuck.kube.objects import version_of
 from unstuck.kube.resources import REVISION
 from unstuck.moves import reservations
@@ -29,12 +31,12 @@ async def is_safe(run: SetRun) -> None:
     except (Waiting, CalledOff) as why:
         # It could take days, so the set gets its retention policy back, and the change is pending as before.
         raise CalledOff(str(why), postponed=True) from None
-    pods.wait_until_owned(run.live, existing)
+    pod_conditions.wait_until_owned(run.live, existing)
     await kept_claims.PARTS.mark(run)
     run.journal.workload = run.live
 
 
 async def delete(run: SetRun) -> None:
-    last = await orphaning.delete(run, lambda last: pods.parts_of(run.kube, last, REVISION), step_before="protect")
+    last = await orphaning.delete(run, lambda last: set_pods.parts_of(run.kube, last, REVISION), step_before="protect")
     ownership.note_policy(run.journal, last)
     await preconditions.is_still_pending(run)

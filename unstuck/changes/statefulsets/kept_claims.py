@@ -1,13 +1,12 @@
 """The step `keep`, and what else a set's change does about claims that a deployer may prune."""
 
-from unstuck.changes import claim_names
-from unstuck.changes.deciding import rewrite
+from unstuck.changes.deciding import claim_names, rewrite
 from unstuck.changes.recreating import settling
 from unstuck.changes.recreating.keeping import Keeper
 from unstuck.changes.recreating.pruning import Parts
-from unstuck.changes.statefulsets import pods
 from unstuck.changes.statefulsets.journal import SetRun
 from unstuck.formats import stored
+from unstuck.kube import set_pods
 from unstuck.kube.claims import volume_of
 from unstuck.kube.objects import Json, dig, name_of
 from unstuck.kube.resources import CLAIM, POD, REVISION, Ref
@@ -16,7 +15,7 @@ from unstuck.moves.volumes import binding
 from unstuck.moves.volumes import kept as kept_volumes
 from unstuck.moves.volumes.kept import KeptVolume
 
-PARTS = Parts((REVISION, POD), pods.parts_of)
+PARTS = Parts((REVISION, POD), set_pods.parts_of)
 
 
 def keeper(run: SetRun) -> Keeper:

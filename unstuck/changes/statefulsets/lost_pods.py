@@ -1,15 +1,15 @@
 """Creating the pods that a stalled controller does not.
 
-The controller stops at the lowest pod that lacks one of the set's claims (see `pods.py`), so it replaces no pod above
+The controller stops at the lowest pod that lacks one of the set's claims (see `kube/set_pods.py`), so it replaces no pod above
 that one which is evicted or fails. Going on with the lower pods would take a second replica down. So the auditor
 creates that pod, as the controller would, and the controller then takes it for one of its own.
 """
 
 from unstuck.changes import progress
 from unstuck.changes.deciding.decision import Change
-from unstuck.changes.statefulsets import pods
 from unstuck.changes.statefulsets.journal import SetRun
 from unstuck.changes.steps import Proposal, Write
+from unstuck.kube import set_pods
 from unstuck.kube.claims import is_reservation
 from unstuck.kube.client import KubeError, unless
 from unstuck.kube.objects import (
@@ -47,13 +47,13 @@ async def bring_back(run: SetRun) -> None:
     """It never waits, so that it holds up no newer change. If it is refused, `run.attempt` says why."""
     if not run.inquiry.config.statefulsets.move_data or uid_of(run.live) != run.journal.uid or is_deleting(run.live):
         return
-    live, existing = run.live, await pods.pods_of(run.kube, run.live)
+    live, existing = run.live, await set_pods.pods_of(run.kube, run.live)
     stalls_at = min(
-        (n for n, pod in existing.items() if n in ordinals(live) and pods.lacks_claims(pod, live)), default=None
+        (n for n, pod in existing.items() if n in ordinals(live) and set_pods.lacks_claims(pod, live)), default=None
     )
     if stalls_at is None or not is_observed(live) or partition(live):
         return
-    down = pods.down_of(live, existing)
+    down = set_pods.down_of(live, existing)
     for ordinal in down if is_parallel(live) else down[:1]:
         if ordinal <= stalls_at:
             continue
@@ -73,7 +73,7 @@ async def bring_back(run: SetRun) -> None:
 async def with_added_claims(run: SetRun, ordinal: int) -> list[Json]:
     """Creates those that the replica lacks, but for those that are renamed. Gives each, or {} if it is missing."""
     found = []
-    for template, wanted in zip(templates_by_name(run.live), pods.claims_for(run.live, ordinal), strict=True):
+    for template, wanted in zip(templates_by_name(run.live), set_pods.claims_for(run.live, ordinal), strict=True):
         claim = await run.kube.get(Ref.to(CLAIM, wanted)) or {}
         found.append(claim if claim or template in run.journal.work.renames else await run.kube.create(CLAIM, wanted))
     return found

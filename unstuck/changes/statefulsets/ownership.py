@@ -8,7 +8,7 @@ deletes the PVC. So the set is first put on `Retain`, and is deleted only once t
 from unstuck.changes.recreating import deployers, managers, preconditions
 from unstuck.changes.statefulsets import field_owners
 from unstuck.changes.statefulsets.journal import DeletePolicy, SetRun, StatefulSetJournal
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
 from unstuck.formats import annotations
 from unstuck.kube import managed_fields
 from unstuck.kube.client import Kube, Query, unless

@@ -13,12 +13,12 @@ from unstuck.changes.journal import Ending
 from unstuck.changes.recreating import managers
 from unstuck.changes.recreating.creation import Creation
 from unstuck.changes.recreating.relabelling import Relabelling
-from unstuck.changes.statefulsets import claims, field_owners, kept_claims, ownership, pods, their_set
+from unstuck.changes.statefulsets import claims, field_owners, kept_claims, ownership, pod_conditions, their_set
 from unstuck.changes.statefulsets.journal import SetRun, StatefulSetJournal
 from unstuck.changes.statefulsets.rules import differences
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
 from unstuck.formats import annotations
-from unstuck.kube import statefulset
+from unstuck.kube import set_pods, statefulset
 from unstuck.kube.client import Kube, KubeError, unless
 from unstuck.kube.objects import Json, contains, labels_of, name_of, text_at, uid_of, with_annotation, with_value
 from unstuck.kube.resources import POD, REVISION, STATEFUL_SET, Ref
@@ -50,7 +50,7 @@ async def _relabel(run: SetRun, source: Json, target: Json) -> None:
         return
     relabelling = Relabelling(run.journal.workload, source, target)
     for resource, patch_for in ((REVISION, relabelling.for_history), (POD, relabelling.for_adopted_pod)):
-        for found in await pods.parts_of(kube, source, resource):
+        for found in await set_pods.parts_of(kube, source, resource):
             if not contains(found, patch := patch_for(found)):
                 with unless(404):
                     await kube.patch(Ref.to(resource, found, unchanged=False), patch)
@@ -60,7 +60,7 @@ async def adopt(run: SetRun) -> None:
     if run.journal.uid != uid_of(run.journal.workload):
         run.live = await managers.restore_after_create(run, field_owners.to_keep(run.journal), run.live)
     await ownership.wait_until_observed(run.kube, run.live)
-    pods.wait_until_owned(run.live, await pods.pods_of(run.kube, run.live))
+    pod_conditions.wait_until_owned(run.live, await set_pods.pods_of(run.kube, run.live))
     try:
         await kept_claims.bring_back(run, run.live)
     except KubeError as error:
@@ -96,9 +96,9 @@ async def _keep_current_revision(kube: Kube, journal: StatefulSetJournal, live: 
     if text_at(live, "status", "currentRevision") == current:
         return
     below = statefulset.ordinals(live)[: statefulset.partition(live)]
-    held = [pod for ordinal, pod in (await pods.pods_of(kube, live)).items() if ordinal in below]
+    held = [pod for ordinal, pod in (await set_pods.pods_of(kube, live)).items() if ordinal in below]
     in_use = current in {labels_of(pod).get(REVISION_LABEL) for pod in held}
-    if in_use and current in map(name_of, await pods.parts_of(kube, live, REVISION)):
+    if in_use and current in map(name_of, await set_pods.parts_of(kube, live, REVISION)):
         # With observedGeneration reset, the next try waits until the controller has written the status itself.
         status = {"currentRevision": current, "observedGeneration": 0}
         await kube.patch(Ref.to(STATEFUL_SET, live), {"status": status}, "status")

@@ -2,22 +2,13 @@
 
 The controller rolls a pod only if the pod template has changed. A new `serviceName` or a dropped claim is not in that
 template, so we give such a pod another revision label, and the controller then rolls it in its usual way. A pod that
-lacks an added claim stalls the controller (see `pods.py`), so we delete those ourselves, from the lowest up. Under
+lacks an added claim stalls the controller (see `kube/set_pods.py`), so we delete those ourselves, from the lowest up. Under
 `OnDelete` the controller rolls nothing, so we delete them all, and leave a pod alone that only has an older template.
 """
 
 from unstuck.changes.statefulsets import claims, ownership
 from unstuck.changes.statefulsets.journal import SetRun, Work
-from unstuck.changes.statefulsets.pods import (
-    Pods,
-    claims_mounted,
-    down_of,
-    is_starting,
-    lacks_claims,
-    outdated_of,
-    pods_of,
-)
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
 from unstuck.kube import statefulset
 from unstuck.kube.client import Kube, unless
 from unstuck.kube.objects import (
@@ -34,6 +25,16 @@ from unstuck.kube.objects import (
     uid_of,
 )
 from unstuck.kube.resources import POD, Ref
+from unstuck.kube.set_pods import (
+    Pods,
+    claims_mounted,
+    down_of,
+    go_on_by_deleting,
+    is_starting,
+    lacks_claims,
+    outdated_of,
+    pods_of,
+)
 from unstuck.kube.statefulset import REVISION_LABEL, ordinals, templates_by_name
 from unstuck.text import kubectl
 
@@ -172,10 +173,6 @@ def _not_available(live: Json, pods: Pods, ordinal: int) -> Waiting:
             f"If it stays so, {go_on_by_deleting(pod)}"
         )
     return Waiting(f"the pod {name} is not available. If it stays so, mend the manifest or roll it back. See: {look}")
-
-
-def go_on_by_deleting(pod: Json) -> str:
-    return "go on with: " + kubectl(namespace_of(pod), "delete", "pod", name_of(pod), "--wait=false")
 
 
 def _being_replaced(name: str) -> Waiting:

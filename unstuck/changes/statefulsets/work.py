@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from unstuck.changes.deciding.decision import MOVING, RESTARTING, Change, Effect, Misfit, Ruling
 from unstuck.changes.statefulsets.journal import ClaimWork, Work
 from unstuck.kube import statefulset
+from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import Json, dig, quantity
 from unstuck.moves import sources as move_sources
 
@@ -44,7 +45,7 @@ def joined(work: Work, inherited: Work, wanted: Json, rulings: Sequence[Ruling])
     for name, earlier in inherited.claims.items():
         if name in templates:
             claim = work.claims.setdefault(name, ClaimWork())
-            if quantity(earlier.size) <= quantity(statefulset.requested_size(templates[name])):
+            if quantity(earlier.size) <= quantity(requested_size(templates[name])):
                 claim.size = claim.size or earlier.size
             if earlier.attributes_class == dig(templates[name], "spec", "volumeAttributesClassName"):
                 claim.attributes_class = earlier.attributes_class
@@ -65,7 +66,7 @@ def with_inherited_moves(work: Work, inherited: Work, wanted: Json, rulings: Seq
         earlier = inherited.claims.get(claim.renamed_from.get("template", name), ClaimWork())
         claim.copies_for = sorted({*claim.copies_for, *(() if name in to_stay else earlier.copies_for)})
         if Misfit.SMALLER in claim.copies_for:  # for the claims that are not copied, since their class can expand
-            claim.size = str(statefulset.requested_size(template))
+            claim.size = str(requested_size(template))
         if claim.copies_for:
             work.claims[name] = claim
     return work

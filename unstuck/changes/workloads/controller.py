@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from unstuck.changes.recreating.journal import RecreateJournal
-from unstuck.changes.steps import Run, Waiting, Write
+from unstuck.changes.steps import Run, Write
+from unstuck.errors import Waiting
 from unstuck.kube import selectors
 from unstuck.kube.client import Kube, Query, each, unless
 from unstuck.kube.objects import Json, contains, controller_of, dig, map_at, name_of, namespace_of, parse_time, uid_of

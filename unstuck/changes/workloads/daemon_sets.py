@@ -5,9 +5,10 @@ would start another beside that one, so the recreate waits for a moment at which
 """
 
 from unstuck.changes.recreating.relabelling import Relabelling
-from unstuck.changes.steps import Waiting, Write
+from unstuck.changes.steps import Write
 from unstuck.changes.workloads.controller import Controller, WorkloadRun, is_overdue, is_owned_by, parts_of, patch_each
 from unstuck.changes.workloads.rules import strategy_of
+from unstuck.errors import Waiting
 from unstuck.kube.objects import TEMPLATE, Json, dig, is_deleting, map_at, name_of, union
 from unstuck.kube.resources import DAEMON_SET, POD, REVISION
 

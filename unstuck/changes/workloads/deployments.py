@@ -9,9 +9,10 @@ ones down ourselves, relabel the terminating pods, and leave the waiting to the 
 """
 
 from unstuck.changes.recreating.relabelling import Relabelling
-from unstuck.changes.steps import Waiting, Write
+from unstuck.changes.steps import Write
 from unstuck.changes.workloads.controller import Controller, WorkloadRun, is_overdue, is_owned_by, parts_of, patch_each
 from unstuck.changes.workloads.rules import strategy_of
+from unstuck.errors import Waiting
 from unstuck.formats import annotations
 from unstuck.kube import selectors
 from unstuck.kube.client import Kube, Query

@@ -10,8 +10,9 @@ from unstuck.changes.recreating import deployers, managers, moment, orphaning, p
 from unstuck.changes.recreating.creation import Creation
 from unstuck.changes.recreating.deployers import HelmRelease
 from unstuck.changes.recreating.journal import RecreateJournal
-from unstuck.changes.steps import CalledOff, Step, Waiting, Write, read_workload
+from unstuck.changes.steps import CalledOff, Step, Write, read_workload
 from unstuck.changes.workloads.controller import Controller, WorkloadRun, is_owned_by, parts_of
+from unstuck.errors import Waiting
 from unstuck.kube.managed_fields import entries_of
 from unstuck.kube.objects import Json, is_deleting, is_observed, name_of, with_value
 from unstuck.kube.resources import Resource

@@ -15,6 +15,7 @@ from contextlib import suppress
 
 from unstuck.demo.cluster import stand_in_data
 from unstuck.formats import annotations
+from unstuck.kube.claims import requested_size
 from unstuck.kube.client import Kube, KubeError, Query, connect, unless
 from unstuck.kube.objects import (
     Json,
@@ -36,7 +37,6 @@ from unstuck.kube.objects import (
     uid_of,
 )
 from unstuck.kube.resources import CLAIM, NODE, POD, STORAGE_CLASS, VOLUME, Ref, Resource
-from unstuck.kube.statefulset import requested_size
 
 NODE_NAME = "node-a"
 DRIVER = "stand-in.kube-unstuck.io"

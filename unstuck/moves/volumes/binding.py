@@ -6,11 +6,10 @@ StatefulSet controller.
 
 from typing import NoReturn
 
-from unstuck.changes.deciding.facts import Claim
-from unstuck.changes.steps import Waiting
+from unstuck.errors import Waiting
 from unstuck.formats import annotations
 from unstuck.kube import prune_marks
-from unstuck.kube.claims import PROTECTION, belongs_to, volume_of
+from unstuck.kube.claims import PROTECTION, Claim, belongs_to, volume_of
 from unstuck.kube.client import FIELD_MANAGER, Kube, Query, unless
 from unstuck.kube.managed_fields import entries_of
 from unstuck.kube.objects import (

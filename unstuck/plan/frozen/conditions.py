@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from unstuck.kube.claims import CLASS_ANNOTATION
 from unstuck.kube.objects import Json, annotations_of, condition_of, dig, quantity, with_value
-from unstuck.kube.statefulset import CLASS_ANNOTATION
 from unstuck.plan.frozen.update import CHOSEN, SIZE, Update
 
 _SCHEDULING = (

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from unstuck.kube import resources, selectors
+from unstuck.kube.claims import CLASS_ANNOTATION
 from unstuck.kube.resources import Resource
-from unstuck.kube.statefulset import CLASS_ANNOTATION
 from unstuck.plan.frozen import conditions as when
 from unstuck.plan.frozen.shapes import POD_TEMPLATE, RESOURCES, SELECTOR, TEXTS
 from unstuck.plan.frozen.update import Update

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from unstuck.kube.claims import CLASS_ANNOTATION
 from unstuck.kube.objects import TEMPLATE_LABELS, Json, annotations_of, dig, map_at, quantity, text_at, with_value
-from unstuck.kube.statefulset import CLASS_ANNOTATION
 from unstuck.plan.frozen import previous
 from unstuck.plan.frozen.merging import has_null, merged
 from unstuck.plan.frozen.stored import stored

@@ -4,17 +4,9 @@ from collections.abc import Iterator
 
 from unstuck.changes.deciding.decision import Change, Difference
 from unstuck.kube import selectors
+from unstuck.kube.claims import CLASS_ANNOTATION, class_of, requested_size
 from unstuck.kube.objects import Json, dig, name_of
-from unstuck.kube.statefulset import (
-    CLAIM_TEMPLATES,
-    CLASS_ANNOTATION,
-    FROZEN,
-    HISTORY_LIMIT,
-    class_of,
-    frozen_fields,
-    requested_size,
-    templates_by_name,
-)
+from unstuck.kube.statefulset import CLAIM_TEMPLATES, FROZEN, HISTORY_LIMIT, frozen_fields, templates_by_name
 
 _SCALARS = {
     "serviceName": Change.SERVICE_NAME,

@@ -3,16 +3,16 @@
 import re
 from typing import Any
 
-from unstuck.changes.deciding.facts import Claim, FactNeeded, StorageClasses
+from unstuck.changes.deciding.facts import FactNeeded
 from unstuck.changes.deciding.inquiry import Inquiry
+from unstuck.kube.claims import Claim, StorageClasses
 from unstuck.kube.client import Kube, KubeError, Query, unless
-from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of, text_at
+from unstuck.kube.objects import Json, name_of, namespace_of
 from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET, STORAGE_CLASS, Ref
 from unstuck.kube.statefulset import split_ordinal, templates_by_name
 from unstuck.moves import sources as move_sources
 from unstuck.moves.volumes import kept as kept_volumes
 
-_DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _LAST_MINOR_WITH_FROZEN_HISTORY_LIMIT = 31
 
 
@@ -33,7 +33,7 @@ async def read_fact(inquiry: Inquiry, needed: FactNeeded, old: Json) -> Any:
         case "claims":
             return tuple(map(Claim.of, await claims_of(inquiry.kube, old)))
         case "classes":
-            return summary_of(await inquiry.kube.select(Query(STORAGE_CLASS)))
+            return StorageClasses.of(await inquiry.kube.select(Query(STORAGE_CLASS)))
         case "move_obstacles":
             return await _move_obstacles(inquiry.kube, old, needed.wanted or {})
         case "lowering_error":
@@ -61,11 +61,3 @@ async def _patch_error(kube: Kube, namespace: str, patch: Json) -> str:
             raise
         return str(error)
     return ""
-
-
-def summary_of(classes: list[Json]) -> StorageClasses:
-    defaults = [found for found in classes if any(annotations_of(found).get(key) == "true" for key in _DEFAULT_CLASS)]
-    # Of several defaults, Kubernetes takes the newest.
-    newest = max(defaults, key=lambda found: text_at(found, "metadata", "creationTimestamp"), default=None)
-    expanding = frozenset(name_of(found) for found in classes if found.get("allowVolumeExpansion"))
-    return StorageClasses(expanding, name_of(newest) if newest else None)

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from unstuck.changes.deciding import mounts
 from unstuck.changes.deciding.decision import Change, Difference, Effect, Ruling
-from unstuck.changes.deciding.facts import Claim, Facts, known
-from unstuck.changes.statefulsets.rules import mounts
+from unstuck.changes.deciding.facts import Facts, known
 from unstuck.formats.annotations import Accept
+from unstuck.kube.claims import Claim
 from unstuck.kube.objects import Json, dig, name_of, quantity
 from unstuck.kube.statefulset import is_on_delete, ordinal_in
 from unstuck.text import excerpt, quoted

@@ -6,11 +6,10 @@ A dry run cannot tell, since it counts the claims that are deleted first.
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from unstuck.changes.statefulsets.rules.inquiry import summary_of
+from unstuck.kube.claims import StorageClasses, class_of, requested_size
 from unstuck.kube.client import Kube, Query, unless
 from unstuck.kube.objects import Json, dig, map_at, name_of, quantity, with_value
 from unstuck.kube.resources import CLAIM, QUOTA, STORAGE_CLASS
-from unstuck.kube.statefulset import class_of, requested_size
 
 _ONE = quantity(1)
 
@@ -26,7 +25,7 @@ async def why_no_room(
         quotas = await kube.select(Query(QUOTA, namespace), lambda one: not dig(one, "spec", "scopeSelector"))
     if not quotas:
         return None
-    default, names = summary_of(await kube.select(Query(STORAGE_CLASS))).default, set(map(name_of, coming))
+    default, names = StorageClasses.of(await kube.select(Query(STORAGE_CLASS))).default, set(map(name_of, coming))
     asked = _usage(
         one if class_of(one) is not None else with_value(one, ("spec", "storageClassName"), default) for one in coming
     )

@@ -1,6 +1,6 @@
 """The names under which a workload mounts PVCs: those that its pod template gives, and those of its claim templates."""
 
-from unstuck.changes.statefulsets.rules import mounts
+from unstuck.changes.deciding import mounts
 from unstuck.formats.stored import Pending
 from unstuck.kube.objects import Json, name_of, text_at
 from unstuck.kube.statefulset import ordinal_in, ordinals, templates_by_name

@@ -1,4 +1,4 @@
-"""A set's pods, and when it is safe for them that the set is recreated.
+"""A StatefulSet's pods: which are down, outdated or lacking a claim.
 
 The StatefulSet controller has two habits that matter here. It tries to add a new claim to a running pod, which the API
 server refuses, and it then stalls at that pod: it creates and rolls none above it, so a pod that is missing then cannot
@@ -7,11 +7,9 @@ return. And under `Parallel` it starts a roll at the highest pod, without lookin
 
 import time
 
-from unstuck.changes.steps import Waiting
 from unstuck.kube import selectors
 from unstuck.kube.client import Kube, Query
 from unstuck.kube.objects import (
-    TEMPLATE,
     Json,
     annotations_of,
     condition_of,
@@ -25,10 +23,10 @@ from unstuck.kube.objects import (
     namespace_of,
     parse_time,
     text_at,
-    uid_of,
 )
 from unstuck.kube.resources import POD, REVISION, Resource
-from unstuck.kube.statefulset import REVISION_LABEL, is_on_delete, is_parallel, ordinal_in, ordinals, templates_by_name
+from unstuck.kube.statefulset import REVISION_LABEL, is_on_delete, ordinal_in, ordinals, templates_by_name
+from unstuck.text import kubectl
 
 Pods = dict[int, Json]  # by ordinal
 _STARTING_SECONDS = 10 * 60
@@ -102,26 +100,12 @@ def claims_for(live: Json, ordinal: int) -> list[Json]:
     ]
 
 
-def wait_until_owned(live: Json, pods: Pods) -> None:
-    """A pod that the controller is still adopting could end up owned by a set that is gone, and be deleted."""
-    for pod in pods.values():
-        owner = controller_of(pod)
-        foreign = owner and (owner["kind"], owner["name"]) != ("StatefulSet", name_of(live))
-        if not foreign and not is_deleting(pod) and (owner or {}).get("uid") != uid_of(live):
-            raise Waiting(f"the set has not adopted the pod {name_of(pod)} yet")
-
-
-def _will_stall(live: Json, wanted: Json) -> bool:
-    """Whether the new set asks for a claim that the pods lack. Its controller then stops at the lowest of them."""
-    return bool(templates_by_name(wanted).keys() - templates_by_name(live).keys())
-
-
 def is_rolling(live: Json, pods: Pods) -> bool:
     stalled = any(lacks_claims(pod, live) for ordinal, pod in pods.items() if ordinal in ordinals(live))
     return bool(outdated_of(live, pods)) and not stalled and not is_on_delete(live)
 
 
-def _is_expected_soon(pod: Json | None) -> bool:
+def is_expected_soon(pod: Json | None) -> bool:
     if not pod or is_deleting(pod):
         return True
     return time.time() < (parse_time(dig(pod, "metadata", "creationTimestamp")) or 0) + _STARTING_SECONDS
@@ -129,56 +113,12 @@ def _is_expected_soon(pod: Json | None) -> bool:
 
 def is_starting(pod: Json | None) -> bool:
     """Whether a pod that is not available is merely new, as opposed to one that was ready and has failed."""
-    if not pod or is_deleting(pod) or not _is_expected_soon(pod):
+    if not pod or is_deleting(pod) or not is_expected_soon(pod):
         return False
     ready, started = condition_of(pod, "Ready"), parse_time(dig(pod, "status", "startTime")) or 0
     # The kubelet sets both times when it first reports the pod, to the second.
     return ready.get("status") != "False" or (parse_time(ready.get("lastTransitionTime")) or 0) <= started + 1
 
 
-def wait_until_at_rest(live: Json, wanted: Json, pods: Pods) -> None:
-    """Before a claim is added, wait for any roll or scale-up to end. A stalled controller would not finish it."""
-    down = down_of(live, pods)
-    # Waiting brings no pod if one is stuck, and a set with none up may need the change to start at all.
-    if not _will_stall(live, wanted) or len(down) == len(ordinals(live)):
-        return
-    if not all(_is_expected_soon(pods.get(ordinal)) for ordinal in down):
-        return
-    stops_at = min((n for n, pod in pods.items() if lacks_claims(pod, live)), default=ordinals(live).stop)
-    for ordinal in (ordinal for ordinal in down if ordinal <= stops_at):
-        if ordinal not in pods or is_deleting(pods[ordinal]):
-            state = "is being replaced" if ordinal in pods else "has not been created yet"
-            raise Waiting(f"the pod {name_of(live)}-{ordinal} {state}")
-    if is_rolling(live, pods):
-        raise Waiting("the set is rolling its pods, and one that is down when the claim is added could not return")
-
-
-def end_of(live: Json, pods: Pods) -> int:
-    """Only a pod below this ordinal can count as lost. A set with no pod up has lost none that is missing now."""
-    span = ordinals(live)
-    if len(down_of(live, pods)) < len(span):
-        return span.stop
-    return max((n + 1 for n, pod in pods.items() if n in span and not is_deleting(pod)), default=span.start)
-
-
-async def _revisions_of(kube: Kube, live: Json, template: Json) -> set[str]:
-    query = selected_by(live, REVISION)
-    same = await kube.select(query, lambda one: dig(one, "data", *TEMPLATE) == {**template, "$patch": "replace"})
-    return set(map(name_of, same))
-
-
-async def wait_for_turn(kube: Kube, live: Json, wanted: Json, pods: Pods) -> None:
-    """Under `Parallel`, the new set starts its roll at the highest pod without regard to the lower ones."""
-    rolls = dig(wanted, *TEMPLATE) != dig(live, *TEMPLATE) and not is_on_delete(wanted)
-    if not is_parallel(wanted) or not rolls or _will_stall(live, wanted):
-        return
-    # While the old set is still rolling, it could take a lower pod down at any moment after this look.
-    if is_rolling(live, pods):
-        raise Waiting("the set is rolling its pods, and under Parallel the new set would start a second roll")
-    down = down_of(live, pods)
-    if not down or down == [ordinals(live)[-1]]:
-        return
-    # After a rollback, the pods that are up are already as asked, and only the new set can mend the others.
-    fitting = await _revisions_of(kube, live, map_at(wanted, *TEMPLATE))
-    if any(labels_of(pods[n]).get(REVISION_LABEL) not in fitting for n in ordinals(live) if n not in down):
-        raise Waiting(f"the pod {name_of(live)}-{down[0]} is down, and the new set would take another one down")
+def go_on_by_deleting(pod: Json) -> str:
+    return "go on with: " + kubectl(namespace_of(pod), "delete", "pod", name_of(pod), "--wait=false")
