@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from unstuck import logs
-from unstuck.changes.deciding import rewrite
 from unstuck.changes.deciding.decision import Verdict
 from unstuck.changes.kind import Kind
 from unstuck.changes.recreating.keeping import CannotKeep, Keeper
@@ -79,7 +78,7 @@ class Validator:
         try:
             if not (pending := stored.pending_of(asked.new)):
                 return
-            kind.rules.check_shape(rewrite.join(asked.new, pending))
+            kind.rules.check_shape(kind.rules.join(asked.new, pending))
         except (stored.NewerFormat, Malformed):  # this release carries out no such change
             return
         # Anyone can send a review, so which claims are the workload's is taken from the cluster.

@@ -52,4 +52,4 @@ def test_a_rollback_record_of_a_newer_release_outlasts_a_replace_and_holds_up_a_
 def test_the_stored_digests_still_match():
     old = SAMPLES["journal"]["statefulset"]
     assert fingerprint(old) == SAMPLES["previous"]["fields"]
-    assert not rewrite.held_part_has_changed(old, stored.pending_of(old))
+    assert not rewrite.deferred_part_has_changed(old, stored.pending_of(old))

@@ -75,6 +75,11 @@ class Run(Generic[J]):
     resumed: bool = False  # an earlier try, perhaps by another process, may have done a part of this step
     replica: str = ""  # whose turn it is, in a step that runs once for each replica
 
+    @property
+    def wanted(self) -> Json:
+        """What the change makes of `live`."""
+        return self.rules.join(self.live, self.journal.pending)
+
 
 Action = Callable[[Run[J]], Awaitable[None]]
 

@@ -4,6 +4,7 @@ Each format has a version of its own, which is the default of its field `version
 safely ignore can be added without raising it. One whose default is UNSET is not written unless it has a value.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from enum import StrEnum
 from functools import cache
@@ -14,7 +15,20 @@ from msgspec import UNSET, UnsetType
 
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations
-from unstuck.kube.objects import Json, annotations_of, canonical, labels_of, name_of, namespace_of, text_at, uid_of
+from unstuck.kube.objects import (
+    TEMPLATE,
+    TEMPLATE_LABELS,
+    Json,
+    annotations_of,
+    canonical,
+    labels_of,
+    name_of,
+    namespace_of,
+    text_at,
+    uid_of,
+    with_annotation,
+    with_value,
+)
 
 
 class NewerFormat(UnstuckError):
@@ -34,11 +48,21 @@ class Pending(Stored, kw_only=True):
     changes: list[str] = []
     accepted: list[str] = []
     manager: str = ""
-    template: Json | None = None  # the pod template, if it is held back until the recreate
+    template: Json | None = None  # the pod template, if it is deferred until the recreate
     labels: Json | None = None  # or only its labels
-    base: str = ""  # a digest of what the live object has in place of the part that is held back
+    base: str = ""  # a digest of what the live object has in place of the part that is deferred
     moves: list[str] | UnsetType = UNSET  # the claim templates whose data may be moved
     leaves: list[str] | UnsetType = UNSET  # the claim templates and plain claims that the workload stops mounting
+
+    def applied_to(self, live: Json, frozen: Iterable[str]) -> Json:
+        """The workload as it was asked for. Anyone may have written the annotation, so only `frozen` fields count."""
+        wanted = with_annotation(live, annotations.PENDING, None)
+        for key in frozen:
+            if key in self.fields:
+                wanted = with_value(wanted, ("spec", key), self.fields[key])
+        if self.template is not None:
+            return with_value(wanted, TEMPLATE, self.template)
+        return wanted if self.labels is None else with_value(wanted, TEMPLATE_LABELS, self.labels)
 
 
 class Previous(Stored, kw_only=True):
@@ -152,7 +176,7 @@ def previous_of(workload: Json) -> Previous | None:
 
 
 def progress_of(event: Json) -> Progress:
-    """Empty for an Event of the first release, or in a newer format: its reason and message still say the most."""
+    """Empty for an Event that lacks the annotation, or has a newer format: its reason and message still say the most."""
     with suppress(NewerFormat):
         return _annotation(Progress, event, annotations.PROGRESS) or Progress()
     return Progress()

@@ -6,7 +6,6 @@ It comes before the set is recreated and before any replica stops, so that a mov
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unstuck.changes.deciding import rewrite
 from unstuck.changes.statefulsets import ownership
 from unstuck.changes.statefulsets.journal import SetRun
 from unstuck.errors import Waiting
@@ -27,7 +26,7 @@ _NOT_FOR_A_COPY = ("dataSource", "dataSourceRef", "volumeName")
 
 
 async def stage(run: SetRun) -> None:
-    wanted = rewrite.join(run.live, run.journal.pending)
+    wanted = run.wanted
     await wait_for_other_move(run)
     if any("to" in source for source in run.journal.work.renames.values()):
         await reservations.make(run, wanted)  # which finds out what the plain claim asks for

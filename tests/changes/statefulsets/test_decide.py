@@ -23,6 +23,7 @@ from unstuck.formats.annotations import Accept, Mode
 from unstuck.kube import statefulset
 from unstuck.kube.claims import CLASS_ANNOTATION, Claim
 from unstuck.kube.objects import TEMPLATE, TEMPLATE_LABELS, format_time, with_annotation, with_value
+from unstuck.kube.statefulset import FROZEN
 from webhook import review
 
 NOW = 1_800_000_000
@@ -62,9 +63,9 @@ def test_a_rewrite_is_legal_and_its_pending_change_is_the_manifest():
             return
         admitted = decision.admitted
         pending = stored.pending_of(admitted)
-        reached[rewrite.held_path(pending)] += 1
+        reached[rewrite.deferred_path(pending)] += 1
         assert not differences.between(old, admitted)
-        assert rewrite.join(admitted, pending)["spec"] == new["spec"]
+        assert pending.applied_to(admitted, FROZEN)["spec"] == new["spec"]
         patch = json.loads(base64.b64decode(review.rewrite(new, admitted, ())["patch"]))
         assert jsonpatch.apply_patch(new, patch) == admitted
         assert (

@@ -31,9 +31,9 @@ def test_the_stored_workload_keeps_its_selector_and_its_pending_change_is_the_ma
     old, new = web(sort), web(sort, OTHER, image="web:2", annotations=ACCEPTED)
     admitted = ask(old, new).admitted
     pending = stored.pending_of(admitted)
-    assert admitted["spec"]["selector"] == old["spec"]["selector"] and rewrite.held_path(pending) == held
+    assert admitted["spec"]["selector"] == old["spec"]["selector"] and rewrite.deferred_path(pending) == held
     assert admitted["spec"]["template"]["metadata"]["labels"]["app"] == "web"
-    assert rewrite.join(admitted, pending)["spec"] == new["spec"]
+    assert pending.applied_to(admitted, ["selector"])["spec"] == new["spec"]
 
 
 @pytest.mark.parametrize("sort", SORTS)

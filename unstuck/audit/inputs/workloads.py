@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from unstuck.audit.moments import POD_END_FIELDS, end_of_pod
 from unstuck.audit.snapshot import Input, Record, identity
-from unstuck.changes.deciding import rewrite
 from unstuck.formats import annotations, stored
 from unstuck.kube import resources
 from unstuck.kube.objects import (
@@ -23,7 +22,7 @@ from unstuck.kube.objects import (
     parse_time,
     text_at,
 )
-from unstuck.kube.statefulset import templates_by_name
+from unstuck.kube.statefulset import FROZEN, templates_by_name
 
 # Argo CD runs Helm's hooks as its own, unless the object has an Argo CD hook as well.
 _HELM_POST_HOOKS = frozenset({"post-install", "post-upgrade"})
@@ -70,7 +69,7 @@ def _workloads(resource: resources.Resource, *pod_spec: str) -> Input[Workload]:
     def compact(raw: Json) -> Workload | None:
         claims = _claims_in(map_at(raw, *pod_spec))
         if annotations.PENDING in annotations_of(raw) and (pending := _pending(raw)[0]):
-            claims += tuple(_held_claims(rewrite.join(raw, pending)))
+            claims += tuple(_deferred_claims(pending.applied_to(raw, ())))
         return Workload(*identity(raw), claims) if claims else None
 
     return Input(resource, compact)
@@ -134,17 +133,17 @@ def with_pending_change(resource: resources.Resource) -> Input[Changing]:
 
 def _stateful_set(raw: Json) -> StatefulSet:
     pending, its_digest = _pending(raw)
-    versions = [raw, rewrite.join(raw, pending)] if pending else [raw]
+    versions = [raw, pending.applied_to(raw, FROZEN)] if pending else [raw]
     return StatefulSet(
         *identity(raw),
-        claims=tuple(name for one in versions for name in _held_claims(one)),
+        claims=tuple(name for one in versions for name in _deferred_claims(one)),
         templates=tuple({name: None for one in versions for name in templates_by_name(one)}),
         pending=its_digest,
     )
 
 
-def _held_claims(workload: Json) -> list[str]:
-    """A held template has not been through the API server's validation, so nothing in it is taken on trust."""
+def _deferred_claims(workload: Json) -> list[str]:
+    """A deferred template has not been through the API server's validation, so nothing in it is taken on trust."""
     volumes = maps_at(workload, "spec", "template", "spec", "volumes")
     return [name for volume in volumes if (name := text_at(volume, "persistentVolumeClaim", "claimName"))]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from unstuck.changes.deciding import acceptance, rewrite
+from unstuck.changes.deciding import acceptance
 from unstuck.changes.deciding.decision import ADDING_OR_DROPPING, Request, Ruling
 from unstuck.changes.deciding.facts import known
 from unstuck.changes.deciding.refusals import ImmutableUpdate
@@ -97,7 +97,7 @@ def _inherited(update: ImmutableUpdate, earlier: Pending | None) -> set[str]:
     if earlier and Accept.LEAVE_DATA in words:
         words.remove(Accept.LEAVE_DATA)
         with suppress(Malformed):
-            asked = rewrite.join(update.old, earlier)
+            asked = update.rules.join(update.old, earlier)
             update.rules.check_shape(asked)
             found = update.rules.between(update.old, asked)
             words |= {annotations.to_leave(one.template) for one in found if one.change in ADDING_OR_DROPPING}

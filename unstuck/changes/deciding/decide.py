@@ -44,7 +44,7 @@ def decide(
             earlier = stored.pending_of(old)
     by_its_author = earlier is not None and writer.manager == earlier.manager and writer.manager not in _EDITORS
     stated = repeats.settled_by(writer, old, new) if by_its_author else None
-    wanted = _meant(old, new, earlier, writer, stated, config) if earlier and by_its_author else new
+    wanted = _meant(rules, old, new, earlier, writer, stated, config) if earlier and by_its_author else new
     found = rules.between(old, wanted)
     if any(d.change is Change.HISTORY_LIMIT for d in found) and not known(
         facts.history_limit_frozen, "history_limit_frozen"
@@ -140,13 +140,15 @@ def refusal_without_facts(rules: Rules, old: Json, new: Json, config: Config, ca
     return None
 
 
-def _meant(old: Json, new: Json, earlier: Pending, writer: Writer, stated: Json | None, config: Config) -> Json:
+def _meant(
+    rules: Rules, old: Json, new: Json, earlier: Pending, writer: Writer, stated: Json | None, config: Config
+) -> Json:
     """What the author of the pending change is asking for now."""
     if not (writer.applies or annotations.PENDING in annotations_of(new) or stale_patches.lists_pending(old)):
         return new  # it was sent whole, as by `kubectl replace`, so nothing was merged into it
     # Helm's repeat can look the same as its rollback. The auditor tells them apart later, by the release's manifest.
     checked_later = managed_fields.is_helm(writer.manager) and config.check_mode("helm-pending") is not Mode.OFF
-    return repeats.intended(old, new, earlier, stated, keep_if_unsure=checked_later)
+    return repeats.intended(rules, old, new, earlier, stated, keep_if_unsure=checked_later)
 
 
 def _legal_update(
@@ -165,7 +167,7 @@ def _legal_update(
     if earlier and annotations_of(new).get(annotations.PENDING) in (None, annotations_of(old)[annotations.PENDING]):
         if by_its_author or annotations.PENDING not in annotations_of(new):
             note = messages.ROLLED_BACK
-        elif rewrite.held_part_has_changed(new, earlier):
+        elif rewrite.deferred_part_has_changed(new, earlier):
             note = messages.TEMPLATE_CHANGED
     if note:
         admitted = with_annotation(admitted, annotations.PENDING, None)
@@ -188,9 +190,9 @@ def _repeat(update: ImmutableUpdate, earlier: Pending, writer: Writer) -> Decisi
     """The decision if the update asks for just what is pending already."""
     rules, old, wanted, found = update.rules, update.old, update.wanted, update.found
     legal, pending = rules.split(old, wanted, found, writer.manager)
-    same_held = (pending.template, pending.labels, pending.base) == (earlier.template, earlier.labels, earlier.base)
+    same_deferred = (pending.template, pending.labels, pending.base) == (earlier.template, earlier.labels, earlier.base)
     leaves_more = set(pending.leaves or ()) - set(earlier.leaves or ())
-    if not same_held or leaves_more or rules.between(rewrite.join(legal, earlier), wanted):
+    if not same_deferred or leaves_more or rules.between(rules.join(legal, earlier), wanted):
         return None
     warning = f"{rules.title(old)}: this change is already pending. {messages.follow(old)}"
     if previous := annotations_of(old).get(annotations.PREVIOUS):

@@ -8,11 +8,11 @@ from functools import reduce
 from typing import Any
 
 from unstuck.changes.deciding import rewrite
+from unstuck.changes.deciding.rules import Rules
 from unstuck.formats.stored import Pending
 from unstuck.kube import managed_fields
 from unstuck.kube.managed_fields import Writer
 from unstuck.kube.objects import TEMPLATE_LABELS, Json, dig, union, with_value
-from unstuck.kube.statefulset import FROZEN
 
 # The keys by which Kubernetes merges the lists of a pod template. Mounts and ports have a name too, so it comes last.
 _MERGE_KEYS = ("mountPath", "devicePath", "containerPort", "ip", "topologyKey", "name")
@@ -32,18 +32,20 @@ def settled_by(writer: Writer, live: Json, incoming: Json) -> Json | None:
     return now and union(managed_fields.stated_by(live, writer), now)
 
 
-def intended(live: Json, incoming: Json, pending: Pending, stated: Json | None, *, keep_if_unsure: bool) -> Json:
+def intended(
+    rules: Rules, live: Json, incoming: Json, pending: Pending, stated: Json | None, *, keep_if_unsure: bool
+) -> Json:
     """The incoming object without what the merge has brought back. `stated` is from `settled_by`."""
-    earlier = rewrite.join(live, pending)
-    held = rewrite.held_path(pending)
-    paths: list[tuple[str, ...]] = [("spec", key) for key in FROZEN if key in pending.fields]
-    paths += [held] if held else []
+    earlier = rules.join(live, pending)
+    deferred = rewrite.deferred_path(pending)
+    paths: list[tuple[str, ...]] = [("spec", key) for key in rules.frozen if key in pending.fields]
+    paths += [deferred] if deferred else []
     cleaned = {}
     for path in paths:
         said = _Unknown if stated is None else dig(stated, *path)
         values = dig(incoming, *path), dig(earlier, *path), dig(live, *path)
         # Server-side apply replaces a selector whole, and every client does so with the claim templates.
-        whole = path != held and (path != _SELECTOR or said == {})
+        whole = path != deferred and (path != _SELECTOR or said == {})
         cleaned[path] = _whole(*values, said) if whole else _merged(*values, said)
     if stated is None:
         untouched = {path for path in paths if dig(incoming, *path) == dig(live, *path)}

@@ -1,8 +1,8 @@
-"""Splitting an update into a part that Kubernetes accepts and a pending change, and joining the two again.
+"""Splitting an update into a part that Kubernetes accepts and a pending change.
 
 The immutable fields keep their old values on the stored workload, and their new ones go into the annotation `pending`.
-Some legal edits are held back with them. A pod template must match the selector, so it keeps the old selector's labels.
-And where no pod may be made from the new template before the recreate, that template is held back whole.
+Some legal edits are deferred with them. A pod template must match the selector, so it keeps the old selector's labels.
+And where no pod may be made from the new template before the recreate, that template is deferred whole.
 """
 
 from msgspec import UNSET
@@ -24,14 +24,13 @@ from unstuck.kube.objects import (
     with_annotation,
     with_value,
 )
-from unstuck.kube.statefulset import FROZEN
 
 PENDING_PATH = ("metadata", "annotations", annotations.PENDING)
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
 
 
 def split(
-    old: Json, wanted: Json, differences: list[Difference], manager: str, *, hold_template: bool
+    old: Json, wanted: Json, differences: list[Difference], manager: str, *, defer_template: bool
 ) -> tuple[Json, Pending]:
     changes = list(dict.fromkeys(difference.change for difference in differences))
     fields = {difference.spec_field: dig(wanted, "spec", difference.spec_field) for difference in differences}
@@ -41,7 +40,7 @@ def split(
     legal = wanted
     for key in fields:
         legal = with_value(legal, ("spec", key), dig(old, "spec", key))
-    if hold_template:
+    if defer_template:
         pending.template = map_at(wanted, *TEMPLATE)
         legal = with_value(legal, TEMPLATE, dig(old, *TEMPLATE))
     elif Change.SELECTOR in changes:
@@ -63,29 +62,18 @@ def record(legal: Json, pending: Pending, writer: Writer) -> Json:
     return admitted
 
 
-def join(live: Json, pending: Pending) -> Json:
-    """The workload as it was asked for. No other kind has an immutable field that a StatefulSet has not."""
-    wanted = with_annotation(live, annotations.PENDING, None)
-    for key in FROZEN:
-        if key in pending.fields:
-            wanted = with_value(wanted, ("spec", key), pending.fields[key])
-    if pending.template is not None:
-        return with_value(wanted, TEMPLATE, pending.template)
-    return wanted if pending.labels is None else with_value(wanted, TEMPLATE_LABELS, pending.labels)
-
-
-def held_path(pending: Pending) -> tuple[str, ...] | None:
-    """Which part of the pod template is held back until the recreate, if any."""
+def deferred_path(pending: Pending) -> tuple[str, ...] | None:
+    """Which part of the pod template is deferred until the recreate, if any."""
     return TEMPLATE if pending.template is not None else TEMPLATE_LABELS if pending.labels is not None else None
 
 
 def _base(workload: Json, pending: Pending) -> str:
-    path = held_path(pending)
+    path = deferred_path(pending)
     return digest(map_at(workload, *path)) if path else ""
 
 
-def held_part_has_changed(workload: Json, pending: Pending) -> bool:
-    """Whether somebody has edited what the pending change holds back. Carrying it out would then undo their edit."""
+def deferred_part_has_changed(workload: Json, pending: Pending) -> bool:
+    """Whether somebody has edited what the pending change defers. Carrying it out would then undo their edit."""
     return _base(workload, pending) != pending.base
 
 

@@ -24,6 +24,7 @@ class Rules:
     resource: Resource
     noun: str  # what a message calls the workload once it has named it
     kept: str  # what a recreate leaves in place
+    frozen: Sequence[str]  # the immutable fields of its spec
     mode: Callable[[Config], Mode]
     standing_acceptances: Callable[[Config], Iterable[Accept]]
 
@@ -31,8 +32,8 @@ class Rules:
     between: Callable[[Json, Json], list[Difference]]
     fingerprint: Callable[[Json], str]  # of the immutable fields. The annotation `previous` stores it.
     rule: Callable[[list[Difference], Json, Json, Facts], list[Ruling]]
-    # Whether these changes to the wanted workload hold its whole pod template back until the recreate.
-    holds_template: Callable[[set[Change], Json], bool]
+    # Whether these changes to the wanted workload defer its whole pod template until the recreate.
+    defers_template: Callable[[set[Change], Json], bool]
 
     # Why the workload is left to its operator, if it is.
     left_to_operator: Callable[[Json, Config], str | None]
@@ -50,15 +51,18 @@ class Rules:
     would_strand_data: Callable[[Json, Json, Facts], bool] = lambda old, wanted, facts: False
 
     def split(self, old: Json, wanted: Json, found: list[Difference], manager: str) -> tuple[Json, Pending]:
-        hold = self.holds_template({difference.change for difference in found}, wanted)
-        return rewrite.split(old, wanted, found, manager, hold_template=hold)
+        defers = self.defers_template({difference.change for difference in found}, wanted)
+        return rewrite.split(old, wanted, found, manager, defer_template=defers)
+
+    def join(self, live: Json, pending: Pending) -> Json:
+        return pending.applied_to(live, self.frozen)
 
     def changes_in(self, live: Json, pending: Pending) -> set[Change]:
         """What the pending change would really do, whatever it says of itself.
 
         Raises Malformed, since anyone who may update the workload can have written the annotation.
         """
-        wanted = rewrite.join(live, pending)
+        wanted = self.join(live, pending)
         self.check_shape(wanted)
         return {difference.change for difference in self.between(live, wanted)}
 

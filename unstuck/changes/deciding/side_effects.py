@@ -8,7 +8,7 @@ from unstuck.kube import selectors
 from unstuck.kube.objects import TEMPLATE_LABELS, Json, dig, map_at, name_of, text_at
 from unstuck.text import excerpt, quoted
 
-_ALL_THE_SAME = "It holds back only evictions, so the pods are replaced all the same."
+_ALL_THE_SAME = "It limits only evictions, so the pods are replaced all the same."
 
 
 @dataclass(frozen=True)

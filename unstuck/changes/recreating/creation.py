@@ -42,7 +42,7 @@ class Creation(Generic[R]):
         """
         run, journal = self.run, self.run.journal
         old = with_annotation(journal.workload, annotations.PENDING, None)
-        wanted = rewrite.join(old, journal.pending)
+        wanted = run.rules.join(old, journal.pending)
         if not acceptance.is_in_git(old, journal.pending.manager):
             wanted = with_annotation(wanted, annotations.ACCEPT, None)
         live = await run.kube.get(run.ref)

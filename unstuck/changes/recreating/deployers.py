@@ -13,7 +13,6 @@ from itertools import product
 from unstuck import documents
 from unstuck.audit.inputs.cluster import APPLICATIONS, Application
 from unstuck.audit.snapshot import Snapshot, View
-from unstuck.changes.deciding import rewrite
 from unstuck.changes.deciding.rules import Rules
 from unstuck.changes.steps import J, Run
 from unstuck.errors import UnstuckError, Waiting
@@ -70,7 +69,7 @@ async def has_rolled_back(kube: Kube, rules: Rules, release: HelmRelease, live: 
     # With no manifest to go by, a rollback undoes any change but one that is itself the way back.
     with suppress(UnstuckError):
         previous = previous_of(live)
-        is_way_back = previous and previous.fields == rules.fingerprint(rewrite.join(live, pending))
+        is_way_back = previous and previous.fields == rules.fingerprint(rules.join(live, pending))
         return not is_way_back and helm_records.is_rollback(record, release.record.resource)
     return False
 

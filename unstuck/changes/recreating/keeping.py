@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from unstuck.changes.deciding import claim_names, rewrite
+from unstuck.changes.deciding import claim_names
 from unstuck.changes.deciding.rules import Rules
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError
@@ -48,7 +48,7 @@ class Keeper:
 
     async def keep_for(self, changing: Json, pending: stored.Pending) -> None:
         """`changing` is the workload that has the pending change. Raises CannotKeep."""
-        old, wanted, by_argo = self.old, rewrite.join(changing, pending), is_argo_cds(changing)
+        old, wanted, by_argo = self.old, self.rules.join(changing, pending), is_argo_cds(changing)
         if not (claim_names.left_by(old, wanted) or (by_argo and claim_names.has_templates(old))):
             return
 

@@ -15,16 +15,16 @@ from unstuck.kube import helm_records
 _PATIENCE_SECONDS = 15 * 60
 # Until the recreate the pods keep the old selector's labels, so a Service may have no endpoints, and we must
 # not wait long. Helm 3's `--wait` looks at once and then every 2 s, so we act between its first two looks.
-_HELD_LABELS_SECONDS = 0.7
+_OLD_LABELS_SECONDS = 0.7
 
 
 def wait_for_deployer(run: Run[J], release: deployers.HelmRelease | None, *, rolled_out: bool, urgent: bool) -> None:
     """`urgent` if only a new selector is waiting, and no roll has gone before that the deployer must see to its end."""
     live, attempt, pending, now = run.live, run.attempt, run.journal.pending, time.monotonic()
     timings = run.inquiry.config.timings
-    while_held = _HELD_LABELS_SECONDS if urgent else timings.deployer_without_rollout
+    if_deferred = _OLD_LABELS_SECONDS if urgent else timings.deployer_without_rollout
     since = attempt.last_seen_rolling or attempt.began
-    if now - since >= (while_held if rewrite.held_path(pending) else _PATIENCE_SECONDS):
+    if now - since >= (if_deferred if rewrite.deferred_path(pending) else _PATIENCE_SECONDS):
         return
     sees_argo = deployers.can_see_applications(run.snapshot)
     unseen = (deployers.is_installed_by_helm(live) and not release) or (

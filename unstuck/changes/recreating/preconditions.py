@@ -45,7 +45,7 @@ async def wait_until_observed(kube: Kube, resource: Resource, live: Json) -> Non
 
 async def is_still_pending(run: Run[J]) -> None:
     pending = run.journal.pending
-    if stored.pending_of(run.live) != pending or rewrite.held_part_has_changed(run.live, pending):
+    if stored.pending_of(run.live) != pending or rewrite.deferred_part_has_changed(run.live, pending):
         raise CalledOff(f"it was cancelled or replaced before the {run.rules.noun} was recreated")
 
 
@@ -60,7 +60,7 @@ async def still_asked(run: Run[J], checked: Ref | None) -> HelmRelease | None:
         raise Waiting(WINDING_DOWN)
     if is_deleting(live):
         raise Waiting(f"the {run.rules.noun} is being deleted")
-    if rewrite.held_part_has_changed(live, pending):
+    if rewrite.deferred_part_has_changed(live, pending):
         raise CalledOff(messages.TEMPLATE_CHANGED, Ending.DROPPED)
     reads_releases = config.check_mode("helm-pending") is not Mode.OFF
     release = await deployers.newest_release(kube, live) if reads_releases else None
@@ -75,8 +75,7 @@ async def still_asked(run: Run[J], checked: Ref | None) -> HelmRelease | None:
 
 async def decide_again(run: Run[J], facts: Facts) -> Sequence[Ruling]:
     """On today's facts, and with only the acceptances that admission recorded."""
-    pending = run.journal.pending
-    wanted = rewrite.join(run.live, pending)
+    pending, wanted = run.journal.pending, run.wanted
     try:
         run.rules.check_shape(wanted)
     except Malformed as error:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from unstuck.changes.deciding import claim_names, rewrite
+from unstuck.changes.deciding import claim_names
 from unstuck.changes.deciding.decision import ADDING_OR_DROPPING
 from unstuck.changes.recreating import keeping, settling
 from unstuck.changes.recreating.journal import RecreateJournal
@@ -28,7 +28,7 @@ BRING_BACK_CLAIMS = (*KEEP_CLAIMS, _write("create", CLAIM, for_moves=True), _wri
 
 def note_if_needed(run: Run[Any]) -> None:
     """A claim that is mounted again may have been left behind by an earlier change. One that moves loses its record."""
-    journal, wanted = run.journal, rewrite.join(run.live, run.journal.pending)
+    journal, wanted = run.journal, run.wanted
     differs = journal.pending.leaves or claim_names.left_by(run.live, wanted) or claim_names.left_by(wanted, run.live)
     inherited = run.interrupted and run.interrupted.keeps
     journal.keeps = bool(differs or journal.pending.moves or inherited or keeping.is_argo_cds(run.live))

@@ -40,8 +40,8 @@ async def begin(run: SetRun) -> None:
 async def _wait_for_first_roll(run: SetRun) -> None:
     """The delete would wait for it anyway. Waiting here gives the deployer its time after the roll, not during it."""
     kube, live, pending = run.kube, run.live, run.journal.pending
-    wanted = rewrite.join(live, pending)
-    if rewrite.held_path(pending) != TEMPLATE_LABELS or not statefulset.is_parallel(wanted):
+    wanted = run.wanted
+    if rewrite.deferred_path(pending) != TEMPLATE_LABELS or not statefulset.is_parallel(wanted):
         return
     await ownership.wait_until_observed(kube, live)
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unstuck.changes.deciding import claim_names, messages, rewrite
+from unstuck.changes.deciding import claim_names, messages
 from unstuck.changes.deciding.decision import STOPPING, Change, Effect, Ruling
 from unstuck.changes.deciding.facts import Facts
 from unstuck.changes.recreating import deployers, preconditions
@@ -43,7 +43,7 @@ async def decide_again(run: SetRun, to_resize: list[Json] | None) -> Sequence[Ru
 async def safe_now(run: SetRun, rulings: Sequence[Ruling], release: HelmRelease | None) -> set_pods.Pods:
     """Notes in the journal what is then to be done, and gives the pods that it went by."""
     kube, live, journal = run.kube, run.live, run.journal
-    wanted, todo = rewrite.join(live, journal.pending), work.called_for(rulings)
+    wanted, todo = run.wanted, work.called_for(rulings)
     # Pods that never started have nothing to lose, and their deployer is bound to fail while it waits for them.
     if effects := {ruling.effect for ruling in rulings} & STOPPING - {Effect.REMAKE}:
         # So is a deployer that waits for a set which only this change can bring up.

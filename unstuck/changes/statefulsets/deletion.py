@@ -1,6 +1,5 @@
 """The step `delete`: delete the set, but not its pods and PVCs."""
 
-from unstuck.changes.deciding import rewrite
 from unstuck.changes.recreating import orphaning, preconditions
 from unstuck.changes.statefulsets import conditions, kept_claims, ownership, pod_conditions
 from unstuck.changes.statefulsets.journal import SetRun
@@ -27,7 +26,7 @@ async def is_safe(run: SetRun) -> None:
         rulings = await conditions.decide_again(run, await conditions.claims_to_resize(run))
         existing = await conditions.safe_now(run, rulings, release)
         await kept_claims.keep(run)
-        await reservations.make(run, rewrite.join(run.live, run.journal.pending))
+        await reservations.make(run, run.wanted)
     except (Waiting, CalledOff) as why:
         # It could take days, so the set gets its retention policy back, and the change is pending as before.
         raise CalledOff(str(why), postponed=True) from None

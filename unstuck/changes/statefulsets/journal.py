@@ -3,13 +3,12 @@
 from msgspec import Struct, field
 
 from unstuck.audit.inputs.journals import JOURNAL_TEMPLATES
-from unstuck.changes.deciding import rewrite
 from unstuck.changes.deciding.decision import Misfit
 from unstuck.changes.journal import Ending
 from unstuck.changes.recreating.journal import RecreateJournal
 from unstuck.changes.steps import Run
 from unstuck.kube.objects import Json
-from unstuck.kube.statefulset import templates_by_name
+from unstuck.kube.statefulset import FROZEN, templates_by_name
 
 
 class ClaimWork(Struct, rename="camel", omit_defaults=True):
@@ -80,7 +79,7 @@ class StatefulSetJournal(RecreateJournal, kw_only=True):
 
     def annotations(self) -> dict[str, str]:
         """While the set does not exist, only this tells the checks that its PVCs are still in use."""
-        wanted = rewrite.join(self.workload, self.pending)
+        wanted = self.pending.applied_to(self.workload, FROZEN)
         return {JOURNAL_TEMPLATES: ",".join({**templates_by_name(self.workload), **templates_by_name(wanted)})}
 
 

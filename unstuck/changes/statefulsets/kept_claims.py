@@ -1,6 +1,6 @@
 """The step `keep`, and what else a set's change does about claims that a deployer may prune."""
 
-from unstuck.changes.deciding import claim_names, rewrite
+from unstuck.changes.deciding import claim_names
 from unstuck.changes.recreating import settling
 from unstuck.changes.recreating.keeping import Keeper
 from unstuck.changes.recreating.pruning import Parts
@@ -36,7 +36,7 @@ async def keep_and_take_back(run: SetRun) -> None:
     """A rollback returns to the claims that were left behind. Those that have been pruned since get their volumes."""
     volumes, wanted, previous = (
         await keep(run),
-        rewrite.join(run.live, run.journal.pending),
+        run.wanted,
         stored.previous_of(run.live),
     )
     if not previous or previous.fields != fingerprint(wanted):

@@ -1,6 +1,6 @@
 """Creating the pods that a stalled controller does not.
 
-The controller stops at the lowest pod that lacks one of the set's claims (see `kube/set_pods.py`), so it replaces no pod above
+The controller stops at the lowest pod that lacks one of the set's claims (see `set_pods`), so it replaces no pod above
 that one which is evicted or fails. Going on with the lower pods would take a second replica down. So the auditor
 creates that pod, as the controller would, and the controller then takes it for one of its own.
 """

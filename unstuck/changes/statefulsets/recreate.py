@@ -7,7 +7,6 @@ the same pod template it restarts nothing. But the name is free for a moment, an
 from contextlib import suppress
 from functools import partial
 
-from unstuck.changes.deciding import rewrite
 from unstuck.changes.deciding.inquiry import is_over_quota
 from unstuck.changes.journal import Ending
 from unstuck.changes.recreating import managers
@@ -30,7 +29,7 @@ async def create(run: SetRun) -> None:
     journal, kept = run.journal, field_owners.to_keep(run.journal)
     # The new controller would create such a claim empty. The set does not stay away until it is bound, though.
     with suppress(Waiting, KubeError):
-        await kept_claims.bring_back(run, rewrite.join(journal.workload, journal.pending))
+        await kept_claims.bring_back(run, run.rules.join(journal.workload, journal.pending))
     old, wanted, live = await Creation(
         run, _relabel, kept, partial(_on_retain, journal), can_precede_pods=True
     ).create()
@@ -96,8 +95,8 @@ async def _keep_current_revision(kube: Kube, journal: StatefulSetJournal, live: 
     if text_at(live, "status", "currentRevision") == current:
         return
     below = statefulset.ordinals(live)[: statefulset.partition(live)]
-    held = [pod for ordinal, pod in (await set_pods.pods_of(kube, live)).items() if ordinal in below]
-    in_use = current in {labels_of(pod).get(REVISION_LABEL) for pod in held}
+    waiting = [pod for ordinal, pod in (await set_pods.pods_of(kube, live)).items() if ordinal in below]
+    in_use = current in {labels_of(pod).get(REVISION_LABEL) for pod in waiting}
     if in_use and current in map(name_of, await set_pods.parts_of(kube, live, REVISION)):
         # With observedGeneration reset, the next try waits until the controller has written the status itself.
         status = {"currentRevision": current, "observedGeneration": 0}

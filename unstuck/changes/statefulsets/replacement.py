@@ -2,7 +2,7 @@
 
 The controller rolls a pod only if the pod template has changed. A new `serviceName` or a dropped claim is not in that
 template, so we give such a pod another revision label, and the controller then rolls it in its usual way. A pod that
-lacks an added claim stalls the controller (see `kube/set_pods.py`), so we delete those ourselves, from the lowest up. Under
+lacks an added claim stalls the controller (see `set_pods`), so we delete those ourselves, from the lowest up. Under
 `OnDelete` the controller rolls nothing, so we delete them all, and leave a pod alone that only has an older template.
 """
 

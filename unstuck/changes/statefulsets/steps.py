@@ -142,7 +142,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
             Write("delete", POD, when=lambda proposal: _replaces_pods(proposal) or _may_remake_claims(proposal)),
         ),
         interruptible=True,
-        pauses_for=lambda newer: rewrite.held_path(newer) is not None,  # it asks for other pods than these
+        pauses_for=lambda newer: rewrite.deferred_path(newer) is not None,  # it asks for other pods than these
     ),
     moving.MOVE,
     _STORAGE,

@@ -94,18 +94,19 @@ def _kubernetes_says(wanted: Json, facts: Facts) -> Cause:
     return Cause("spec.selector", f"Invalid value: {value}: field is immutable", "FieldValueInvalid")
 
 
-def _rules(resource: Resource, holds_template: Callable[[Json], bool]) -> Rules:
+def _rules(resource: Resource, defers_template: Callable[[Json], bool]) -> Rules:
     return Rules(
         resource=resource,
         noun=resource.kind,
         kept="pods",
+        frozen=("selector",),
         mode=lambda config: lowest(config.mode, config.workloads.mode or config.statefulsets.mode),
         standing_acceptances=lambda config: config.workloads.accept,
         check_shape=shape.check,
         between=_between,
         fingerprint=lambda workload: digest({"selector": selector_of(workload)}),
         rule=lambda found, old, new, facts: [Ruling(one, Accept.RESTART_PODS, Effect.FOLLOW_STRATEGY) for one in found],
-        holds_template=lambda changes, wanted: holds_template(wanted),
+        defers_template=lambda changes, wanted: defers_template(wanted),
         left_to_operator=_left_to_operator,
         obstacles=partial(_obstacles, resource),
         kubernetes_says=_kubernetes_says,

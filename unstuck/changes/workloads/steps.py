@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from unstuck.changes.deciding import messages, rewrite
+from unstuck.changes.deciding import messages
 from unstuck.changes.deciding.facts import Facts
 from unstuck.changes.journal import Ending
 from unstuck.changes.recreating import deployers, managers, moment, orphaning, preconditions, pruning
@@ -80,7 +80,7 @@ class _Acts:
         pruning.note_if_needed(run)
 
     async def _safe_now(self, run: WorkloadRun, release: HelmRelease | None) -> None:
-        rulings, wanted = await preconditions.decide_again(run, Facts()), rewrite.join(run.live, run.journal.pending)
+        rulings, wanted = await preconditions.decide_again(run, Facts()), run.wanted
         deployers.wait_for_success(run, release)
         await self.controller.wait_until_at_rest(run)
         run.journal.summary = "; ".join(messages.outcome(wanted, ruling) for ruling in rulings)

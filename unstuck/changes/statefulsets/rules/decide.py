@@ -94,6 +94,7 @@ RULES = Rules(
     resource=STATEFUL_SET,
     noun="set",
     kept="pods and claims",
+    frozen=statefulset.FROZEN,
     mode=lambda config: lowest(config.mode, config.statefulsets.mode),
     standing_acceptances=lambda config: config.statefulsets.accept,
     check_shape=shape.check,
@@ -101,7 +102,7 @@ RULES = Rules(
     fingerprint=statefulset.fingerprint,
     rule=table.rule,
     # A template that mounts a claim which the old set lacks would make pods that cannot be created.
-    holds_template=lambda changes, wanted: not changes.isdisjoint(ADDING_OR_DROPPING),
+    defers_template=lambda changes, wanted: not changes.isdisjoint(ADDING_OR_DROPPING),
     left_to_operator=_left_to_operator,
     obstacles=_obstacles,
     kubernetes_says=_kubernetes_says,

@@ -88,8 +88,8 @@ def _all_have_the_class(case: Case) -> str | None:
 
 
 def _none_holds_data(case: Case) -> str | None:
-    held = next((claim for claim in case.claims() if claim.may_hold_data), None)
-    return f"{held.name} may hold data in the class {quoted(held.storage_class or '')}" if held else None
+    full = next((claim for claim in case.claims() if claim.may_hold_data), None)
+    return f"{full.name} may hold data in the class {quoted(full.storage_class or '')}" if full else None
 
 
 def _hides_no_data(case: Case) -> str | None:
