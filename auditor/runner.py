@@ -11,11 +11,12 @@ from unstuck.audit.findings import Outcome
 from unstuck.audit.inputs.journals import JOURNALS, JournalEntry
 from unstuck.audit.inputs.kept import UNSETTLED
 from unstuck.audit.snapshot import Input, Snapshot, View
-from unstuck.changes.journal import Ending, Journal, ReplicaState
+from unstuck.changes.journal import Ending, Journal
 from unstuck.changes.kinds import KINDS
 from unstuck.changes.procedure import ActiveChange, Procedure
 from unstuck.formats.annotations import Mode
 from unstuck.kube.resources import Ref, Resource
+from unstuck.moves.state import Turn
 
 _OUTCOME_OF = {
     Ending.APPLIED: Outcome.FIXED,
@@ -49,7 +50,7 @@ class Runner:
         """When each unfinished change began, or when its copy was last seen to advance."""
         return [max(task.since, task.change.advanced_at) for task in self._tasks.values()]
 
-    def replicas(self) -> Iterator[tuple[Ref, str, ReplicaState]]:
+    def replicas(self) -> Iterator[tuple[Ref, str, Turn]]:
         """Those whose turn in a move has come, each with its workload and its name."""
         for ref, task in self._tasks.items():
             for name, state in task.change.journal.replicas.items() if task.change.journal else ():

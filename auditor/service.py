@@ -4,7 +4,6 @@ import asyncio
 import gc
 from typing import Any
 
-from auditor import abandoned_holds
 from auditor.leader import Election
 from auditor.loop import Loop
 from auditor.metrics import LeaderWork, Metrics
@@ -27,6 +26,7 @@ from unstuck.formats.annotations import Mode
 from unstuck.kube.client import Kube
 from unstuck.kube.installation import Installation
 from unstuck.kube.resources import STATEFUL_SET
+from unstuck.moves.command import abandoned
 
 _PAGES_AT_ONCE = 2
 
@@ -53,7 +53,7 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
     keeps = config.statefulsets.move_data and any(kind.rules.mode(config) is Mode.FIX for kind in KINDS.values())
     inputs += [UNSETTLED] if keeps else []
     moves = keeps and KINDS[STATEFUL_SET.kind].rules.mode(config) is Mode.FIX
-    inputs += [abandoned_holds.HOLDS] if moves else []
+    inputs += [abandoned.HOLDS] if moves else []
     snapshot, reader = Snapshot(inputs), Reader(kube, installation)
     loop = Loop(reader, config, checks, snapshot, metrics.count)
     try:
@@ -70,7 +70,7 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
             if keeps:
                 group.create_task(runner.sweep())
             if moves:
-                group.create_task(abandoned_holds.release_forever(kube, config, snapshot))
+                group.create_task(abandoned.release_forever(kube, config, snapshot))
             turns = asyncio.Semaphore(_PAGES_AT_ONCE)
             for feed in feeds_of(snapshot):
                 group.create_task(Watch(reader, feed, changed, config.timings, turns).run())

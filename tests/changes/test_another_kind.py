@@ -37,7 +37,7 @@ def making(what):
         with unless(409):
             ref = marker(run, what)
             made = await run.kube.create(CONFIG_MAP, {"metadata": {"namespace": ref.namespace, "name": ref.name}})
-            run.journal.replicas[run.replica].notes[what] = uid_of(made)
+            run.journal.replicas[run.replica].so_far.done = uid_of(made)
 
     return act
 
@@ -139,7 +139,7 @@ def test_one_replica_is_done_before_the_next_begins_and_the_journal_has_the_stat
     assert until_it_waits(space, replica_set) == "b is held"
     journal = journal_of(space, replica_set)
     assert {name: state.step for name, state in journal.replicas.items()} == {"a": "finish", "b": "stage"}
-    assert journal.replicas["a"].notes["copied"] == uid_of(space.api.get(CONFIG_MAP, space.name, "copied-a"))
+    assert journal.replicas["a"].so_far.done == uid_of(space.api.get(CONFIG_MAP, space.name, "copied-a"))
     assert markers(space) == {"copied-a", "staged-b"} and journal.ending is Ending.APPLIED
 
 

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.sets import claim
-from unstuck.changes.statefulsets.journal import Moving
 from unstuck.config.model import MoverSettings
 from unstuck.formats import annotations
-from unstuck.moves import movers
-from unstuck.moves.mover_pods import PodDesign
+from unstuck.moves.copiers import movers
+from unstuck.moves.pods import PodDesign
+from unstuck.moves.state import MoverSpec, Moving
 from unstuck.moves.transfers import Transfer
 from unstuck_mover.protocol import Task
 
@@ -28,7 +28,7 @@ REPLICA = {
 
 
 def mover(*tasks, as_root=False, **spec):
-    design = PodDesign("shop", "db-0", REPLICA, Moving(MoverSettings().model_dump(by_alias=True)), "mark")
+    design = PodDesign("shop", "db-0", REPLICA, Moving(MoverSpec.of(MoverSettings())), "mark")
     transfer = Transfer(claim("data-db-0", **spec), claim(size="512Mi"), "staging")
     return design.mover([transfer], tasks or (Task.COPY, Task.FINISH), "", as_root=as_root)
 
@@ -71,5 +71,5 @@ def test_it_does_not_mount_a_claim_for_one_pod_only_while_the_replica_has_it():
 def test_a_mover_that_is_out_of_memory_names_the_limit_whichever_process_was_killed(message):
     ended = {"terminated": {"exitCode": 137, "reason": "OOMKilled", "message": message}}
     mover = {"status": {"initContainerStatuses": [{"name": Task.COPY, "state": ended}]}}
-    report = asyncio.run(movers.outcome(SimpleNamespace(replica="db-0"), mover, Task.COPY))
+    report = asyncio.run(movers.outcome(SimpleNamespace(name="db-0"), mover, Task.COPY))
     assert "mover.resources.limits.memory" in report.problem

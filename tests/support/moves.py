@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from tests.support.objects import obj
 from tests.support.sets import claim, db
 from tests.support.space import is_up
+from unstuck.changes.statefulsets import move_steps as steps
 from unstuck.changes.steps import flattened
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.demo.cluster.stand_in_data import DATA, SIGNS, STEERING
@@ -22,7 +23,6 @@ from unstuck.kube.objects import (
 )
 from unstuck.kube.resources import CLAIM, POD, VOLUME
 from unstuck.kube.statefulset import ordinal_in, templates_by_name
-from unstuck.moves import steps
 
 MOVE = {annotations.ACCEPT: "move-data"}
 STEPS_OF_A_MOVE = {one.name for one in flattened((steps.STAGE, steps.WITHDRAW, steps.RENAME, steps.MOVE, steps.TIDY))}

@@ -6,7 +6,7 @@ from unstuck.audit.inputs.journals import JOURNALS
 from unstuck.audit.inputs.storage import CLAIMS
 from unstuck.audit.inputs.workloads import PODS, STATEFUL_SETS
 from unstuck.audit.snapshot import Input, View
-from unstuck.formats.annotations import mark_for
+from unstuck.formats.annotations import By, mark_for
 from unstuck.kube.resources import STATEFUL_SET
 from unstuck.kube.statefulset import ordinal_in
 
@@ -15,7 +15,7 @@ SIGNS_OF_A_CHANGE: tuple[Input[Any], ...] = (STATEFUL_SETS, JOURNALS, CLAIMS, PO
 
 def is_being_changed(view: View, name: str) -> bool:
     """No auditor reads the journal of `unstuck move`, so such a move shows only in its PVCs and its held pod."""
-    live, marks = view.named(STATEFUL_SETS, name), {mark_for(name, by_hand=by_hand) for by_hand in (False, True)}
+    live, marks = view.named(STATEFUL_SETS, name), {mark_for(name, by) for by in By}
     return (
         bool(live and live.pending)
         or any((one.kind, one.workload_name) == (STATEFUL_SET.kind, name) for one in view[JOURNALS])

@@ -10,8 +10,7 @@ from msgspec import field
 
 from unstuck.formats import stored
 from unstuck.kube.objects import Json
-
-FINISH = "finish"  # the step that follows the last one of any table
+from unstuck.moves.state import Moving, Turn
 
 
 class Ending(StrEnum):
@@ -19,18 +18,6 @@ class Ending(StrEnum):
     CANCELLED = "cancelled"  # its author took it back
     REFUSED = "refused"  # the API server refused the new workload, and the old one was put back
     DROPPED = "overtaken"  # another writer got in its way. The value is the one that version 1 stores.
-
-
-class ReplicaState(stored.ReplicaProgress, omit_defaults=False):
-    """How far one replica has come, in a step that runs once for each replica."""
-
-    called_off: bool = False
-    held: str = ""  # the UID of the pod that keeps the replica from starting
-    notes: Json = field(default_factory=dict)  # whatever its steps must remember
-
-    @property
-    def is_under_way(self) -> bool:
-        return self.step not in ("", FINISH)
 
 
 class Journal(stored.Stored, kw_only=True):
@@ -42,8 +29,9 @@ class Journal(stored.Stored, kw_only=True):
     pending: stored.Pending
     uid: str  # of the workload that exists now
     summary: str = ""
-    replicas: dict[str, ReplicaState] = field(default_factory=dict)
+    replicas: dict[str, Turn] = field(default_factory=dict)
     queue: list[str] = field(default_factory=list)  # the replicas whose turn is still to come
+    moving: Moving | None = None  # if this change, or one that it interrupted, moves data
     ending: Ending = Ending.APPLIED
     cause: str = ""  # why the change is not being applied
     postponed: bool = False  # it is being undone for now, and stays pending

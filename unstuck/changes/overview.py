@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from unstuck.audit.inputs.journals import JOURNAL_LABEL, JOURNALS
 from unstuck.audit.inputs.storage import VOLUMES, Volume
 from unstuck.changes import journal_secret, progress
-from unstuck.changes.journal import FINISH
 from unstuck.changes.kinds import KINDS
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
+from unstuck.formats.stored import FINISH
 from unstuck.kube import managed_fields
 from unstuck.kube.client import FIELD_MANAGER, Kube, KubeError, Query, unless
 from unstuck.kube.events import CHANGE_FAILED

@@ -15,16 +15,17 @@ from unstuck.audit.snapshot import Snapshot
 from unstuck.changes import progress
 from unstuck.changes.deciding import acceptance
 from unstuck.changes.deciding.inquiry import Inquiry
-from unstuck.changes.journal import FINISH, Ending, Journal
+from unstuck.changes.journal import Ending, Journal
 from unstuck.changes.journal_secret import JournalSecret
 from unstuck.changes.kind import Kind
-from unstuck.changes.kinds import KINDS, MOVE_BY_HAND
+from unstuck.changes.kinds import KINDS
 from unstuck.changes.recreating import settling
 from unstuck.changes.steps import Attempt, CalledOff, Halt, Run, Step
 from unstuck.changes.walk import Walk, take_first
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError, Waiting
 from unstuck.formats import annotations, stored
+from unstuck.formats.stored import FINISH
 from unstuck.kube import events
 from unstuck.kube.client import Kube, KubeError
 from unstuck.kube.installation import Installation
@@ -59,13 +60,13 @@ class ActiveChange:
     told_blocked: bool = False
     announced: stored.Pending | None = None  # whose journal is open, once an Event has said so
     advanced_at: float = 0  # when a long piece of work was last seen to get on
-    by_hand: bool = False  # it is `unstuck move`'s
+    instead: Kind[Any] | None = None  # to be taken through other steps than those of its kind
     halt: Halt | None = None
     is_unsettled: bool = False  # volumes are kept for it, although it may have neither a journal nor a pending change
 
     @property
     def kind(self) -> Kind[Any]:
-        return MOVE_BY_HAND if self.by_hand else KINDS[self.ref.resource.kind]
+        return self.instead or KINDS[self.ref.resource.kind]
 
 
 class _TakenOver(Exception):
@@ -78,12 +79,9 @@ class Procedure:
         self._kube, self._installation, self.config, self._snapshot = kube, installation, config, snapshot
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
-    async def carry_out(self, change: ActiveChange) -> None:
+    async def carry_out(self, change: ActiveChange, secret: JournalSecret | None = None) -> None:
         """Returns when the workload has neither a journal nor a pending change."""
-        if change.by_hand:
-            secret = JournalSecret.by_hand(self._kube, change.ref)
-        else:
-            secret = JournalSecret.of(self._kube, self._installation.namespace, change.ref)
+        secret = secret or JournalSecret.of(self._kube, self._installation.namespace, change.ref)
         while True:
             change.woken.clear()
             try:

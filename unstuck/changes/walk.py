@@ -4,13 +4,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic
 
-from unstuck.changes.journal import FINISH, Ending, Journal, ReplicaState
+from unstuck.changes.journal import Ending, Journal
 from unstuck.changes.steps import Access, CalledOff, ForEachReplica, Gone, J, Run, Step
 from unstuck.errors import UnstuckError
+from unstuck.formats.stored import FINISH
 from unstuck.kube.client import Kube
 from unstuck.kube.resources import Resource
+from unstuck.moves.state import Turn
 
-Position = Journal | ReplicaState  # whichever of the two records the current step of a table
+Position = Journal | Turn  # whichever of the two records the current step of a table
 
 
 class UndeclaredWrite(Exception):
@@ -52,7 +54,7 @@ class Walk(Generic[J]):
             except CalledOff as off:
                 journal.end(off.ending, str(off))
                 journal.postponed = off.postponed
-                if isinstance(position, ReplicaState):
+                if isinstance(position, Turn):
                     position.called_off = True
                 undoing = steps[_index(steps, position.step)].undone_by if position.step else None
                 index = self._next(steps, _index(steps, undoing or FINISH))
@@ -99,7 +101,7 @@ class Walk(Generic[J]):
                 if step.interruptible:
                     await self.offer_to_newer_change(step)
                 name = journal.queue[0]
-            state = journal.replicas.setdefault(name, ReplicaState())
+            state = journal.replicas.setdefault(name, Turn())
             await replace(self, run=replace(run, replica=name)).through(table.steps, state)
             state.step = FINISH
             await run.save()

@@ -44,14 +44,21 @@ class Accept(StrEnum):
     MOVE_DATA = "move-data"
 
 
+class By(StrEnum):
+    """Who makes a move."""
+
+    AUDITOR = "auditor"
+    COMMAND = "command"
+
+
 def fit(notes: Json) -> bool:
     """Whether the API server takes this much in one object's annotations."""
     return sum(len(f"{key}{value}".encode()) for key, value in notes.items()) <= _MAX_BYTES
 
 
-def mark_for(name: str, *, by_hand: bool) -> str:
+def mark_for(name: str, by: By = By.AUDITOR) -> str:
     """The value of the labels on all that a move of this set makes. A set's name may be too long for one."""
-    return f"{'command' if by_hand else 'auditor'}-{digest(name)[:16]}"
+    return f"{by}-{digest(name)[:16]}"
 
 
 def lowest(*modes: Mode) -> Mode:

@@ -30,6 +30,8 @@ from unstuck.kube.objects import (
     with_value,
 )
 
+FINISH = "finish"  # the step that follows the last one of any table
+
 
 class NewerFormat(UnstuckError):
     """A later release wrote this, so it is reported and left as it is."""
@@ -115,6 +117,10 @@ class ReplicaProgress(msgspec.Struct, rename="camel", omit_defaults=True):
     down_since: float | None = None
     down_before: float = 0  # the seconds for which it was down, but for those since `down_since`
 
+    @property
+    def is_under_way(self) -> bool:
+        return self.step not in ("", FINISH)
+
     def seconds_down(self, now: float) -> float:
         return self.down_before + (max(now - self.down_since, 0) if self.down_since else 0)
 
@@ -176,7 +182,7 @@ def previous_of(workload: Json) -> Previous | None:
 
 
 def progress_of(event: Json) -> Progress:
-    """Empty for an Event that lacks the annotation, or has a newer format: its reason and message still say the most."""
+    """Empty for an Event without the annotation, or in a newer format: its reason and message still say the most."""
     with suppress(NewerFormat):
         return _annotation(Progress, event, annotations.PROGRESS) or Progress()
     return Progress()

@@ -1,10 +1,23 @@
 """What a PVC asks for, and which volume it has or is waiting for."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from unstuck.formats import annotations
-from unstuck.kube.objects import Json, annotations_of, dig, labels_of, name_of, owners_of, quantity, text_at, uid_of
+from unstuck.kube.objects import (
+    Json,
+    annotations_of,
+    claims_named_by,
+    dig,
+    has_finished,
+    labels_of,
+    name_of,
+    owners_of,
+    quantity,
+    text_at,
+    uid_of,
+)
 
 PROTECTION = "kubernetes.io/pvc-protection"  # the finalizer that every PVC has
 ONE_POD = "ReadWriteOncePod"
@@ -100,3 +113,14 @@ class StorageClasses:
         newest = max(defaults, key=lambda one: text_at(one, "metadata", "creationTimestamp"), default=None)
         expanding = frozenset(name_of(one) for one in classes if one.get("allowVolumeExpansion"))
         return cls(expanding, name_of(newest) if newest else None)
+
+
+def claims_used_by(pod: Json) -> set[str]:
+    """Those of a mover do not count."""
+    return set() if annotations.MOVE in labels_of(pod) else set(claims_named_by(pod))
+
+
+def shared_with(claim: str, pods: Iterable[Json]) -> Iterator[str]:
+    for pod in pods:
+        if not has_finished(pod) and claim in claims_used_by(pod):
+            yield f"the pod {name_of(pod)} mounts the claim {claim} too, and could write to it during the move"

@@ -9,6 +9,7 @@ from tests.support.objects import condition, pvc
 from tests.support.sets import db, sized
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.formats import annotations
+from unstuck.formats.annotations import By
 from unstuck.kube.objects import condition_of, dig, uid_of
 from unstuck.kube.resources import POD, STATEFUL_SET
 
@@ -125,7 +126,7 @@ def test_a_set_with_a_change_under_way_is_left_alone(space, plant, change):
         plant.run(auditor=False).pause()
         space.apply(sized("2Gi", image="db:2"))
     else:
-        space.create(pvc("data-db-0-new", labels={annotations.MOVE: annotations.mark_for("db", by_hand=True)}))
+        space.create(pvc("data-db-0-new", labels={annotations.MOVE: annotations.mark_for("db", By.COMMAND)}))
     assert not findings(space, CHECK)
 
 

@@ -135,9 +135,7 @@ async def _park(kube: Kube, workload: Ref, volume: KeptVolume, claims: list[Json
         if name not in by_name:
             like = volume.record.claim if name == name_of(volume.record.claim) else lasting[0]
             made = binding.claim_for(name, volume.raw, like, like)
-            await kube.create(
-                CLAIM, binding.reservation_for(made, volume.raw, annotations.mark_for(workload.name, by_hand=False))
-            )
+            await kube.create(CLAIM, binding.reservation_for(made, volume.raw, annotations.mark_for(workload.name)))
             raise Waiting(f"the name {name} is being reserved")
         if is_deleting(by_name[name]):
             raise Waiting(f"the claim {name} is being deleted, and its name can be reserved only after that")

@@ -5,10 +5,11 @@ import time
 from unstuck.changes.deciding import rewrite
 from unstuck.changes.recreating import moment, preconditions, pruning
 from unstuck.changes.statefulsets import claims, conditions, ownership, pod_conditions, work
-from unstuck.changes.statefulsets.journal import Moving, SetRun
+from unstuck.changes.statefulsets.journal import SetRun
 from unstuck.errors import Waiting
 from unstuck.kube import set_pods, statefulset
 from unstuck.kube.objects import TEMPLATE_LABELS
+from unstuck.moves.state import MoverSpec, Moving
 
 
 async def begin(run: SetRun) -> None:
@@ -33,7 +34,7 @@ async def begin(run: SetRun) -> None:
         run.journal.inherited = run.interrupted.work
     await conditions.safe_now(run, rulings, release)
     if run.journal.pending.moves or (run.interrupted and run.interrupted.moving):
-        run.journal.moving = Moving(run.inquiry.config.mover.model_dump(by_alias=True))
+        run.journal.moving = Moving(MoverSpec.of(run.inquiry.config.mover))
     pruning.note_if_needed(run)
 
 

@@ -1,14 +1,15 @@
 """The step `delete`: delete the set, but not its pods and PVCs."""
 
 from unstuck.changes.recreating import orphaning, preconditions
-from unstuck.changes.statefulsets import conditions, kept_claims, ownership, pod_conditions
+from unstuck.changes.statefulsets import conditions, kept_claims, ownership, pod_conditions, reservations
 from unstuck.changes.statefulsets.journal import SetRun
+from unstuck.changes.statefulsets.move_caller import AUDITOR
 from unstuck.changes.steps import CalledOff, read_workload
 from unstuck.errors import Waiting
 from unstuck.kube import set_pods
 from unstuck.kube.objects import version_of
 from unstuck.kube.resources import REVISION
-from unstuck.moves import reservations
+from unstuck.moves.move import Move
 
 
 async def is_safe(run: SetRun) -> None:
@@ -26,7 +27,7 @@ async def is_safe(run: SetRun) -> None:
         rulings = await conditions.decide_again(run, await conditions.claims_to_resize(run))
         existing = await conditions.safe_now(run, rulings, release)
         await kept_claims.keep(run)
-        await reservations.make(run, run.wanted)
+        await reservations.make(Move(run, AUDITOR), run.wanted)
     except (Waiting, CalledOff) as why:
         # It could take days, so the set gets its retention policy back, and the change is pending as before.
         raise CalledOff(str(why), postponed=True) from None

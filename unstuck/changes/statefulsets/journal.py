@@ -6,6 +6,7 @@ from unstuck.audit.inputs.journals import JOURNAL_TEMPLATES
 from unstuck.changes.deciding.decision import Misfit
 from unstuck.changes.journal import Ending
 from unstuck.changes.recreating.journal import RecreateJournal
+from unstuck.changes.statefulsets.rules.sources import Source, Sources
 from unstuck.changes.steps import Run
 from unstuck.kube.objects import Json
 from unstuck.kube.statefulset import FROZEN, templates_by_name
@@ -20,7 +21,7 @@ class ClaimWork(Struct, rename="camel", omit_defaults=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     wrong_classes: list[str | None] = []  # PVCs of these classes that never bound are deleted and created again
-    renamed_from: Json = {}  # the `template`, or the plain `claim`, whose volumes its PVCs take over
+    renamed_from: Source | None = None  # whose volumes its PVCs take over
     copies_for: list[Misfit] = []  # a PVC that differs from the template in one of these gets a new volume
 
 
@@ -35,24 +36,12 @@ class Work(Struct, rename="camel"):
     end_ordinal: int = 0  # a pod from this ordinal on that is missing has not been lost: it never existed
 
     @property
-    def renames(self) -> Json:
+    def renames(self) -> Sources:
         return {template: todo.renamed_from for template, todo in self.claims.items() if todo.renamed_from}
 
     @property
     def copies(self) -> bool:
         return any(todo.copies_for for todo in self.claims.values())
-
-
-class Moving(Struct, rename="camel"):
-    """What the steps of a move share."""
-
-    mover: Json  # that section of the config, which `unstuck resume` does not have
-    by_hand: bool = False
-    owner: tuple[int, int] | None = None  # of the files, if the pod template does not say who its containers run as
-    refused_since: float | None = None
-    began: bool = False  # the set has its new templates, and the first replica's turn has come
-    moved: list[str] = []  # the replicas that are on new volumes
-    plain: dict[str, Json] = {}  # by name, each plain claim that gets a template's volume, as its deployer made it
 
 
 class DeletePolicy(Struct, rename="camel"):
@@ -71,7 +60,6 @@ class StatefulSetJournal(RecreateJournal, kw_only=True):
     inherited: Work = field(default_factory=Work)  # what a change that this one interrupted had left to do
     policy: DeletePolicy | None = None
     claim_owners: dict[str, Json] = field(default_factory=dict)  # by PVC UID, its ownerReference to the old set
-    moving: Moving | None = None  # if this change, or one that it interrupted, moves data
 
     def end(self, ending: Ending, cause: str) -> None:
         super().end(ending, cause)

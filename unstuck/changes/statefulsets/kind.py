@@ -1,16 +1,14 @@
 """StatefulSets, as the rest of kube-unstuck sees them."""
 
-from dataclasses import replace
-
 from unstuck.audit.check import Right
 from unstuck.audit.inputs import workloads
 from unstuck.changes.kind import READ_FOR_ANY_KIND, READ_TO_KEEP, Kind
+from unstuck.changes.statefulsets import renaming
 from unstuck.changes.statefulsets.journal import StatefulSetJournal
 from unstuck.changes.statefulsets.rules import decide, inquiry, version_labels
-from unstuck.changes.statefulsets.steps import STEPS, STEPS_BY_HAND
+from unstuck.changes.statefulsets.steps import STEPS
 from unstuck.kube import statefulset
 from unstuck.kube.resources import CLAIM, EVENT, NODE, POD, REVISION, STATEFUL_SET, STORAGE_CLASS
-from unstuck.moves import renaming
 
 STATEFUL_SETS = Kind(
     resource=STATEFUL_SET,
@@ -33,4 +31,3 @@ STATEFUL_SETS = Kind(
     steps=STEPS,
     unfinished=renaming.unfinished,
 )
-MOVE_BY_HAND = replace(STATEFUL_SETS, steps=STEPS_BY_HAND)

@@ -14,6 +14,7 @@ from unstuck.changes.recreating.creation import Creation
 from unstuck.changes.recreating.relabelling import Relabelling
 from unstuck.changes.statefulsets import claims, field_owners, kept_claims, ownership, pod_conditions, their_set
 from unstuck.changes.statefulsets.journal import SetRun, StatefulSetJournal
+from unstuck.changes.statefulsets.move_caller import AUDITOR
 from unstuck.changes.statefulsets.rules import differences
 from unstuck.errors import Waiting
 from unstuck.formats import annotations
@@ -22,7 +23,8 @@ from unstuck.kube.client import Kube, KubeError, unless
 from unstuck.kube.objects import Json, contains, labels_of, name_of, text_at, uid_of, with_annotation, with_value
 from unstuck.kube.resources import POD, REVISION, STATEFUL_SET, Ref
 from unstuck.kube.statefulset import REVISION_LABEL, WHEN_DELETED
-from unstuck.moves import staging
+from unstuck.moves.move import Move
+from unstuck.moves.steps import staging
 
 
 async def create(run: SetRun) -> None:
@@ -64,7 +66,7 @@ async def adopt(run: SetRun) -> None:
         await kept_claims.bring_back(run, run.live)
     except KubeError as error:
         if run.journal.moving and is_over_quota(str(error)):  # a replica's own claim comes before the move's
-            await staging.discard(run, but=set())
+            await staging.discard(Move(run, AUDITOR), but=set())
         raise
     await ownership.restore(run)
 

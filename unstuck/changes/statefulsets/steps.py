@@ -11,6 +11,7 @@ from unstuck.changes.statefulsets import (
     deletion,
     kept_claims,
     lost_pods,
+    move_steps,
     ownership,
     recreate,
     replacement,
@@ -20,7 +21,7 @@ from unstuck.changes.steps import Proposal, Step, Write
 from unstuck.formats.annotations import Accept, with_implied
 from unstuck.kube.resources import CLAIM, POD, REVISION, STATEFUL_SET
 from unstuck.kube.statefulset import deletes_claims
-from unstuck.moves import steps as moving
+from unstuck.moves.steps import table
 
 
 def _changes(*changes: Change) -> Callable[[Proposal], bool]:
@@ -50,7 +51,7 @@ _CHANGE_RETENTION = (
     _PATCH_STATUS,
     Write("patch", CLAIM, when=lambda proposal: deletes_claims(proposal.live)),
 )
-_STORAGE: Step[StatefulSetJournal] = Step(
+STORAGE: Step[StatefulSetJournal] = Step(
     name="storage",
     needs=(preconditions.exists,),
     act=claims.wait_for_storage,
@@ -73,7 +74,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         writes=pruning.BRING_BACK_CLAIMS,
         undone_by="adopt",
     ),
-    moving.STAGE,
+    move_steps.STAGE,
     Step(
         name="protect",
         needs=(preconditions.exists, preconditions.is_still_pending),
@@ -88,7 +89,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         writes=(
             Write("delete", STATEFUL_SET),
             *_CHANGE_RETENTION,
-            *moving.RESERVE_NAMES,
+            *table.CLAIMS,
             *pruning.KEEP_CLAIMS,
             *kept_claims.PARTS.writes,
         ),
@@ -106,7 +107,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
             Write("patch", POD, when=_changes(Change.SELECTOR)),
         ),
     ),
-    moving.WITHDRAW,
+    move_steps.WITHDRAW,
     Step(
         name="adopt",
         applies=lambda journal: not journal.created_by_another,
@@ -117,7 +118,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         writes=(
             *_CHANGE_RETENTION,
             Write("update", STATEFUL_SET, "finalizers", bookkeeping=True),
-            *moving.DISCARD_NEW_CLAIMS,
+            *table.DISCARD,
             *pruning.BRING_BACK_CLAIMS,
         ),
     ),
@@ -128,7 +129,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         act=recreate.pass_on,
         writes=(_PATCH_STATUS, Write("patch", CLAIM, when=_changes(Change.CLAIM_METADATA, Change.ATTRIBUTES_CLASS))),
     ),
-    moving.RENAME,
+    move_steps.RENAME,
     Step(
         name="pods",
         applies=lambda journal: journal.work.restart,
@@ -144,11 +145,8 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
         interruptible=True,
         pauses_for=lambda newer: rewrite.deferred_path(newer) is not None,  # it asks for other pods than these
     ),
-    moving.MOVE,
-    _STORAGE,
-    moving.TIDY,
+    move_steps.MOVE,
+    STORAGE,
+    move_steps.TIDY,
     kept_claims.PARTS.settle_step(),
 )
-
-# `unstuck move` writes the journal itself, for a set that is already as asked.
-STEPS_BY_HAND = (STEPS[0], moving.STAGE_BY_HAND, moving.MOVE, _STORAGE, moving.TIDY)

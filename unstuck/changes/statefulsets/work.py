@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from unstuck.changes.deciding.decision import MOVING, RESTARTING, Change, Effect, Misfit, Ruling
 from unstuck.changes.statefulsets.journal import ClaimWork, Work
+from unstuck.changes.statefulsets.rules import sources as move_sources
 from unstuck.kube import statefulset
 from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import Json, dig, quantity
-from unstuck.moves import sources as move_sources
 
 _ON_CLAIMS = (Effect.GROW, Effect.LOWER, Effect.RETUNE, Effect.REMAKE, Effect.RELABEL)
 
@@ -63,7 +63,7 @@ def with_inherited_moves(work: Work, inherited: Work, wanted: Json, rulings: Seq
     to_stay = {ruling.difference.template for ruling in rulings if ruling.effect is Effect.NEW_ONLY}
     for name, template in statefulset.templates_by_name(wanted).items():
         claim = work.claims.get(name, ClaimWork())
-        earlier = inherited.claims.get(claim.renamed_from.get("template", name), ClaimWork())
+        earlier = inherited.claims.get((claim.renamed_from and claim.renamed_from.template) or name, ClaimWork())
         claim.copies_for = sorted({*claim.copies_for, *(() if name in to_stay else earlier.copies_for)})
         if Misfit.SMALLER in claim.copies_for:  # for the claims that are not copied, since their class can expand
             claim.size = str(requested_size(template))

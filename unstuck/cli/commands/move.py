@@ -10,16 +10,13 @@ from unstuck import text
 from unstuck.changes import overview
 from unstuck.changes.journal import Ending
 from unstuck.changes.journal_secret import JournalSecret
-from unstuck.changes.procedure import ActiveChange, Procedure
-from unstuck.changes.statefulsets.journal import StatefulSetJournal
+from unstuck.changes.procedure import ActiveChange
 from unstuck.changes.steps import Halt
 from unstuck.cli import options
 from unstuck.cli.output import render
 from unstuck.kube.client import Kube
-from unstuck.kube.installation import Installation
 from unstuck.kube.resources import STATEFUL_SET, Ref
-from unstuck.moves import by_hand as move_by_hand
-from unstuck.moves import cancelling, held_pods
+from unstuck.moves.command import beginning, caller, cancelling, running
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _REFRESH_SECONDS = 0.2
@@ -44,23 +41,22 @@ def command(
     """
     ref = Ref(STATEFUL_SET, namespace, name)
     completed = target.suggestions.completed
-    change = ActiveChange(ref, by_hand=True, halt=Halt.CANCEL if cancel else None)
+    change = ActiveChange(ref, instead=caller.KIND, halt=Halt.CANCEL if cancel else None)
 
     async def move(kube: Kube, show: Show) -> bool:
-        await move_by_hand.check_rights(kube, namespace)
+        await beginning.check_rights(kube, namespace)
         secret = JournalSecret.by_hand(kube, ref)
-        mover = await move_by_hand.mover_settings(kube, target.config, image, install_namespace)
-        journal = await secret.load() or (None if cancel else await move_by_hand.new_journal(kube, ref, mover))
-        if not (isinstance(journal, StatefulSetJournal) and journal.moving):
+        mover = await beginning.mover_settings(kube, target.config, image, install_namespace)
+        journal = await secret.load() or (None if cancel else await beginning.new_journal(kube, ref, mover))
+        if not (journal and journal.moving):
             return True
         journal.moving.mover = mover  # whoever works in the namespace can edit the journal
         await secret.save(journal)
         showing = asyncio.create_task(_keep_showing(change, show))
-        holding = asyncio.create_task(held_pods.keep_holding(kube, ref))
+        holding = asyncio.create_task(running.keep_holding(kube, ref))
         try:
             with _pausing_on_signals(change):
-                procedure = Procedure(kube, Installation(namespace), target.config, None)
-                return await held_pods.run_until_paused(procedure, change)
+                return await running.until_paused(kube, target.config, change)
         finally:
             showing.cancel()
             holding.cancel()

@@ -16,7 +16,7 @@ from unstuck.errors import UnstuckError
 from unstuck.kube.client import Kube
 from unstuck.kube.installation import Installation
 from unstuck.kube.resources import Ref
-from unstuck.moves import held_pods
+from unstuck.moves.command import running
 from unstuck.text import printable
 
 _Resumed = tuple[dict[Ref, Journal], list[ActiveChange], list[UnderWay]]
@@ -39,7 +39,7 @@ def command(target: options.Target, timeout: float, release: bool, install_names
 
     It also frees every other pod that a move holds.
     """
-    freed: list[held_pods.HeldPod] = []
+    freed: list[running.HeldPod] = []
     completed = target.suggestions.completed
 
     async def resume(kube: Kube, show: Callable[[str], None]) -> _Resumed:
@@ -50,7 +50,7 @@ def command(target: options.Target, timeout: float, release: bool, install_names
             for one in journals
             if one.step != UNREADABLE
         ]
-        freed.extend(await held_pods.free(kube, target.config, {(one.namespace, one.name) for one in journals}))
+        freed.extend(await running.free(kube, target.config, {(one.namespace, one.name) for one in journals}))
         tasks = {asyncio.create_task(procedure.carry_out(change)): change for change in changes}
         deadline = asyncio.get_running_loop().time() + timeout
         while tasks and asyncio.get_running_loop().time() < deadline:

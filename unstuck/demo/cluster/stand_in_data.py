@@ -11,7 +11,7 @@ import msgspec
 from unstuck.kube.client import Kube
 from unstuck.kube.objects import Json, annotations_of, claims_named_by, contains, maps_at, namespace_of, text_at, uid_of
 from unstuck.kube.resources import CLAIM, POD, VOLUME, Ref
-from unstuck.moves.mover_pods import STOPPED
+from unstuck.moves.pods import STOPPED
 from unstuck_mover.protocol import MoverReport, Task
 
 SIGNS, DATA, STEERING = "stand-in/signs", "stand-in/data", "stand-in/mover"

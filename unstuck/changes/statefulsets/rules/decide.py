@@ -8,7 +8,8 @@ from unstuck.changes.deciding import decide as any_kind
 from unstuck.changes.deciding.decision import ADDING_OR_DROPPING, RESTARTING, Cause, Decision, Request, Ruling
 from unstuck.changes.deciding.facts import Facts, known
 from unstuck.changes.deciding.rules import Rules
-from unstuck.changes.statefulsets.rules import differences, retention, shape, table
+from unstuck.changes.statefulsets.rules import differences, moves, retention, shape, table
+from unstuck.changes.statefulsets.rules import sources as move_sources
 from unstuck.config.model import Config
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import lowest
@@ -16,8 +17,6 @@ from unstuck.kube import statefulset
 from unstuck.kube.objects import Json, annotations_of, controller_of, labels_of, name_of, namespace_of, with_value
 from unstuck.kube.resources import STATEFUL_SET
 from unstuck.kube.statefulset import WHEN_DELETED, deletes_claims
-from unstuck.moves import rules as moves
-from unstuck.moves import sources as move_sources
 from unstuck.text import command, quoted
 
 # Operators that set no owner on their StatefulSets: a label, its value, and the kind that `owners` knows them by.

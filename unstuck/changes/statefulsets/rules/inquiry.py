@@ -5,12 +5,13 @@ from typing import Any
 
 from unstuck.changes.deciding.facts import FactNeeded
 from unstuck.changes.deciding.inquiry import Inquiry
-from unstuck.kube.claims import Claim, StorageClasses
+from unstuck.changes.statefulsets.rules import sources as move_sources
+from unstuck.changes.statefulsets.rules.sources import Sources
+from unstuck.kube.claims import Claim, StorageClasses, claims_used_by
 from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.objects import Json, name_of, namespace_of
 from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET, STORAGE_CLASS, Ref
 from unstuck.kube.statefulset import split_ordinal, templates_by_name
-from unstuck.moves import sources as move_sources
 from unstuck.moves.volumes import kept as kept_volumes
 
 _LAST_MINOR_WITH_FROZEN_HISTORY_LIMIT = 31
@@ -42,12 +43,12 @@ async def read_fact(inquiry: Inquiry, needed: FactNeeded, old: Json) -> Any:
             return await inquiry.read(STATEFUL_SET, needed, old)
 
 
-async def _move_obstacles(kube: Kube, old: Json, sources: Json) -> tuple[str, ...]:
+async def _move_obstacles(kube: Kube, old: Json, sources: Sources) -> tuple[str, ...]:
     claims = await kube.select(Query(CLAIM, namespace_of(old)))
-    if {source["claim"] for source in sources.values() if "claim" in source} - set(map(name_of, claims)):
+    if {source.claim for source in sources.values() if source.claim} - set(map(name_of, claims)):
         with unless(403):
             claims = kept_volumes.with_pruned(claims, await kept_volumes.of_workload(kube, Ref.to(STATEFUL_SET, old)))
-    pods = await kube.select(Query(POD, namespace_of(old)), move_sources.claims_used_by)
+    pods = await kube.select(Query(POD, namespace_of(old)), claims_used_by)
     return tuple(move_sources.obstacles(old, sources, claims, pods))
 
 

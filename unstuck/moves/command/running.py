@@ -1,4 +1,4 @@
-"""Freeing the pods that a move holds and that no auditor's journal knows, as after `unstuck move` was killed."""
+"""Running the command's move, and freeing the pods that a move holds and that no auditor's journal knows."""
 
 import asyncio
 from contextlib import suppress
@@ -9,11 +9,13 @@ from unstuck.changes.procedure import ActiveChange, Procedure
 from unstuck.changes.steps import Halt
 from unstuck.config.model import Config
 from unstuck.formats import annotations
+from unstuck.formats.annotations import By
 from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.installation import Installation
 from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of
 from unstuck.kube.resources import POD, STATEFUL_SET, Ref
-from unstuck.moves import holding
+from unstuck.moves.command import caller
+from unstuck.moves.holders import held_pods
 from unstuck.text import command
 
 _PATIENCE_SECONDS = 120
@@ -27,9 +29,10 @@ class HeldPod:
     said: str
 
 
-async def run_until_paused(procedure: Procedure, change: ActiveChange) -> bool:
+async def until_paused(kube: Kube, config: Config, change: ActiveChange) -> bool:
     """Carries a move out until it ends, or until it has been asked to pause and is between two replicas."""
-    task = asyncio.create_task(procedure.carry_out(change))
+    procedure = Procedure(kube, Installation(change.ref.namespace), config, None)
+    task = asyncio.create_task(procedure.carry_out(change, JournalSecret.by_hand(kube, change.ref)))
     try:
         while not task.done():
             await asyncio.wait([task], timeout=_POLL_SECONDS)
@@ -45,11 +48,11 @@ async def run_until_paused(procedure: Procedure, change: ActiveChange) -> bool:
 
 async def keep_holding(kube: Kube, ref: Ref) -> None:
     """Shows an auditor that this process is still there for the pod that it holds."""
-    query = Query(POD, ref.namespace, f"{annotations.HELD}={annotations.mark_for(ref.name, by_hand=True)}")
+    query = Query(POD, ref.namespace, f"{annotations.HELD}={annotations.mark_for(ref.name, By.COMMAND)}")
     while True:
         with suppress(KubeError):
             for pod in await kube.select(query, lambda pod: annotations.ALIVE in annotations_of(pod)):
-                await kube.patch(Ref.to(POD, pod), {"metadata": holding.sign_of_life()})
+                await kube.patch(Ref.to(POD, pod), {"metadata": held_pods.sign_of_life()})
         await asyncio.sleep(_SIGN_SECONDS)
 
 
@@ -65,18 +68,18 @@ async def free(kube: Kube, config: Config, known: set[tuple[str, str]]) -> list[
 async def _free(kube: Kube, config: Config, pod: Json, ref: Ref) -> HeldPod:
     title = Ref.to(POD, pod)
     if await JournalSecret.by_hand(kube, ref).load():
-        change = ActiveChange(ref, by_hand=True, halt=Halt.PAUSE)
+        change = ActiveChange(ref, instead=caller.KIND, halt=Halt.PAUSE)
         with suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                await run_until_paused(Procedure(kube, Installation(ref.namespace), config, None), change)
+                await until_paused(kube, config, change)
                 again = command("unstuck", "move", "-n", ref.namespace, ref.name)
                 return HeldPod(True, f"{title}: released. To go on with its move, run: {again}")
         return HeldPod(False, f"{title}: still held: {change.waiting}")
-    if name := await holding.unbound_claim(kube, pod):
+    if name := await held_pods.unbound_claim(kube, pod):
         return HeldPod(
             False,
             f"{title}: still held: its journal is gone, and its claim {name} is not bound, so it could start on an "
             "empty volume. The runbook of the alert UnstuckReplicaHeld says what to do.",
         )
-    await holding.release(kube, pod)
+    await held_pods.release(kube, pod)
     return HeldPod(True, f"{title}: released. Its journal is gone, and its claims are whole.")

@@ -30,7 +30,7 @@ async def cancel(kube: Kube, ref: Ref) -> str | None:
 
 
 async def _cancel(kube: Kube, ref: Ref) -> str | None:
-    said, label = None, f"{annotations.MOVE}={annotations.mark_for(ref.name, by_hand=False)}"
+    said, label = None, f"{annotations.MOVE}={annotations.mark_for(ref.name)}"
     while True:
         live, made = await kube.get(ref) or {}, await kube.select(Query(CLAIM, ref.namespace, label))
         pending = stored.pending_of(live)

@@ -18,7 +18,7 @@ from unstuck.kube import events
 from unstuck.kube.client import Kube, KubeError
 from unstuck.kube.objects import Json, annotations_of, uid_of
 from unstuck.kube.resources import POD
-from unstuck.moves import holding
+from unstuck.moves.holders import held_pods
 from unstuck.text import command
 
 
@@ -52,8 +52,8 @@ async def release_forever(kube: Kube, config: Config, snapshot: Snapshot) -> Non
 async def _release(kube: Kube, hold: Hold) -> None:
     pod = await kube.get(hold.ref(POD)) or {}
     is_still_so = uid_of(pod) == hold.uid and annotations_of(pod).get(annotations.ALIVE) == hold.sign_of_life
-    if is_still_so and not await holding.unbound_claim(kube, pod):
-        await holding.release(kube, pod)
+    if is_still_so and not await held_pods.unbound_claim(kube, pod):
+        await held_pods.release(kube, pod)
         again = command("unstuck", "move", "-n", hold.namespace, hold.name.rpartition("-")[0])
         said = f"{hold.name} was released, because the command that held it has gone silent. To go on, run: {again}"
         await events.record(kube, hold.ref(POD), progress.RELEASED, said, warning=True)

@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from unstuck.changes.statefulsets.journal import Moving
+import msgspec
+
 from unstuck.formats import annotations
 from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import Json, byte_count, dig, map_at, maps_at, pruned, text_at, union
+from unstuck.moves.interfaces import Usage
+from unstuck.moves.move import Move
+from unstuck.moves.state import Moving
 from unstuck.moves.transfers import Transfer
 from unstuck_mover import protocol
 from unstuck_mover.protocol import Task
@@ -34,6 +38,10 @@ class PodDesign:
     like: Json  # the spec of the replica's pod, or of its template if it has none
     moving: Moving
     mark: str
+
+    @classmethod
+    def of(cls, move: Move, usage: Usage) -> "PodDesign":
+        return cls(move.namespace, move.name, usage.like, move.state, move.mark)
 
     def context(self, transfers: Sequence[Transfer]) -> Json:
         """The security context of the first container that mounts one of the claims, over that of its pod."""
@@ -71,7 +79,7 @@ class PodDesign:
         security = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": capabilities}
         return {
             "name": task,
-            **{key: self.moving.mover[key] for key in ("image", "imagePullPolicy", "resources")},
+            **msgspec.to_builtins(self.moving.mover),
             "command": ["python", "-m", "unstuck_mover"],
             "args": [task, *arguments],
             "securityContext": security,

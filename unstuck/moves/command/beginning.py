@@ -1,4 +1,4 @@
-"""Beginning the move that `unstuck move` makes: the set is as asked already, and only its claims are not."""
+"""Beginning the move that `unstuck move` makes."""
 
 import asyncio
 import time
@@ -6,19 +6,22 @@ from collections.abc import Iterator
 
 from unstuck.changes import rights
 from unstuck.changes.deciding.decision import Change, Misfit
-from unstuck.changes.kinds import MOVE_BY_HAND
-from unstuck.changes.statefulsets.journal import ClaimWork, Moving, StatefulSetJournal, Work
+from unstuck.changes.statefulsets import move_caller
+from unstuck.changes.statefulsets.journal import ClaimWork, StatefulSetJournal, Work
+from unstuck.changes.statefulsets.rules import sources as move_sources
+from unstuck.changes.statefulsets.rules.sources import Source
 from unstuck.changes.steps import Access
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
-from unstuck.kube.claims import Claim, StorageClasses, is_block, requested_size
+from unstuck.kube.claims import Claim, StorageClasses, claims_used_by, is_block, requested_size
 from unstuck.kube.client import Kube, Query, unless
-from unstuck.kube.objects import TEMPLATE, Json, dig, is_deleting, maps_at, name_of, quantity, uid_of
+from unstuck.kube.objects import TEMPLATE, dig, is_deleting, maps_at, name_of, quantity, uid_of
 from unstuck.kube.resources import CLAIM, DEPLOYMENT, NAMESPACE, OWN_ACCESS_REVIEW, POD, SECRET, STORAGE_CLASS, Ref
 from unstuck.kube.statefulset import templates_by_name
-from unstuck.moves import sources as move_sources
 from unstuck.moves import transfers
+from unstuck.moves.command import caller
+from unstuck.moves.state import MoverSpec, Moving
 from unstuck.moves.transfers import Transfer
 from unstuck.text import command
 
@@ -30,18 +33,18 @@ _CHANGE_FOR = {
 }
 
 
-async def mover_settings(kube: Kube, config: Config, image: str | None, install_namespace: str) -> Json:
+async def mover_settings(kube: Kube, config: Config, image: str | None, install_namespace: str) -> MoverSpec:
     """With no image given, in a flag or in the config, it is that of kube-unstuck's own pods if there are any."""
     if not image and "image" not in config.mover.model_fields_set:
         with unless(403):
             for ours in await kube.select(Query(DEPLOYMENT, install_namespace, "app.kubernetes.io/name=kube-unstuck")):
                 image = maps_at(ours, *TEMPLATE, "spec", "containers")[0]["image"]
-    return config.mover.model_dump(by_alias=True) | ({"image": image} if image else {})
+    return MoverSpec.of(config.mover.model_copy(update={"image": image or config.mover.image}))
 
 
 async def check_rights(kube: Kube, namespace: str) -> None:
     """All at the start, so that none is found missing while a replica is stopped."""
-    kind = MOVE_BY_HAND
+    kind = caller.KIND
     needed = {write.access for write in rights.writes_of(kind) if write.for_moves}
     needed |= {
         Access(verb, one.resource, "")
@@ -66,19 +69,19 @@ async def check_rights(kube: Kube, namespace: str) -> None:
         raise UnstuckError(f"a move in {namespace} needs rights that you do not have: {', '.join(missing)}")
 
 
-async def new_journal(kube: Kube, ref: Ref, mover: Json) -> StatefulSetJournal | None:
+async def new_journal(kube: Kube, ref: Ref, mover: MoverSpec) -> StatefulSetJournal | None:
     """None if every claim fits its template."""
     if not (live := await kube.get(ref)) or is_deleting(live):
         raise UnstuckError(f"{ref} does not exist")
-    claims, classes = await transfers.storage_in(kube, live)
-    theirs = annotations.mark_for(ref.name, by_hand=False)
+    claims, classes = await move_caller.storage_in(kube, ref.namespace)
+    theirs = annotations.mark_for(ref.name)
     if stored.pending_of(live) or any(dig(one, "metadata", "labels", annotations.MOVE) == theirs for one in claims):
         wait = command("unstuck", "status", "-n", ref.namespace, "--wait")
         raise UnstuckError(f"{ref} has a change under way. Let that end first: {wait}")
     templates = templates_by_name(live)
     work = Work({name: ClaimWork(str(requested_size(one)), copies_for=[*Misfit]) for name, one in templates.items()})
-    due = [one for each in transfers.due(live, work, claims, classes, "", renamed=True).values() for one in each]
-    sources = {name: {"template": name} for name in templates}
+    due = [one for each in move_caller.due(live, work, claims, classes, "", {}, renamed=True).values() for one in each]
+    sources = {name: Source(template=name) for name in templates}
     to_grow = [
         claim
         for claim, name, _ in move_sources.pairs(live, sources, claims)
@@ -87,7 +90,7 @@ async def new_journal(kube: Kube, ref: Ref, mover: Json) -> StatefulSetJournal |
     ]
     if not (due or to_grow):
         return None
-    pods = await kube.select(Query(POD, ref.namespace), move_sources.claims_used_by)
+    pods = await kube.select(Query(POD, ref.namespace), claims_used_by)
     if found := [*_blocks(due), *move_sources.obstacles(live, sources, [one.claim for one in due], pods)]:
         raise UnstuckError(" ".join(dict.fromkeys(found)))
     changes = sorted({*_changes(due, classes), *([Change.GROW] if to_grow else ())})
@@ -95,7 +98,7 @@ async def new_journal(kube: Kube, ref: Ref, mover: Json) -> StatefulSetJournal |
     pending.moves = sorted(templates)
     said = ([one.name for one in due], "copied to new volumes"), (list(map(name_of, to_grow)), "grown")
     summary = "; ".join(f"{done}: {', '.join(names)}" for names, done in said if names)
-    first, moving = MOVE_BY_HAND.steps[1].name, Moving(mover, by_hand=True)
+    first, moving = caller.KIND.steps[1].name, Moving(mover, by_hand=True)
     return StatefulSetJournal(
         step=first, workload=live, pending=pending, uid=uid_of(live), summary=summary, work=work, moving=moving
     )

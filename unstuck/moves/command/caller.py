@@ -1,0 +1,45 @@
+"""How a move by `unstuck move` differs from the auditor's. The set is as asked already, and only its claims are not."""
+
+from dataclasses import replace
+
+from unstuck.changes.statefulsets import move_caller
+from unstuck.changes.statefulsets import steps as set_steps
+from unstuck.changes.statefulsets.kind import STATEFUL_SETS
+from unstuck.formats import stored
+from unstuck.formats.annotations import By
+from unstuck.moves.holders import held_pods
+from unstuck.moves.holders.replica import ReplicaHolder
+from unstuck.moves.move import Move, failure
+from unstuck.moves.steps import staging, table, tidying
+
+COMMAND = replace(
+    move_caller.AUDITOR,
+    by=By.COMMAND,
+    holder=lambda move: ReplicaHolder(move, on_held_pod=held_pods.sign_of_life),
+    why_pause=lambda move: move_caller.NEWER_CHANGE if stored.pending_of(move.run.live) else None,
+    give_way=lambda move: failure("the auditor is moving this set's data"),
+)
+
+
+async def _stage(move: Move) -> None:
+    await staging.wait_for_other_move(move)
+    due = await COMMAND.due(move)
+    await staging.make_room(move, due)
+    await staging.stage(move, due)
+
+
+async def _tidy(move: Move) -> None:
+    await tidying.tidy(move)
+    tidying.say_what_is_left(move)
+
+
+KIND = replace(
+    STATEFUL_SETS,
+    steps=(
+        set_steps.STEPS[0],  # which is never taken, since the command writes the journal itself
+        table.stage(COMMAND, _stage, undone_by="tidy"),
+        table.move(COMMAND, lambda journal: journal.work.copies),
+        set_steps.STORAGE,
+        table.tidy(COMMAND, _tidy),
+    ),
+)

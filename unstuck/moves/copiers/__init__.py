@@ -1,0 +1,1 @@
+"""How the bytes get from the old volumes to the new ones."""

@@ -1,0 +1,107 @@
+"""Reading from a mover's pod how it fares."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import msgspec
+
+from unstuck.errors import Waiting
+from unstuck.kube.client import KubeError, Query, unless
+from unstuck.kube.objects import (
+    Json,
+    claims_named_by,
+    condition_of,
+    container_statuses,
+    dig,
+    map_at,
+    name_of,
+    parse_time,
+    text_at,
+    uid_of,
+)
+from unstuck.kube.resources import EVENT, POD
+from unstuck.moves.move import Move, failure
+from unstuck.text import excerpt
+from unstuck_mover.protocol import MoverReport, Task
+
+# One failed pull is not among these: the kubelet backs off only after it, and says so within seconds.
+_CANNOT_START = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError")
+_LOG_SECONDS = 2
+_OUT_OF_MEMORY = (
+    "its mover ran out of memory, as it can if one folder holds several hundred thousand files. "
+    "Raise mover.resources.limits.memory"
+)
+
+
+def _status(mover: Json, task: Task) -> Json:
+    return next((map_at(one, "state") for one in container_statuses(mover) if one["name"] == task), {})
+
+
+async def outcome(move: Move, mover: Json, task: Task) -> MoverReport | None:
+    """The task's report once it has ended, and None while it runs. It waits for the task to start."""
+    state, about = _status(mover, task), f"the mover of {move.name}"
+    if ended := state.get("terminated"):
+        if ended["exitCode"] and text_at(ended, "reason") == "OOMKilled":
+            return MoverReport(problem=_OUT_OF_MEMORY)
+        with suppress(ValueError):
+            report = msgspec.json.decode(text_at(ended, "message"), type=MoverReport)
+            if report.problem or not ended["exitCode"]:
+                return report
+        said = text_at(mover, "status", "message") or text_at(ended, "message")[-300:].strip()
+        return MoverReport(
+            problem=f"its mover ended with {text_at(ended, 'reason')} ({ended['exitCode']}): {said}".rstrip(": ")
+        )
+    if text_at(mover, "status", "phase") == "Failed":
+        return MoverReport(problem=f"its mover has failed: {text_at(mover, 'status', 'message')}")
+    if "running" in state:
+        return None
+    waiting = map_at(state, "waiting")
+    if waiting.get("reason") in _CANNOT_START:
+        raise failure(f"{about} cannot start: {waiting['reason']}: {text_at(waiting, 'message')}")
+    times = [dig(mover, "metadata", "creationTimestamp"), dig(_status(mover, Task.COPY), "terminated", "finishedAt")]
+    waited = time.time() - max(parse_time(one) or 0 for one in times)
+    patience = move.run.inquiry.config.timings.mover_start
+    why = await _why_not_started(move, mover) if waited > patience / 10 else ""
+    if waited > patience:
+        raise failure(f"{about} has not started{why}")
+    raise Waiting(f"{about} is starting{why}")
+
+
+async def _why_not_started(move: Move, mover: Json) -> str:
+    """The scheduler says it in a condition. The kubelet and a provisioner say it only in Events."""
+    claims, said = set(claims_named_by(mover)), [text_at(condition_of(mover, "PodScheduled"), "message")]
+
+    def is_about_it(event: Json) -> bool:
+        about = map_at(event, "involvedObject")
+        return event.get("reason") != "FailedScheduling" and (
+            about.get("uid") == uid_of(mover) or about.get("name") in claims
+        )
+
+    with unless(403):
+        found = await move.kube.select(Query(EVENT, move.namespace, fields="type=Warning"), is_about_it)
+        found.sort(key=lambda event: text_at(event, "lastTimestamp"))
+        said += [text_at(event, "message") for event in found[-1:]]
+    return "".join(f": {excerpt(text)}" for text in said if text)
+
+
+async def follow(move: Move, mover: Json, task: Task, doing: str) -> None:
+    """Returns when the task has succeeded, and keeps the turn's figures current until then."""
+    state = move.turn
+    before, ended = (state.copied, state.total), await outcome(move, mover, task)
+    if report := ended or await _last_line(move, mover, task):
+        move.require(report)
+        state.copied, state.total = report.copied, report.total
+    if not ended:
+        await move.run.save()
+        raise Waiting(doing, advancing=(state.copied, state.total) != before)
+
+
+async def _last_line(move: Move, mover: Json, task: Task) -> MoverReport | None:
+    """A move does not depend on this, so it goes on if the API server cannot reach the kubelet."""
+    path, params = POD.path(move.namespace, name_of(mover), "log"), {"container": str(task), "tailLines": "1"}
+    with suppress(KubeError, TimeoutError, ValueError):
+        async with asyncio.timeout(_LOG_SECONDS):
+            return msgspec.convert(await replace(move.kube, attempts=1).request("GET", path, None, params), MoverReport)
+    return None

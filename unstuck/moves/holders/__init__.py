@@ -1,0 +1,1 @@
+"""Who mounts the claims, and how they are kept from it for a while."""

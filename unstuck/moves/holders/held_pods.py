@@ -1,0 +1,41 @@
+"""The pods that keep a replica from starting. Whoever finds one can release it, with no journal."""
+
+import time
+
+from unstuck.formats import annotations
+from unstuck.kube.claims import Claim
+from unstuck.kube.client import Kube, unless
+from unstuck.kube.objects import Json, claims_named_by, format_time, is_deleting, labels_of, namespace_of
+from unstuck.kube.resources import CLAIM, POD, Ref
+from unstuck.moves.volumes import pins
+
+
+def is_gate(pod: Json) -> bool:
+    return annotations.MOVE in labels_of(pod)
+
+
+def is_held(pod: Json) -> bool:
+    return not is_deleting(pod) if is_gate(pod) else is_deleting(pod) and pins.is_pinned(pod)
+
+
+def sign_of_life() -> Json:
+    """A patch of a held pod's metadata."""
+    return {"annotations": {annotations.ALIVE: format_time(time.time())}}
+
+
+async def unbound_claim(kube: Kube, pod: Json) -> str | None:
+    """One that the pod's successor could find missing, and so start empty, if it were released now."""
+    for name in claims_named_by(pod):
+        claim = await kube.get(Ref(CLAIM, namespace_of(pod), name))
+        if not claim or is_deleting(claim) or not Claim.of(claim).bound:
+            return name
+    return None
+
+
+async def release(kube: Kube, pod: Json) -> None:
+    if is_gate(pod):
+        await pins.delete(kube, POD, pod)
+    elif pins.is_pinned(pod) or annotations.HELD in labels_of(pod):
+        with unless(404):
+            unmarked = {"labels": {annotations.HELD: None}, "annotations": {annotations.ALIVE: None}}
+            await kube.patch(Ref.to(POD, pod), {"metadata": unmarked | pins.unpinned(pod)})

@@ -1,0 +1,193 @@
+"""Holding a replica: keeping it stopped, although its StatefulSet wants it to run.
+
+Its pod gets a finalizer and is evicted. The containers stop and the kubelet releases the volumes, but the name stays
+taken, so the controller cannot start another pod. Removing the finalizer ends the hold. A replica that is scaled down
+is held by a pod of its name that is never scheduled.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from unstuck.changes import progress
+from unstuck.changes.recreating import preconditions
+from unstuck.changes.steps import read_workload
+from unstuck.errors import Waiting
+from unstuck.formats import annotations
+from unstuck.kube import set_pods
+from unstuck.kube.client import KubeError
+from unstuck.kube.objects import (
+    TEMPLATE,
+    Json,
+    condition_of,
+    container_statuses,
+    dig,
+    has_finished,
+    is_deleting,
+    labels_of,
+    map_at,
+    maps_at,
+    name_of,
+    owners_of,
+    parse_time,
+    text_at,
+    uid_of,
+)
+from unstuck.kube.resources import CLAIM, NODE, POD, STATEFUL_SET, Ref
+from unstuck.kube.statefulset import ordinals, rolls_every_pod
+from unstuck.moves.holders import held_pods
+from unstuck.moves.interfaces import NodeNotReady, Usage
+from unstuck.moves.move import Move
+from unstuck.moves.pods import PodDesign
+from unstuck.moves.volumes import pins
+from unstuck.text import kubectl
+
+
+@dataclass(frozen=True)
+class ReplicaHolder:
+    move: Move
+    end_ordinal: int = 0  # a pod from this ordinal on that is missing has not been lost: it never existed
+    on_held_pod: Callable[[], Json] = dict  # a patch of its metadata
+
+    @property
+    def ordinal(self) -> int:
+        return int(self.move.name.rpartition("-")[2])
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether the set is to have a pod for this replica."""
+        live = self.move.run.live
+        return bool(live) and not is_deleting(live) and self.ordinal in ordinals(live)
+
+    def includes(self, pod: Json) -> bool:
+        return name_of(pod) == self.move.name
+
+    async def usage(self) -> Usage:
+        name, run = self.move.name, self.move.run
+        pod = await self.move.get(POD, name)
+        template = map_at(run.live or run.journal.workload, *TEMPLATE, "spec")
+        is_changing = is_deleting(pod) or bool(pod) != self.is_wanted
+        return Usage(
+            pod,
+            like=pod["spec"] if pod and not held_pods.is_gate(pod) else template,
+            hold=uid_of(pod) if held_pods.is_held(pod) else "",
+            changing=f"the pod {name} is being {'deleted' if pod else 'created'}" if is_changing else "",
+        )
+
+    async def wait_until_steady(self) -> None:
+        kube, live = self.move.kube, self.move.run.live
+        await preconditions.wait_until_observed(kube, STATEFUL_SET, live)
+        if rolls_every_pod(live) and set_pods.is_rolling(live, await set_pods.pods_of(kube, live)):
+            raise Waiting("the set is rolling its pods, and its data is moved only after that")
+
+    async def hold(self, usage: Usage, *, even_if_missing: bool = False) -> None:
+        move, turn, pod = self.move, self.move.turn, usage.pod
+        if usage.node and condition_of(await move.get(NODE, usage.node), "Ready").get("status") != "True":
+            raise NodeNotReady(f"the Node {usage.node}, on which {move.name} runs, is not ready")
+        if not pod:
+            if self.is_wanted and not even_if_missing:
+                raise Waiting(f"the pod {move.name} has not been created yet")
+            pod = await move.create(POD, f"a pod to keep {move.name} from starting", PodDesign.of(move, usage).gate())
+        if held_pods.is_gate(pod) and not is_deleting(pod):
+            turn.held = uid_of(pod)
+            return
+        if not is_deleting(pod):
+            await self._evict(pod)
+        elif not move.is_intact(usage):
+            await held_pods.release(move.kube, pod)
+            raise Waiting(f"the pod {move.name} is being deleted")
+        if not turn.down_since:
+            turn.down_since = time.time()
+            await move.run.save()
+            said = f"{move.name} is stopped, and is held until its volumes have been exchanged"
+            await move.run.tell(progress.HELD, said)
+        if not _has_stopped(pod):
+            raise Waiting(f"the pod {move.name} is stopping")
+
+    async def _evict(self, pod: Json) -> None:
+        """The finalizer is on the pod only for the moment that this takes. Otherwise a drain would hold the replica."""
+        move, kube, turn, ref = self.move, self.move.kube, self.move.turn, Ref.to(POD, pod, unchanged=False)
+        try:
+            turn.so_far.was_up = await self._wait_for_others(pod)
+            await kube.evict(ref, dry_run=True)
+            turn.held = uid_of(pod)
+            await move.run.save()
+            if not pins.is_pinned(pod):
+                metadata = {"labels": {annotations.HELD: move.mark}} | self.on_held_pod() | pins.pinned(pod)
+                await kube.patch(Ref.to(POD, pod), {"metadata": metadata})
+            await self._wait_for_others(pod)
+            await kube.evict(ref)
+        except (Waiting, KubeError) as error:
+            if not is_deleting(now := await move.get(POD, move.name)):
+                await held_pods.release(kube, now)
+                turn.held = ""
+                await move.run.save()
+            if isinstance(error, KubeError) and error.status == 429:
+                said = "".join(f": {cause.get('message')}" for cause in maps_at(error.body, "details", "causes")[:1])
+                raise Waiting(f"a disruption budget does not let {move.name} stop yet{said}") from None
+            raise
+
+    async def _wait_for_others(self, pod: Json) -> bool:
+        """Gives whether the replica is up. One that is broken, as by a full disk, does not wait for the others."""
+        run, name, own = self.move.run, self.move.name, self.ordinal
+        if not self.is_wanted:
+            raise Waiting(f"the pod {name} is still there, although no set wants it")
+        existing = await set_pods.pods_of(run.kube, run.live)
+        down, stalled = set_pods.down_of(run.live, existing), set_pods.lacks_claims(pod, run.live)
+        # The controller creates no pod above one that lacks a claim, so one that never existed is not waited for.
+        others = [n for n in down if n != own and (n in existing or not stalled or n < self.end_ordinal)]
+        if not others or (own in down and not set_pods.is_starting(pod)):
+            return own not in down
+        other = f"{run.ref.name}-{others[0]}"
+        if stalled and others[0] > own and others[0] not in existing:
+            raise Waiting(
+                f"the pod {other} is lost{run.attempt.refusal}, and cannot return until {name} has its new claim. "
+                f"That would leave two pods down. If the application can bear that, {set_pods.go_on_by_deleting(pod)}",
+                blocked=True,
+            )
+        raise Waiting(f"the pod {other} is not available, and {name} stops only while all the others are")
+
+    async def why_release(self, usage: Usage) -> str | None:
+        run = self.move.run
+        if held_pods.is_gate(usage.pod) and self.is_wanted:
+            return f"the set has been scaled up to {self.move.name}"
+        if self.move.turn.so_far.was_up:
+            existing = await set_pods.pods_of(run.kube, run.live)
+            for other in (n for n in ordinals(run.live) if n != self.ordinal):
+                if other not in existing or is_deleting(existing[other]):  # which may not return while this one is held
+                    return f"the replica {run.ref.name}-{other} has no pod"
+        return None
+
+    async def release(self) -> None:
+        pod = await self.move.get(POD, self.move.name)
+        if labels_of(pod).get(annotations.HELD, self.move.mark) == self.move.mark:
+            await held_pods.release(self.move.kube, pod)
+
+    async def return_to_work(self, *, waits: bool) -> float:
+        move, now = self.move, time.time()
+        if not self.is_wanted:
+            await self._give_claims_back()
+        elif waits:
+            pod = await move.get(POD, move.name)
+            ready = {} if is_deleting(pod) else condition_of(pod, "Ready")
+            if ready.get("status") != "True":
+                await move.run.save()
+                look = kubectl(move.namespace, "describe", "pod", move.name)
+                why = f"the pod {move.name} is not ready again yet, and no other stops until it is"
+                raise Waiting(f"{why}. See: {look}")
+            return min(now, (parse_time(ready.get("lastTransitionTime")) or now) + 1)
+        return now
+
+    async def _give_claims_back(self) -> None:
+        """Under `whenDeleted: Delete` the controller does this itself, but only for the replicas that have a pod."""
+        run = self.move.run
+        for name, owner in self.move.turn.so_far.owners.items():
+            claim = await self.move.get(CLAIM, name)
+            if claim and not owners_of(claim) and await read_workload(run) and uid_of(run.live) == owner["uid"]:
+                await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": {"ownerReferences": [owner]}})
+
+
+def _has_stopped(pod: Json) -> bool:
+    """The kubelet lowers the grace period to 0 once it has released the volumes, but so does a forced delete."""
+    ended = has_finished(pod) and not any(dig(one, "state", "running") for one in container_statuses(pod))
+    return dig(pod, "metadata", "deletionGracePeriodSeconds") == 0 and (ended or not text_at(pod, "spec", "nodeName"))

@@ -1,0 +1,68 @@
+"""All that the steps of a move know of who mounts the claims, and of how the bytes travel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from unstuck.errors import Waiting
+from unstuck.kube.objects import Json, text_at
+from unstuck.moves.transfers import Transfer
+from unstuck_mover.protocol import MoverReport
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Who mounts the claims at one moment."""
+
+    pod: Json  # empty if there is none
+    like: Json  # the spec of that pod, or of one that could come
+    hold: str  # empty unless the holder is held. It is another value if the holder could have run meanwhile.
+    changing: str  # why no copy should begin, since a pod is about to come or to go
+
+    @property
+    def node(self) -> str:
+        return text_at(self.pod, "spec", "nodeName")
+
+
+class NodeNotReady(Waiting):
+    """Nothing that the cluster says of a pod on that Node can be believed."""
+
+
+class Holder(Protocol):
+    """Whoever mounts the claims of one turn. Every method is safe to repeat, and raises Waiting until it is done."""
+
+    def includes(self, pod: Json) -> bool: ...
+
+    async def usage(self) -> Usage: ...
+
+    async def wait_until_steady(self) -> None:
+        """Until nothing else is replacing pods."""
+
+    async def hold(self, usage: Usage, *, even_if_missing: bool = False) -> None:
+        """Stops it, and keeps it from starting. It records `Turn.held`, and may raise NodeNotReady."""
+
+    async def why_release(self, usage: Usage) -> str | None:
+        """Why it has come to be needed while it is held."""
+
+    async def release(self) -> None: ...
+
+    async def return_to_work(self, *, waits: bool) -> float:
+        """What follows the release at the end of a turn. Gives the time until which it counts as down."""
+
+
+class Copier(Protocol):
+    """Fills the new volumes of one turn. Every method is safe to repeat, and raises Waiting until it is done."""
+
+    async def try_out(self, usage: Usage, due: Sequence[Transfer]) -> MoverReport:
+        """Whether the new volumes are empty, and could take the files."""
+
+    async def copy(self, usage: Usage, due: Sequence[Transfer]) -> None:
+        """While the holder runs, until little is left."""
+
+    async def stand_by(self, usage: Usage, due: Sequence[Transfer]) -> None:
+        """After `copy`. It starts the turn over unless the last pass could follow at once."""
+
+    async def finish(self, usage: Usage, due: Sequence[Transfer]) -> str:
+        """The last pass and the comparison. Gives the API server's time at which this copier was started."""
+
+    async def stop(self) -> None: ...

@@ -1,0 +1,148 @@
+"""What the steps of a move work with, and who has asked for it."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+from unstuck.changes import progress
+from unstuck.changes.journal import Ending, Journal
+from unstuck.changes.steps import CalledOff, Run, Write
+from unstuck.errors import Waiting
+from unstuck.formats import annotations
+from unstuck.formats.annotations import By
+from unstuck.kube.claims import claims_used_by
+from unstuck.kube.client import Kube, KubeError, Query
+from unstuck.kube.objects import Json, is_deleting
+from unstuck.kube.resources import NAMESPACE, POD, Ref, Resource
+from unstuck.moves.interfaces import Copier, Holder, Usage
+from unstuck.moves.state import Moving, SoFar, Turn
+from unstuck.moves.transfers import Due
+from unstuck.text import excerpt
+from unstuck_mover.protocol import MoverReport
+
+T = TypeVar("T")
+HOLD_LOST = "something else has released its pod"
+
+
+def failure(cause: str) -> CalledOff:
+    return CalledOff(cause, Ending.REFUSED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caller:
+    by: By
+    due: Callable[["Move"], Awaitable[Due]]
+    holder: Callable[["Move"], Holder]
+    writes: Sequence[Write]  # those that the holder makes to its workload
+    copier: Callable[["Move"], Copier]
+    why_pause: Callable[["Move"], str | None]
+    give_way: Callable[["Move"], Exception]  # what is raised while the other caller is moving the same claims
+
+    def action(self, act: Callable[["Move"], Awaitable[T]]) -> Callable[[Run[Any]], Awaitable[T]]:
+        return lambda run: act(Move(run, self))
+
+
+@dataclass(frozen=True)
+class Move:
+    run: Run[Any]
+    caller: Caller
+
+    @property
+    def name(self) -> str:
+        """Of the holder whose turn it is."""
+        return self.run.replica
+
+    @property
+    def kube(self) -> Kube:
+        return self.run.kube
+
+    @property
+    def namespace(self) -> str:
+        return self.run.ref.namespace
+
+    @property
+    def state(self) -> Moving:
+        journal: Journal = self.run.journal
+        assert journal.moving
+        return journal.moving
+
+    @property
+    def turn(self) -> Turn:
+        journal: Journal = self.run.journal
+        return journal.replicas[self.name]
+
+    @property
+    def holder(self) -> Holder:
+        return self.caller.holder(self)
+
+    @property
+    def copier(self) -> Copier:
+        return self.caller.copier(self)
+
+    @property
+    def mark(self) -> str:
+        """The label by which it finds what it has made and what it has changed, whatever its journal knows."""
+        return annotations.mark_for(self.run.ref.name, self.caller.by)
+
+    async def marked(self, resource: Resource, label: str = annotations.MOVE) -> list[Json]:
+        return await self.kube.select(Query(resource, self.namespace, f"{label}={self.mark}"))
+
+    async def get(self, resource: Resource, name: str) -> Json:
+        """Empty if there is none."""
+        return (name and await self.kube.get(Ref(resource, self.namespace if resource.namespaced else "", name))) or {}
+
+    async def create(self, resource: Resource, what: str, *candidates: Json) -> Json:
+        """Creates the first that is admitted. If a quota or a policy refuses them all, the move fails."""
+        state, cause = self.state, ""
+        for candidate in candidates:
+            try:
+                made = await self.kube.create(resource, candidate)
+            except KubeError as error:
+                if error.transient or error.status in (401, 409):
+                    raise
+                cause = f"{what} cannot be created: {error}"
+            else:
+                state.refused_since = None
+                return made
+        # A quota counts what has just been deleted for a moment longer.
+        state.refused_since = state.refused_since or time.time()
+        if time.time() - state.refused_since >= self.run.inquiry.config.timings.retry:
+            raise failure(cause)
+        await self.run.save()
+        raise Waiting(cause)
+
+    async def other_pods(self) -> list[Json]:
+        """Those that mount any claim, and are neither the holder's nor a move's."""
+        holder, query = self.holder, Query(POD, self.namespace)
+        return await self.kube.select(query, lambda pod: claims_used_by(pod) and not holder.includes(pod))
+
+    async def is_namespace_going(self) -> bool:
+        """Nothing can be created there any more, and our finalizers must not keep it."""
+        return is_deleting(await self.get(NAMESPACE, self.namespace))
+
+    def is_intact(self, usage: Usage) -> bool:
+        """Whether the holder has not run since it was held."""
+        return bool(usage.hold) and usage.hold == self.turn.held
+
+    def require(self, report: MoverReport) -> None:
+        if report.problem:
+            raise failure(f"the data of {self.name} cannot be moved: {excerpt(report.problem, 600)}")
+
+    async def let_go(self) -> None:
+        await self.holder.release()
+        await self.copier.stop()
+        self.turn.held = ""
+
+    async def start_over(self, why: str) -> NoReturn:
+        """The holder goes on with its old volumes until its turn comes again. What has been copied is kept."""
+        turn = self.turn
+        if turn.step:
+            await self.let_go()
+            was_down, turn.down_before = turn.down_since, turn.seconds_down(time.time())
+            turn.step, turn.down_since, turn.so_far = "", None, SoFar()
+            await self.run.save()
+            if was_down:
+                said = f"{self.name} was released before it had been moved, because {why}"
+                await self.run.tell(progress.RELEASED, said)
+        raise Waiting(why)

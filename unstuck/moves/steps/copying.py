@@ -1,0 +1,96 @@
+"""The steps `copy`, `hold` and `finish-copy` of one turn. Releasing the holder undoes all three."""
+
+from unstuck.changes.journal import Ending
+from unstuck.changes.recreating import preconditions
+from unstuck.changes.steps import CalledOff, Halt, read_workload
+from unstuck.errors import Waiting
+from unstuck.formats import annotations
+from unstuck.kube.claims import PROTECTION, shared_with
+from unstuck.kube.objects import annotations_of, finalizers_of
+from unstuck.kube.resources import CLAIM
+from unstuck.moves.interfaces import NodeNotReady, Usage
+from unstuck.moves.move import HOLD_LOST, Move
+from unstuck.moves.steps import staging, swapping, turns
+from unstuck.moves.transfers import Transfer
+
+
+async def holders(move: Move) -> list[str]:
+    await preconditions.exists(move.run)
+    move.state.began = True
+    return list(await move.caller.due(move))
+
+
+async def is_not_cancelled(move: Move) -> None:
+    if move.run.halt() is Halt.CANCEL or any(
+        annotations.CANCEL in annotations_of(one) for one in await move.marked(CLAIM)
+    ):
+        raise CalledOff("the move was cancelled")
+    if move.run.winding_down:
+        raise CalledOff(preconditions.WINDING_DOWN)
+
+
+async def may_go_on(move: Move) -> None:
+    if not await read_workload(move.run):
+        raise CalledOff(str(preconditions.deleted_by_another(move.run)), Ending.DROPPED)
+    await is_not_cancelled(move)
+    if why := turns.why_pause(move):
+        await move.start_over(why)
+
+
+async def _due(move: Move) -> list[Transfer]:
+    due = (await move.caller.due(move)).get(move.name)
+    return due or await move.start_over(f"the claims of {move.name} have changed")
+
+
+def _can_copy_live(usage: Usage, due: list[Transfer]) -> bool:
+    return bool(usage.node) and not any(one.is_exclusive for one in due)
+
+
+async def copy(move: Move) -> None:
+    due = await _due(move)
+    await staging.wait_for_other_move(move)
+    await move.holder.wait_until_steady()
+    if (usage := await move.holder.usage()).changing:
+        raise Waiting(usage.changing)
+    await staging.prove(move, due)
+    await _wait_for_others(move, due)
+    move.turn.so_far.live = _can_copy_live(usage, due)
+    if move.turn.so_far.live:
+        await move.copier.copy(usage, due)
+
+
+async def _wait_for_others(move: Move, due: list[Transfer]) -> None:
+    """For whatever else uses the claims. A finalizer such as a snapshot's would keep the holder down."""
+    pods = await move.other_pods()
+    for one in due:
+        for why in shared_with(one.name, pods):
+            raise Waiting(why, blocked=True)
+        if others := set(finalizers_of(one.claim)) - {PROTECTION, annotations.MOVE}:
+            raise Waiting(f"the claim {one.name} has the finalizer {min(others)}, which would keep its name taken")
+
+
+async def hold(move: Move) -> None:
+    usage = await move.holder.usage()
+    if not usage.hold:
+        due = await _due(move)
+        if move.turn.so_far.live:
+            await move.copier.stand_by(usage, due)
+        elif _can_copy_live(usage, due):
+            await move.start_over(f"{move.name} has started")
+        await move.holder.wait_until_steady()
+        await _wait_for_others(move, due)
+    try:
+        await move.holder.hold(usage)
+    except NodeNotReady as why:
+        if usage.hold:  # its pod must be free to go, and to start elsewhere
+            await move.start_over(str(why))
+        raise
+
+
+async def finish(move: Move) -> None:
+    usage = await move.holder.usage()
+    if why := await move.holder.why_release(usage) if move.is_intact(usage) else HOLD_LOST:
+        await move.start_over(why)
+    due = await _due(move)
+    move.turn.so_far.began = await move.copier.finish(usage, due)
+    await swapping.note_copies(move, due)

@@ -1,0 +1,124 @@
+"""The step `stage`: make all new volumes, and prove that the files can be copied to them.
+
+It comes before the workload is changed and before anything stops, so that a move which cannot succeed changes nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from unstuck.errors import Waiting
+from unstuck.formats import annotations
+from unstuck.formats.annotations import By
+from unstuck.kube import prune_marks
+from unstuck.kube.claims import belongs_to, class_of, volume_of
+from unstuck.kube.client import Query
+from unstuck.kube.objects import (
+    Json,
+    annotations_of,
+    claims_named_by,
+    contains,
+    is_deleting,
+    labels_of,
+    name_of,
+    text_at,
+    with_annotation,
+)
+from unstuck.kube.resources import CLAIM, POD, STORAGE_CLASS, VOLUME, Ref
+from unstuck.moves.move import Move, failure
+from unstuck.moves.transfers import Due, Transfer
+from unstuck.moves.volumes import pins, policy
+from unstuck.text import quoted
+
+_PROVEN, _OCCUPIED = "proven", "occupied"  # what a staging claim's annotation says of its volume
+_NOT_FOR_A_COPY = ("dataSource", "dataSourceRef", "volumeName")
+
+
+async def make_room(move: Move, due: Due) -> None:
+    await discard(move, but={one.staging for each in due.values() for one in each})
+    if due:
+        await _turn_of(move, next(iter(due))).holder.wait_until_steady()
+
+
+async def stage(move: Move, due: Due) -> None:
+    for each in due.values():  # all claims first, so that a quota is found out at once
+        await _claims_for(move, each)
+    for name, each in due.items():
+        await prove(_turn_of(move, name), each)
+
+
+def _turn_of(move: Move, name: str) -> Move:
+    return replace(move, run=replace(move.run, replica=name))
+
+
+async def wait_for_other_move(move: Move) -> None:
+    others = ",".join(annotations.mark_for(move.run.ref.name, by) for by in By if by is not move.caller.by)
+    if await move.kube.select(Query(CLAIM, move.namespace, f"{annotations.MOVE} in ({others})", metadata_only=True)):
+        raise move.caller.give_way(move)
+
+
+async def _claims_for(move: Move, due: Sequence[Transfer]) -> list[Json]:
+    claims = [await move.get(CLAIM, one.staging) or await _create(move, one) for one in due]
+    if going := next(filter(is_deleting, claims), None):
+        await move.copier.stop()
+        raise Waiting(f"the claim {name_of(going)} is being deleted")
+    return claims
+
+
+async def _create(move: Move, transfer: Transfer) -> Json:
+    template, wanted = transfer.template, class_of(transfer.template)
+    if wanted and not await _exists(move, wanted):
+        raise failure(f"the storage class {quoted(wanted)} does not exist")
+    metadata = {
+        "namespace": move.namespace,
+        "name": transfer.staging,
+        "labels": labels_of(template) | {annotations.MOVE: move.mark},
+        "annotations": {key: value for key, value in annotations_of(template).items() if key != annotations.MOVE},
+    }
+    spec = {key: value for key, value in template["spec"].items() if key not in _NOT_FOR_A_COPY}
+    staging = prune_marks.marked({"metadata": metadata, "spec": spec})  # its labels may be those that Argo CD tracks
+    return await move.create(CLAIM, f"the new claim for {transfer.name}", staging)
+
+
+async def _exists(move: Move, storage_class: str) -> bool:
+    """Volumes that were made by hand can name a class that is no object."""
+    if storage_class in map(name_of, await move.kube.select(Query(STORAGE_CLASS))):
+        return True
+    return bool(await move.kube.select(Query(VOLUME), lambda one: class_of(one) == storage_class))
+
+
+async def prove(move: Move, due: Sequence[Transfer]) -> None:
+    """Returns once the copier has found empty volumes with room for the files."""
+    claims = await _claims_for(move, due)
+    if all(annotations_of(claim).get(annotations.MOVE) == _PROVEN for claim in claims):
+        return
+    report = await move.copier.try_out(await move.holder.usage(), due)
+    if report.occupied or not report.problem:
+        note = with_annotation({}, annotations.MOVE, _OCCUPIED if report.occupied else _PROVEN)
+        for claim in (claim for claim in claims if not contains(claim, note)):
+            await move.kube.patch(Ref.to(CLAIM, claim, unchanged=False), note)
+    move.require(report)
+    await move.copier.stop()
+
+
+async def discard(move: Move, but: set[str]) -> None:
+    """Removes the other staging claims, with their volumes and their movers."""
+    claims = [one for one in await move.marked(CLAIM) if annotations.RENAMED_FROM not in annotations_of(one)]
+    going = {name_of(claim): claim for claim in claims if name_of(claim) not in but}
+    for mover in await move.marked(POD) if going else ():
+        if going.keys() & claims_named_by(mover):
+            await pins.delete(move.kube, POD, mover)
+    for claim in (claim for claim in going.values() if not is_deleting(claim)):
+        volume = await move.get(VOLUME, volume_of(claim))
+        if belongs_to(volume, claim):
+            await policy.put_back(move.kube, volume, _policy_to_discard(volume, claim))
+        await move.kube.delete(Ref.to(CLAIM, claim))  # at this version, so that no volume has been bound unseen
+    if going:
+        raise Waiting(f"the claim {min(going)} is being deleted")
+
+
+def _policy_to_discard(volume: Json, claim: Json) -> str:
+    """A volume that was made for this claim goes with it, even in a class that retains. Any other is left as it was."""
+    if annotations_of(claim).get(annotations.MOVE) == _OCCUPIED:
+        return "Retain"
+    made, asked = (text_at(one, "metadata", "creationTimestamp") for one in (volume, claim))
+    return "Delete" if "pv.kubernetes.io/provisioned-by" in annotations_of(volume) and made >= asked else ""
