@@ -8,9 +8,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from unstuck.formats import annotations, stored
+from unstuck.formats.stored import POLICY
 from unstuck.kube import managed_fields
 from unstuck.kube.objects import Json, annotations_of, finalizers_of, labels_of, map_at, text_at, with_annotation
-from unstuck.moves.volumes.policy import POLICY
 from webhook import review
 from webhook.review import Review
 

@@ -42,13 +42,7 @@ def _set_aside_volume(
     volume: Volume, aside: SetAsideMark, view: View, keep_for: float | None, wanted_as: str | None
 ) -> Iterator[Finding | Bookkeeping]:
     target = volume.ref(VOLUME)
-    put_back = Patch(
-        target,
-        {
-            "metadata": {"annotations": annotations.NO_RECORD, "labels": {annotations.RETAINED: None}},
-            "spec": {"persistentVolumeReclaimPolicy": aside.reclaim_policy},
-        },
-    )
+    put_back = Patch(target, stored.put_back(aside.reclaim_policy))
     holder, namesake = view.named(CLAIMS, volume.claim), view.named(CLAIMS, aside.claim)
     if holder and holder.uid == volume.claim_uid:
         is_being_moved = aside.moved and holder.uid == aside.claim_uid

@@ -30,6 +30,7 @@ from unstuck.kube.objects import (
     with_value,
 )
 
+POLICY = "persistentVolumeReclaimPolicy"
 FINISH = "finish"  # the step that follows the last one of any table
 
 
@@ -200,6 +201,12 @@ def record_on(volume: Json) -> SetAside | None:
 
 def has_record(volume: Json) -> bool:
     return not annotations_of(volume).keys().isdisjoint((annotations.SET_ASIDE, annotations.KEPT))
+
+
+def put_back(policy: str) -> Json:
+    """The merge patch that takes all that is ours off a volume, and gives it this reclaim policy."""
+    notes = annotations.NO_RECORD | {annotations.RECLAIM_POLICY: None}
+    return {"metadata": {"annotations": notes, "labels": {annotations.RETAINED: None}}, "spec": {POLICY: policy}}
 
 
 def saved_claim(claim: Json) -> Json:

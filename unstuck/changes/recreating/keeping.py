@@ -88,7 +88,7 @@ class Keeper:
         if not volume or is_deleting(volume) or bound_to.get("namespace") != namespace:
             return set()
         if not self.config.statefulsets.move_data:
-            if must and volume["spec"][policy.POLICY] != "Retain":
+            if must and volume["spec"][stored.POLICY] != "Retain":
                 raise CannotKeep(_retain_by_hand(claim))
             return set()
         # A claim that only reserves a name is not yet the one that has the volume.
@@ -116,7 +116,7 @@ class Keeper:
             self.admitted_on or before.admitted_on,
         )
         # Admission always writes. An auditor that is about to undo an earlier record then fails on its precondition.
-        is_current = earlier and (earlier.claim, before, volume["spec"][policy.POLICY]) == (saved, kept, "Retain")
+        is_current = earlier and (earlier.claim, before, volume["spec"][stored.POLICY]) == (saved, kept, "Retain")
         if not self.dry_run and (self.admitted_on or not is_current):
             at = format_time(time.time(), "microseconds")
             record = stored.SetAside(claim=saved, at=at, reclaim_policy=policy.own_policy(volume), kept=kept)
@@ -125,7 +125,7 @@ class Keeper:
 
 
 def _retain_by_hand(claim: Json) -> str:
-    patch = kubectl("", "patch", "pv", volume_of(claim), "-p", f'{{"spec":{{"{policy.POLICY}":"Retain"}}}}')
+    patch = kubectl("", "patch", "pv", volume_of(claim), "-p", f'{{"spec":{{"{stored.POLICY}":"Retain"}}}}')
     return (
         f"Your deployer may prune the claim {name_of(claim)} once no pod template mounts it, and its volume would be "
         "deleted with it. With statefulsets.moveData false, kube-unstuck cannot prevent that. "

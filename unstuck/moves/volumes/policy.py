@@ -6,16 +6,16 @@ hands, and an annotation remembers what it was.
 
 import time
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from unstuck.formats import annotations, stored
+from unstuck.formats.stored import POLICY
 from unstuck.kube.claims import is_released
 from unstuck.kube.client import Kube
-from unstuck.kube.objects import Json, annotations_of, contains, format_time, labels_of
+from unstuck.kube.objects import Json, annotations_of, contains, format_time, labels_of, uid_of
 from unstuck.kube.resources import VOLUME, Ref
 from unstuck.moves.volumes.kept import KeptVolume
-
-POLICY = "persistentVolumeReclaimPolicy"
 
 
 def own_policy(volume: Json) -> str:
@@ -26,20 +26,20 @@ def own_policy(volume: Json) -> str:
     return annotations_of(volume).get(annotations.RECLAIM_POLICY) or (record.reclaim_policy if record else "Retain")
 
 
-async def _patch(kube: Kube, volume: Json, policy: str, notes: Json, label: str | None, **spec: Json) -> Json:
-    metadata = {"annotations": notes, "labels": {annotations.RETAINED: label}}
-    patch = {"metadata": metadata, "spec": {POLICY: policy, **spec}}
+async def _send(kube: Kube, volume: Json, patch: Json) -> Json:
     return volume if not volume or contains(volume, patch) else await kube.patch(Ref.to(VOLUME, volume), patch)
 
 
-def _label_of(volume: Json) -> str:
-    return str(labels_of(volume).get(annotations.RETAINED, "true"))
+async def _on_retain(kube: Kube, volume: Json, notes: Json, label: str = "", **spec: Json) -> Json:
+    labels = {annotations.RETAINED: label or labels_of(volume).get(annotations.RETAINED, "true")}
+    patch = {"metadata": {"annotations": notes, "labels": labels}, "spec": {POLICY: "Retain", **spec}}
+    return await _send(kube, volume, patch)
 
 
 async def retain(kube: Kube, volume: Json, *, then: str = "", **spec: Json) -> Json:
     """`then` is the policy that it is to have afterwards, if not its own."""
     notes = {annotations.RECLAIM_POLICY: then or own_policy(volume)}
-    return await _patch(kube, volume, "Retain", notes, _label_of(volume), **spec)
+    return await _on_retain(kube, volume, notes, "", **spec)
 
 
 async def keep(kube: Kube, volume: Json, record: stored.SetAside, label: str) -> None:
@@ -48,27 +48,33 @@ async def keep(kube: Kube, volume: Json, record: stored.SetAside, label: str) ->
     notes = annotations.NO_RECORD | {key: stored.encode(record)}
     if record.kept and record.kept.state is stored.Keeping.LEFT:  # a handover that was under way will not be finished
         notes[annotations.RECLAIM_POLICY] = None
-    await _patch(kube, volume, "Retain", notes, label)
+    await _on_retain(kube, volume, notes, label)
 
 
-async def set_aside(kube: Kube, volume: Json, claim: Json, successor: str) -> None:
-    earlier = stored.record_on(volume)
-    record = stored.SetAside(
-        claim=stored.saved_claim(claim),
-        at=format_time(time.time()),
-        reclaim_policy=own_policy(volume),
-        moved_to=successor,
-    )
-    record = earlier if earlier and earlier.moved_to == successor else record
+async def set_aside(kube: Kube, volume: Json, claim: Json, successor: str = "") -> Json:
+    """`successor` is the volume that takes its place. Gives the volume as it then is."""
+    record = stored.record_on(volume)
+    if not (successor and record and record.moved_to == successor):
+        # What an earlier claim has left on the volume does not say why it is on `Retain` today.
+        is_stale = (
+            record
+            and uid_of(record.claim) != uid_of(claim)
+            and annotations.RECLAIM_POLICY not in annotations_of(volume)
+        )
+        record = stored.SetAside(
+            claim=stored.saved_claim(claim),
+            at=format_time(time.time()),
+            reclaim_policy=volume["spec"][POLICY] if is_stale else own_policy(volume),
+            moved_to=successor or UNSET,
+        )
     notes = annotations.NO_RECORD | {annotations.SET_ASIDE: stored.encode(record), annotations.RECLAIM_POLICY: None}
-    await _patch(kube, volume, "Retain", notes, _label_of(volume))
+    return await _on_retain(kube, volume, notes)
 
 
 async def put_back(kube: Kube, volume: Json, policy: str = "") -> None:
     """Undoes any of those."""
     if volume:
-        notes = annotations.NO_RECORD | {annotations.RECLAIM_POLICY: None}
-        await _patch(kube, volume, policy or own_policy(volume), notes, None)
+        await _send(kube, volume, stored.put_back(policy or own_policy(volume)))
 
 
 async def end_handover(kube: Kube, volume: Json, claim: Json) -> None:
@@ -77,5 +83,5 @@ async def end_handover(kube: Kube, volume: Json, claim: Json) -> None:
         return await put_back(kube, volume)
     record = replace(one.record, claim=stored.saved_claim(claim), reclaim_policy=own_policy(volume))
     notes = annotations.NO_RECORD | {annotations.KEPT: stored.encode(record), annotations.RECLAIM_POLICY: None}
-    await _patch(kube, volume, "Retain", notes, _label_of(volume))
+    await _on_retain(kube, volume, notes)
     return None

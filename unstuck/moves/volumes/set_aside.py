@@ -19,7 +19,6 @@ from unstuck.kube.objects import (
     Json,
     annotations_of,
     dig,
-    format_time,
     is_deleting,
     labels_of,
     map_at,
@@ -30,9 +29,9 @@ from unstuck.kube.objects import (
     with_annotation,
 )
 from unstuck.kube.resources import CLAIM, VOLUME, Ref
+from unstuck.moves.volumes import policy
 from unstuck.text import command, quoted
 
-_POLICY = "persistentVolumeReclaimPolicy"
 _BIND_SECONDS = 60
 
 
@@ -46,24 +45,12 @@ async def set_aside(
         raise KubeError(404, f"{claim_ref} has gone")
     if not volume or uid_of(claim) != claim_ref.uid or text_at(volume, "spec", "claimRef", "uid") != claim_ref.uid:
         raise KubeError(409, f"{claim_ref} is no longer bound to {volume_name}")
-    earlier = stored.record_on(volume)
-    # After an interrupted attempt the volume is on Retain already, and only the annotation knows what it was.
-    interrupted = earlier and uid_of(earlier.claim) == claim_ref.uid
-    policy = earlier.reclaim_policy if earlier and interrupted else volume["spec"][_POLICY]
-    saved = stored.saved_claim(with_annotation(claim, annotations.REMOVING, None))
-    text = stored.encode(stored.SetAside(claim=saved, at=format_time(time.time()), reclaim_policy=policy))
-    await kube.patch(
-        Ref.to(VOLUME, volume),
-        {
-            "metadata": {"annotations": annotations.NO_RECORD | {annotations.SET_ASIDE: text}},
-            "spec": {_POLICY: "Retain"},
-        },
-    )
+    marked = await policy.set_aside(kube, volume, with_annotation(claim, annotations.REMOVING, None))
 
     # Check once more. A pod that begins to use the PVC does not change the PVC, so no precondition would notice it.
     orphaned = await still_orphaned(claim_ref)
     volume = await kube.get(volume_ref)
-    if not volume or volume["spec"][_POLICY] != "Retain" or annotations_of(volume).get(annotations.SET_ASIDE) != text:
+    if not volume or volume["spec"][stored.POLICY] != "Retain" or stored.record_on(volume) != stored.record_on(marked):
         raise UnstuckError(f"volume {volume_name} did not stay on Retain, so the claim was not deleted")
     if orphaned:
         with unless(409):
@@ -71,13 +58,8 @@ async def set_aside(
             return
     claim = await kube.get(claim_ref)
     if claim and uid_of(claim) == claim_ref.uid and not is_deleting(claim):
-        await _unmark(kube, volume, policy)
+        await policy.put_back(kube, volume)
     raise KubeError(409, f"{claim_ref} changed while it was being set aside")
-
-
-async def _unmark(kube: Kube, volume: Json, policy: str) -> None:
-    metadata = {"annotations": annotations.NO_RECORD, "labels": {annotations.RETAINED: None}}
-    await kube.patch(Ref.to(VOLUME, volume), {"metadata": metadata, "spec": {_POLICY: policy}})
 
 
 async def restore(kube: Kube, namespace: str, name: str, new_name: str, volume_name: str | None) -> str:
@@ -138,7 +120,7 @@ async def _advance(kube: Kube, volume_ref: Ref, record: stored.SetAside, ref: Re
     if claim and bound_to.get("uid") == uid_of(claim):
         if text_at(claim, "status", "phase") != "Bound":
             return False
-        await _unmark(kube, volume, record.reclaim_policy)
+        await policy.put_back(kube, volume, record.reclaim_policy)
         return True
     if bound_to.get("uid") or bound_to.get("name") != ref.name:
         holder = await kube.get(Ref(CLAIM, bound_to["namespace"], bound_to["name"])) if bound_to else None
