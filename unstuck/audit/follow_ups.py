@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from unstuck.audit.findings import Finding, NameObjects, QuoteWarning
 from unstuck.kube.client import FIELD_MANAGER, Kube, KubeError, Query
-from unstuck.kube.objects import Json, name_of, parse_time, text_at
+from unstuck.kube.events import last_seen
+from unstuck.kube.objects import name_of, text_at
 from unstuck.kube.resources import EVENT, Resource
 from unstuck.text import quoted, some_of
 
@@ -25,7 +26,7 @@ async def with_warnings(kube: Kube, findings: list[Finding]) -> tuple[list[Findi
         fields = f"type=Warning,source!={FIELD_MANAGER},involvedObject.kind={kind}"
         fields += f",involvedObject.name={group[0].target.name}" if len(group) == 1 else ""
         try:
-            events = sorted(await kube.select(Query(EVENT, namespace, fields=fields)), key=_last_seen)
+            events = sorted(await kube.select(Query(EVENT, namespace, fields=fields)), key=last_seen)
         except KubeError as error:
             errors.append(error)
             continue
@@ -37,11 +38,6 @@ async def with_warnings(kube: Kube, findings: list[Finding]) -> tuple[list[Findi
                 said[target] = f"; its last warning is {text_at(event, 'reason')}: {quoted(text_at(event, 'message'))}"
     kept = (one for one in findings if one.target in said or not one.needs_warning)
     return [replace(one, evidence=one.evidence + said.get(one.target, "")) for one in kept], errors
-
-
-def _last_seen(event: Json) -> float:
-    times = text_at(event, "series", "lastObservedTime"), event.get("lastTimestamp"), event.get("eventTime")
-    return max(parse_time(one) or 0 for one in times)
 
 
 async def with_names(kube: Kube, finding: Finding) -> Finding:

@@ -13,7 +13,7 @@ from unstuck.formats import annotations, stored
 from unstuck.formats.stored import FINISH
 from unstuck.kube import managed_fields
 from unstuck.kube.client import FIELD_MANAGER, Kube, KubeError, Query, unless
-from unstuck.kube.events import CHANGE_FAILED
+from unstuck.kube.events import CHANGE_FAILED, last_seen
 from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of, text_at, uid_of
 from unstuck.kube.resources import EVENT, NAMESPACE, SECRET, VOLUME, Ref
 
@@ -230,8 +230,7 @@ async def _events(kube: Kube, namespace: str, fields: str) -> list[Json] | None:
     """Our own, oldest first. None if they may not be read."""
     with unless(403):
         found = await kube.select(Query(EVENT, namespace, fields=f"{fields},source={FIELD_MANAGER}"))
-        # The time is in whole seconds, and the name goes on with a finer one.
-        return sorted(found, key=lambda event: (text_at(event, "lastTimestamp"), name_of(event)))
+        return sorted(found, key=last_seen)
     return None
 
 

@@ -5,7 +5,7 @@ import time
 
 from unstuck import logs
 from unstuck.kube.client import FIELD_MANAGER, Kube, KubeError
-from unstuck.kube.objects import Json, format_time
+from unstuck.kube.objects import Json, format_time, name_of, parse_time, text_at
 from unstuck.kube.resources import EVENT, Ref
 from unstuck.text import excerpt
 
@@ -44,3 +44,9 @@ async def record(
         await kube.create(EVENT, event)
     except KubeError as error:
         logs.warning("could not record an Event", object=str(about), error=str(error))
+
+
+def last_seen(event: Json) -> tuple[float, str]:
+    """To sort Events by. The time may be in whole seconds, and a name goes on with a finer one."""
+    times = text_at(event, "series", "lastObservedTime"), event.get("lastTimestamp"), event.get("eventTime")
+    return max(parse_time(one) or 0 for one in times), name_of(event)

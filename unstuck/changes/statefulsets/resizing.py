@@ -7,6 +7,7 @@ PVC, in its `allocatedResourceStatuses`, or only in an Event.
 import time
 
 from unstuck.kube.client import Kube, Query, unless
+from unstuck.kube.events import last_seen
 from unstuck.kube.objects import Json, maps_at, namespace_of, parse_time, text_at, uid_of
 from unstuck.kube.resources import EVENT
 
@@ -42,6 +43,6 @@ async def _last_failure(kube: Kube, claim: Json) -> list[str]:
                 event.get("reason") in (*_FAILURES, *_SUCCESSES) and _LOST_RACE not in text_at(event, "message")
             ),
         )
-        found.sort(key=lambda event: (text_at(event, "lastTimestamp"), event["reason"] in _SUCCESSES))
+        found.sort(key=lambda event: (last_seen(event)[0], event["reason"] in _SUCCESSES))
         return [text_at(event, "message") for event in found[-1:] if event["reason"] in _FAILURES]
     return []

@@ -9,6 +9,7 @@ import msgspec
 
 from unstuck.errors import Waiting
 from unstuck.kube.client import KubeError, Query, unless
+from unstuck.kube.events import last_seen
 from unstuck.kube.objects import (
     Json,
     claims_named_by,
@@ -81,8 +82,7 @@ async def _why_not_started(move: Move, mover: Json) -> str:
 
     with unless(403):
         found = await move.kube.select(Query(EVENT, move.namespace, fields="type=Warning"), is_about_it)
-        found.sort(key=lambda event: text_at(event, "lastTimestamp"))
-        said += [text_at(event, "message") for event in found[-1:]]
+        said += [text_at(event, "message") for event in sorted(found, key=last_seen)[-1:]]
     return "".join(f": {excerpt(text)}" for text in said if text)
 
 
