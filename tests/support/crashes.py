@@ -5,10 +5,11 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from unstuck.audit.check import Right
 from unstuck.audit.snapshot import Snapshot
 from unstuck.changes import rights
 from unstuck.changes.procedure import ActiveChange, Procedure
-from unstuck.changes.steps import Access, Proposal
+from unstuck.changes.steps import Proposal
 from unstuck.config.model import Config
 from unstuck.formats import stored
 from unstuck.kube.client import Kube
@@ -31,7 +32,7 @@ class Life:
     fatal: int = 0
     steps: set[str] = field(default_factory=lambda: {"pending"})  # a replica's step, and the step around it
     writes: list[set[str]] = field(default_factory=list)  # for each write, the steps that it was made in
-    rights: set[Access] = field(default_factory=set)  # of the writes, but for those of the journal and Events
+    rights: set[Right] = field(default_factory=set)  # of the writes, but for those of the journal and Events
     crashed: bool = False
 
     def count(self, step):
@@ -78,7 +79,7 @@ class _MortalKube(Kube):
 
     def _note(self, verb, resource, subresource, dry_run=False):
         if resource.plural not in ("secrets", "events") and not dry_run:
-            self.life.rights.add(Access(verb, resource, subresource))
+            self.life.rights.add(Right(resource, (verb,), subresource))
 
 
 async def live_through(api, ref, life, **config):

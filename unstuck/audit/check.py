@@ -66,6 +66,15 @@ class Right:
     def rbac_name(self) -> str:
         return f"{self.resource.plural}/{self.subresource}".rstrip("/")
 
+    def __str__(self) -> str:
+        return f"{', '.join(self.verbs)} {self.rbac_name}"
+
+    def as_review(self, namespace: str, name: str = "") -> Json:
+        """The spec of a SubjectAccessReview. It asks about one verb."""
+        (verb,) = self.verbs
+        what = {"group": self.resource.group, "resource": self.resource.plural, "subresource": self.subresource}
+        return {"resourceAttributes": {"verb": verb, **what, "namespace": namespace, "name": name}}
+
 
 class About(Enum):
     """What one call of a check's `find` looks at."""

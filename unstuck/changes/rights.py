@@ -7,7 +7,7 @@ from typing import Any
 
 from unstuck.audit.check import Right
 from unstuck.changes.kind import Kind
-from unstuck.changes.steps import Access, Proposal, Write, flattened
+from unstuck.changes.steps import Proposal, Write, flattened
 from unstuck.formats import stored
 from unstuck.kube.objects import Json
 from unstuck.kube.resources import Resource
@@ -35,7 +35,7 @@ def _as_rights(writes: Iterable[Write]) -> list[Right]:
     return [Right(resource, tuple(sorted(used)), subresource) for (resource, subresource), used in verbs.items()]
 
 
-def of_requester(kind: Kind[Any], live: Json) -> list[Access]:
+def of_requester(kind: Kind[Any], live: Json) -> list[Right]:
     """For the change that is pending on the workload. One that cannot be read needs all that any change could."""
     writes = [write for write in writes_of(kind) if not write.bookkeeping]
     with suppress(stored.NewerFormat, ValueError, RecursionError):

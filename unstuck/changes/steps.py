@@ -4,8 +4,9 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
+from unstuck.audit.check import Right
 from unstuck.audit.snapshot import Snapshot
 from unstuck.changes.deciding.decision import Change, Decision, Request
 from unstuck.changes.deciding.facts import Facts
@@ -93,17 +94,6 @@ class Proposal:
     accepted: set[str]
 
 
-class Access(NamedTuple):
-    """One verb on one resource, as a SubjectAccessReview asks about it."""
-
-    verb: str
-    resource: Resource
-    subresource: str
-
-    def __str__(self) -> str:
-        return f"{self.verb} {self.resource.plural}/{self.subresource}".rstrip("/")
-
-
 @dataclass(frozen=True)
 class Write:
     """One kind of request that a step may send, in RBAC's terms."""
@@ -118,8 +108,8 @@ class Write:
     for_moves: bool = False  # the auditor does not get this right if the config switches moves off
 
     @property
-    def access(self) -> Access:
-        return Access(self.verb, self.resource, self.subresource)
+    def access(self) -> Right:
+        return Right(self.resource, (self.verb,), self.subresource)
 
 
 @dataclass(frozen=True)

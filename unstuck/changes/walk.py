@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic
 
+from unstuck.audit.check import Right
 from unstuck.changes.journal import Ending, Journal
-from unstuck.changes.steps import Access, CalledOff, ForEachReplica, Gone, J, Run, Step
+from unstuck.changes.steps import CalledOff, ForEachReplica, Gone, J, Run, Step
 from unstuck.errors import UnstuckError
 from unstuck.formats.stored import FINISH
 from unstuck.kube.client import Kube
@@ -23,7 +24,7 @@ def limited_to(step: Step[J], kube: Kube) -> Kube:
     declared = {write.access for write in step.writes}
 
     def permit(verb: str, resource: Resource, subresource: str) -> None:
-        if (right := Access(verb, resource, subresource)) not in declared:
+        if (right := Right(resource, (verb,), subresource)) not in declared:
             raise UndeclaredWrite(f"the step {step.name} does not declare that it may {right}")
 
     return replace(kube, permit=permit)

@@ -4,13 +4,13 @@ import asyncio
 import time
 from collections.abc import Iterator
 
+from unstuck.audit.check import Right
 from unstuck.changes import rights
 from unstuck.changes.deciding.decision import Change, Misfit
 from unstuck.changes.statefulsets import move_caller
 from unstuck.changes.statefulsets.journal import ClaimWork, StatefulSetJournal, Work
 from unstuck.changes.statefulsets.rules import sources as move_sources
 from unstuck.changes.statefulsets.rules.sources import Source
-from unstuck.changes.steps import Access
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
@@ -47,22 +47,18 @@ async def check_rights(kube: Kube, namespace: str) -> None:
     kind = caller.KIND
     needed = {write.access for write in rights.writes_of(kind) if write.for_moves}
     needed |= {
-        Access(verb, one.resource, "")
+        Right(one.resource, (verb,))
         for one in kind.reads_to_move
         if not one.subresource
         for verb in one.verbs
         if verb != "watch"
     }
-    needed |= {Access("list", resource, "") for resource in (CLAIM, POD, STORAGE_CLASS)} | {
-        Access("get", NAMESPACE, "")
-    }
-    needed |= {Access(verb, SECRET, "") for verb in ("get", "create", "patch", "delete")}
+    needed |= {Right(resource, ("list",)) for resource in (CLAIM, POD, STORAGE_CLASS)} | {Right(NAMESPACE, ("get",))}
+    needed |= {Right(SECRET, (verb,)) for verb in ("get", "create", "patch", "delete")}
 
-    async def lacks(right: Access) -> str:
+    async def lacks(right: Right) -> str:
         scope = namespace if right.resource.namespaced or right.resource is NAMESPACE else ""
-        asked = {"verb": right.verb, "resource": right.resource.plural, "subresource": right.subresource}
-        attributes = {**asked, "group": right.resource.group, "namespace": scope}
-        answer = await kube.create(OWN_ACCESS_REVIEW, {"spec": {"resourceAttributes": attributes}})
+        answer = await kube.create(OWN_ACCESS_REVIEW, {"spec": right.as_review(scope)})
         return "" if dig(answer, "status", "allowed") else str(right)
 
     if missing := sorted(filter(None, await asyncio.gather(*map(lacks, needed)))):
