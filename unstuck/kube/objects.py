@@ -10,6 +10,7 @@ import msgspec
 from kubernetes.utils.quantity import parse_quantity
 
 Json = dict[str, Any]
+REQUEST_SECONDS = 60  # the longest that the API server works on one request
 TEMPLATE = ("spec", "template")  # a workload's pod template
 TEMPLATE_LABELS = (*TEMPLATE, "metadata", "labels")
 

@@ -21,6 +21,7 @@ from unstuck.kube import prune_marks
 from unstuck.kube.claims import belongs_to, is_reservation, volume_of
 from unstuck.kube.client import Kube, Query, each, unless
 from unstuck.kube.objects import (
+    REQUEST_SECONDS,
     Json,
     annotations_of,
     contains,
@@ -36,8 +37,6 @@ from unstuck.kube.resources import CLAIM, NAMESPACE, Ref
 from unstuck.moves.volumes import binding, pins, policy
 from unstuck.moves.volumes import kept as kept_volumes
 from unstuck.moves.volumes.kept import KeptVolume
-
-_REQUEST_SECONDS = 60  # the API server's own limit
 
 
 async def settle(kube: Kube, config: Config, workload: Ref) -> None:
@@ -58,7 +57,7 @@ async def settle(kube: Kube, config: Config, workload: Ref) -> None:
 
 def _is_being_admitted(volume: KeptVolume, live: Json) -> bool:
     """An update can only be stored on the version that was admitted. If that has gone, it has been, or never will."""
-    is_fresh = time.time() < (parse_time(volume.record.at) or 0) + _REQUEST_SECONDS
+    is_fresh = time.time() < (parse_time(volume.record.at) or 0) + REQUEST_SECONDS
     return bool(live) and is_fresh and volume.kept.admitted_on == version_of(live)
 
 
