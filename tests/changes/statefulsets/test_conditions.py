@@ -90,7 +90,7 @@ def _patch(path, value):
 
 
 def test_a_set_that_a_finalizer_holds_while_it_terminates_comes_back(space, plant):
-    """No finalizer gets past the conditions, but an auditor of the first release could delete such a set."""
+    """No finalizer gets past the conditions, but an auditor of commit 6d34916 could delete such a set."""
     plant.run(relayed=True)
     space.start(db(**DELETING))
     pods, claims = space.pods(), space.claims()

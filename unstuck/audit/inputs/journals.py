@@ -10,14 +10,14 @@ from unstuck.kube.resources import SECRET, Ref
 JOURNAL_LABEL = annotations.PREFIX + "journal"
 JOURNAL_TEMPLATES = annotations.PREFIX + "claim-templates"
 _KIND = annotations.PREFIX + "kind"
-# The first release knew only this kind, and did not name it. Its journals keep their names, so that an old and a new
-# auditor find the same Secret while kube-unstuck itself is upgraded or rolled back.
-_FIRST_KIND = "StatefulSet"
+# A stored journal that names no kind is for this one. The names of its Secrets leave the kind out, so that an old and a
+# new auditor find the same one while kube-unstuck itself is upgraded or rolled back.
+_IMPLIED_KIND = "StatefulSet"
 
 
 def secret_name(workload: Ref) -> str:
     kind, key = workload.resource.kind, [workload.namespace, workload.name]
-    return f"kube-unstuck-journal-{digest(key if kind == _FIRST_KIND else [kind, *key])[:20]}"
+    return f"kube-unstuck-journal-{digest(key if kind == _IMPLIED_KIND else [kind, *key])[:20]}"
 
 
 def metadata_for(workload: Ref, label: str = JOURNAL_LABEL) -> Json:
@@ -27,7 +27,7 @@ def metadata_for(workload: Ref, label: str = JOURNAL_LABEL) -> Json:
 
 
 def kind_of(secret: Json) -> str:
-    return str(annotations_of(secret).get(_KIND, _FIRST_KIND))
+    return str(annotations_of(secret).get(_KIND, _IMPLIED_KIND))
 
 
 def _workload_key(kind: str) -> str:
