@@ -51,6 +51,8 @@ def _in_words(check: Check[Any], granted: Iterable[Right]) -> str:
     resources_for: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
     for right in granted:
         name = right.rbac_name
+        if "." in right.resource.group and not right.resource.group.endswith(".k8s.io"):  # these plurals are not unique
+            name = name.replace(right.resource.plural, right.resource.full_name, 1)
         if isinstance(right.on, InputPerEntry):
             key = check.settings.model_fields[right.on.setting].alias
             name += f" (those in `{key}`)" if right.on.entries_are_names else f" (as `{key}` needs)"

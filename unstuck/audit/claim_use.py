@@ -41,7 +41,7 @@ def _selector(text: str) -> str:
 class ClaimSettings(CheckSettings):
     keep_labels: tuple[Annotated[str, AfterValidator(_selector)], ...] = Field(
         (),
-        description="label selectors of PVCs to keep, such as `team in (data,ml)`; either list counts for both checks",
+        description="label selectors of claims to keep, such as `team in (data,ml)`; both checks use both lists",
     )
 
     # Otherwise a PVC that one check is told to leave alone would be reported, or even set aside, by the other.

@@ -17,7 +17,7 @@ COMMANDS = {
     "status": "Show the changes under way and the volumes set aside.",
     "move": "Move the data of claims that differ from their template.",
     "restore": "Bring back a claim that was set aside.",
-    "resume": "Finish open journals, and held pods, when no auditor can.",
+    "resume": "Finish changes and release held replicas when no auditor can.",
     "completion": "Print the completion script for bash, zsh or fish.",
     "demo": "Stage and cure five incidents on a local control plane.",
     "webhook": "Run the admission server.",

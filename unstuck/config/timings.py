@@ -33,11 +33,11 @@ class Timings(Section):
     reconnect: _Span = 5
     discovery: _Span = 5
     retry: _Span = 5
-    deployer_without_rollout: _Span = 10
-    deployer_aftermath: _Span = 3
+    deployer_without_rollout: _Span = 10  # Helm and Argo CD then end at once, unless they are waiting for the change
+    deployer_aftermath: _Span = 3  # for `--atomic` to begin its rollback, and `--wait` to take its last look
     waiting_event: _Span = 2
     first_poll: _Span = 0.02
     poll: _Span = 5
     mover_start: _Span = 300
-    abandoned_hold: _Span = 120
+    abandoned_hold: _Span = 120  # `unstuck move` gives a sign every 10 s
     certificate_check: _Span = 5

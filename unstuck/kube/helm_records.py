@@ -26,7 +26,7 @@ MAX_UNPACKED_BYTES = 64 << 20
 _MAX_PART_BYTES = 8 << 20
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _FLUX_LABEL = b"helm.toolkit.fluxcd.io/name"
-# It is cheaper than parsing, and a key outside the metadata can only hold a fix back.
+# It is cheaper than parsing, and a key outside the metadata can only prevent a fix.
 _NAMESPACE = re.compile(r"""\bnamespace["']?:\s*["']?([a-z0-9-]+)""")
 
 

@@ -84,7 +84,7 @@ CHECK = Check(
     also_reads=SIGNS_OF_A_CHANGE,
     can_lack=(JOURNALS.resource,),
     find=find,
-    finds="a StatefulSet whose PVCs are smaller than their template, or of another class",
-    after_counts_from="the creation of the set, or of the PVC",
+    finds="a StatefulSet whose claims are smaller than their template, or of another class",
+    after_counts_from="the StatefulSet's or the claim's creation",
     position=76,
 )

@@ -20,7 +20,7 @@ from unstuck.text import excerpt, kubectl
 _REMEDIATE = "cluster.x-k8s.io/remediate-machine"
 _COMING_UP = ("Pending", "Provisioning", "Provisioned")
 _STUCK_PHASES = (*_COMING_UP, "Updating", "Deleting", "Failed")
-# These conditions hold a Machine back when they are True. All the others do so when they are not.
+# These conditions block a Machine when they are True. All the others do so when they are not.
 _BLOCKING_IF_TRUE = ("Deleting", "Updating", "Paused")
 _SUMMARIES = ("Ready", "Available")
 _FIRST_CAUSES = (*_BLOCKING_IF_TRUE, "BootstrapConfigReady", "BootstrapReady", "InfrastructureReady")

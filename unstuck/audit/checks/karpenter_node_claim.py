@@ -45,8 +45,8 @@ def _node_claim(raw: Json) -> NodeClaimState | None:
         return NodeClaimState(*identity(raw), f"not-{lacking.lower()}", _said(raw, lacking), "") if lacking else None
     waits = [kind for kind in ("Drained", "VolumesDetached") if status(kind) == "Unknown"][:1]
     waits = waits or ["InstanceTerminating"] * (status("InstanceTerminating") == "True")
-    held = f"it was deleted, and has the finalizer {', '.join(finalizers_of(raw))}"
-    evidence = "; ".join((held, *(_said(raw, kind) for kind in (*waits, lacking) if kind)))
+    deleted = f"it was deleted, and has the finalizer {', '.join(finalizers_of(raw))}"
+    evidence = "; ".join((deleted, *(_said(raw, kind) for kind in (*waits, lacking) if kind)))
     draining = text_at(raw, "status", "nodeName") if waits == ["Drained"] else ""
     return NodeClaimState(*identity(raw), "deleting", evidence, draining)
 

@@ -105,8 +105,8 @@ CHECK = Check(
     can_lack=(VOLUME, *(source.resource for source in RARELY_READABLE)),
     find=find,
     rights_to_fix=(Right(CLAIM, ("get", "patch", "delete")), Right(VOLUME, ("get", "patch"))),
-    finds="a PVC whose StatefulSet is gone",
+    finds="a claim whose StatefulSet is gone",
     after_counts_from="the annotation `unused-since`",
-    fix="delete the PVC and keep its volume",
+    fix="delete the claim and keep its volume",
     position=50,
 )

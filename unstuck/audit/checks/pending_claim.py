@@ -82,7 +82,7 @@ CHECK = Check(
     can_lack=(STORAGE_CLASS,),
     find=find,
     rights_to_follow_up=(Right(EVENT, ("list",)),),
-    finds="a PVC that gets no volume",
+    finds="a claim that gets no volume",
     after_counts_from="its creation, or that of its first consumer",
     position=72,
 )

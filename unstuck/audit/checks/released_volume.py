@@ -29,7 +29,7 @@ CHECK = Check(
     settings=CheckSettings,
     examines=(VOLUMES,),
     find=find,
-    finds="a PersistentVolume that has lost its PVC",
+    finds="a PersistentVolume that has lost its claim",
     after_counts_from="the change of phase",
     position=80,
 )

@@ -69,7 +69,7 @@ CHECK = Check(
     examines=(CLAIMS,),
     also_reads=(PODS, VOLUMES, NODE_STATES),
     find=find,
-    finds="a PVC whose local volume no Node can reach",
+    finds="a claim whose local volume no Node can reach",
     after_counts_from="when the auditor first misses the Node",
     position=74,
 )

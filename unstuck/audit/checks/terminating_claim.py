@@ -1,4 +1,4 @@
-"""PVCs that were deleted, but that something holds which will not let go by itself.
+"""PVCs that were deleted, but that wait for something which will not let go by itself.
 
 The finalizer `kubernetes.io/pvc-protection` keeps a PVC for as long as a scheduled pod names it, even a pod that has
 finished. The pod of an old Job can thus keep a PVC in Terminating for ever.
@@ -67,19 +67,19 @@ def _held_by_pods(claim: PersistentVolumeClaim, pods: list[Pod], after: float) -
         names, since = [pod.name for pod in finished], latest(claim.deleted, *(pod.ended for pod in finished))
         if others := [pod.name for pod in pods if not pod.finished]:
             evidence = (
-                f"it was deleted, and finished pods hold it: {some_of(names)}; it is also named by {some_of(others)}"
+                f"it was deleted, and waits for finished pods: {some_of(names)}; it is also named by {some_of(others)}"
             )
             remedy = f"if its data may go: {kubectl(claim.namespace, 'delete', 'pod', *names)}"
             return found(claim.mode, "held-by-finished-pods", evidence, since, remedy)
         deletions = tuple(Delete(pod.ref(POD)) for pod in finished)
-        fix = Fix(f"deleted the finished pods that held it: {', '.join(names)}", deletions)
+        fix = Fix(f"deleted the finished pods that it waited for: {', '.join(names)}", deletions)
         mode = claim.mode if all(pod.mode is Mode.FIX for pod in finished) else lowest(claim.mode, Mode.REPORT)
-        evidence = f"it was deleted, and only finished pods hold it: {', '.join(names)}"
+        evidence = f"it was deleted, and waits only for finished pods: {', '.join(names)}"
         return found(mode, "held-by-finished-pods", evidence, since, fix=fix)
     if deleted := [pod for pod in pods if pod.scheduled]:
         grace_ends = max(pod.deleted or 0 for pod in deleted)
         evidence = (
-            f"it was deleted, and is held by deleted pods that do not go: {some_of([pod.name for pod in deleted])}"
+            f"it was deleted, and waits for deleted pods that do not go: {some_of([pod.name for pod in deleted])}"
         )
         why = command("unstuck", "audit", "-n", claim.namespace, "--object", f"Pod/{deleted[0].name}", "--after", "0s")
         since = max(claim.deleted or 0, grace_ends)
@@ -92,12 +92,12 @@ def _held_otherwise(claim: PersistentVolumeClaim, view: View) -> Finding | None:
     snapshots = sorted((one for one in view[SNAPSHOTS] if one.claim == claim.name), key=lambda one: one.name)
     if snapshots and _SOURCE_OF_A_SNAPSHOT in claim.finalizers:
         names, error = [one.name for one in snapshots], next((one.error for one in snapshots if one.error), "")
-        evidence = f"it was deleted, and is held by VolumeSnapshots that are not ready: {some_of(names)}"
+        evidence = f"it was deleted, and waits for VolumeSnapshots that are not ready: {some_of(names)}"
         remedy = f"mend or delete them: {kubectl(claim.namespace, 'describe', 'volumesnapshot', *names)}"
         return found("held-by-snapshot", evidence + (f" ({quoted(error)})" if error else ""), remedy=remedy)
     if claim.finalizers:
         look = kubectl(claim.namespace, "describe", "pvc", claim.name)
-        evidence = f"it was deleted, and is held by the finalizer {some_of(claim.finalizers)}"
+        evidence = f"it was deleted, and waits for the finalizer {some_of(claim.finalizers)}"
         return found("held-by-finalizer", evidence, remedy=f"see why its controller does not remove that: {look}")
     return None
 
@@ -111,7 +111,7 @@ CHECK = Check(
     minds_clones=False,
     find=find,
     rights_to_fix=(Right(CLAIM, ("get",)), Right(POD, ("get", "delete"))),
-    finds="a deleted PVC that a finished or deleted pod, a snapshot or a finalizer holds",
+    finds="a deleted claim that waits for a pod, a VolumeSnapshot or a finalizer",
     after_counts_from="the deletion, or the end of the last pod",
     fix="delete the finished pods",
     position=70,

@@ -56,10 +56,10 @@ def _causes(namespace: DeletedNamespace, left: dict[str, str]) -> Iterator[tuple
     if left:
         counts = some_of([f"{number} of {name}" for name, number in left.items()])
         finalizers = _FINALIZER.findall(said.get("NamespaceFinalizersRemaining", ""))
-        held = f", held by the finalizer {some_of(finalizers)}" if finalizers else ""
+        waits = f", waiting for the finalizer {some_of(finalizers)}" if finalizers else ""
         get = kubectl(namespace.name, "get", ",".join(left), "-o", _COLUMNS)
         remedy = f"bring back the controller of that finalizer; the objects: {get}" if finalizers else f"see: {get}"
-        yield "finalizers" if finalizers else "objects-remain", f"it still has {counts}{held}", remedy
+        yield "finalizers" if finalizers else "objects-remain", f"it still has {counts}{waits}", remedy
     if namespace.finalizers:
         cause = f"it has the finalizer {some_of(namespace.finalizers)} itself"
         yield "own-finalizer", cause, f"bring back the controller of that finalizer; the namespace: {look}"

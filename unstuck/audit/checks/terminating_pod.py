@@ -65,8 +65,8 @@ def _cause(pod: DeletedPod, view: View) -> tuple[str, str, str]:
 def find(view: View, settings: TerminatingPodSettings, now: float) -> Iterator[Finding]:
     for pod in view[DELETED_PODS]:
         reason, cause, remedy = _cause(pod, view)
-        held = f"it is held by the finalizer {some_of(pod.finalizers)}" if pod.finalizers else ""
-        evidence = "; ".join(filter(None, ("its grace period is over", cause, held)))
+        waits = f"it waits for the finalizer {some_of(pod.finalizers)}" if pod.finalizers else ""
+        evidence = "; ".join(filter(None, ("its grace period is over", cause, waits)))
         yield Finding(pod.ref(POD), pod.mode, reason, evidence, pod.deleted, remedy, not_before=pod.deleted or 0)
 
 

@@ -82,6 +82,6 @@ CHECK = Check(
     rights_to_fix=(Right(LEASE, ("get", "patch")),),
     finds="a Terraform or OpenTofu state lock that is still held",
     after_counts_from="the lock's `Created`, or the end of its holder's pod",
-    fix="release the lock",
+    fix="unlock it",
     position=40,
 )

@@ -34,7 +34,7 @@ CHECK = Check(
     also_reads=CLAIM_USERS,
     can_lack=tuple(source.resource for source in RARELY_READABLE),
     find=find,
-    finds="any other PVC that nothing uses",
+    finds="any other claim that nothing uses",
     after_counts_from="the `Unused` condition, or when the auditor first sees it",
     position=60,
 )

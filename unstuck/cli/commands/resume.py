@@ -37,7 +37,7 @@ _Resumed = tuple[dict[Ref, Journal], list[ActiveChange], list[UnderWay]]
 def command(target: options.Target, timeout: float, release: bool, install_namespace: str) -> None:
     """Finish open journals with your own rights, when no auditor is left to. It begins no new change.
 
-    It also frees every other pod that a move holds.
+    It also releases every other replica that a move holds.
     """
     freed: list[running.HeldPod] = []
     completed = target.suggestions.completed
