@@ -6,10 +6,6 @@ RUN /opt/unstuck/bin/pip install --no-cache-dir --require-hashes -r requirements
 COPY . .
 RUN /opt/unstuck/bin/pip install --no-cache-dir --no-deps .
 RUN /opt/unstuck/bin/pip uninstall --yes pip setuptools
-# The Kubernetes client's generated classes are over half of all that is installed, and we use none of them.
-# Everything else keeps its .pyc files, since a pod with a read-only root would compile them at every start.
-RUN find /opt/unstuck/lib -type f -regex '.*/kubernetes/\(aio/\)?client/\(api\|models\)/.*' ! -name '__init__.*' -delete
-RUN /opt/unstuck/bin/python -B tools/image/check_imports.py
 
 FROM python:3.11-slim
 # For the mover, which copies a volume's files.

@@ -21,7 +21,6 @@ lint: .venv/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy tools/image
 	$(BIN)/lint-imports
 	$(DOWNLOADED) actionlint .github/workflows/*.yaml
 

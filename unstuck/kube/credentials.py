@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
-import kubernetes.aio.config.incluster_config as incluster_config
+from kubernetes.config import incluster_config
 
 from unstuck import logs
 from unstuck.errors import UnstuckError

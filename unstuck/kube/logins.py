@@ -12,9 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import kubernetes.aio.config.incluster_config as incluster_config
 import msgspec
-from kubernetes.aio.client.configuration import Configuration
+from kubernetes.client import Configuration
+from kubernetes.config import incluster_config
 from yarl import URL
 
 from unstuck.errors import UnstuckError

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from kubernetes.utils.quantity import parse_quantity
+from kubernetes.utils import parse_quantity
 
 Json = dict[str, Any]
 REQUEST_SECONDS = 60  # the longest that the API server works on one request
