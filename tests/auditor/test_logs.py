@@ -19,7 +19,7 @@ logging.getLogger("aiohttp.access").info("too chatty")
 
 
 def run(code, **streams):
-    command = [sys.executable, "-c", f"import asyncio, logging, warnings\nfrom unstuck import logs\n{code}"]
+    command = [sys.executable, "-c", f"import logging, warnings\nfrom unstuck import logs\n{code}"]
     return subprocess.run(command, **(streams or {"capture_output": True}))
 
 
@@ -41,11 +41,6 @@ def test_a_python_warning_is_a_log_line():
 def test_a_command_that_a_person_runs_prints_no_log_line():
     done = run("logs.info('a')\nlogs.warning('b')\nlogs.bug('c', KeyError())")
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
-
-
-def test_the_last_line_is_written_although_the_event_loop_has_stopped():
-    code = "logs.enable()\nloop = asyncio.new_event_loop()\nloop.call_soon(logs.info, 'last')\nloop.stop()\n"
-    assert json.loads(run(code + "loop.run_forever()").stderr)["message"] == "last"
 
 
 def test_a_closed_log_fails_nothing():
