@@ -1,10 +1,4 @@
-"""/decide and /mutate: refuse an update with a remedy, or rewrite it into a legal one.
-
-A refusal names every obstacle, which takes several requests to the API server. But a GitOps tool or an operator repeats
-a refused update for ever. So each decision starts from what costs least, the objects in outline. If that is a refusal
-which was looked into a moment ago, the same words are given again. Anything else gets the whole objects, and every
-fact is read afresh.
-"""
+"""/decide and /mutate: refuse an update with a remedy, or rewrite it into a legal one."""
 
 import asyncio
 import time
@@ -12,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from unstuck import logs
 from unstuck.changes import progress
@@ -23,27 +19,25 @@ from unstuck.changes.deciding.inquiry import Inquiry
 from unstuck.changes.kind import Kind
 from unstuck.config.model import Config
 from unstuck.formats import stored
-from unstuck.formats.annotations import Mode
 from unstuck.kube import events
 from unstuck.kube.client import KubeError
 from unstuck.kube.objects import Json, namespace_of
 from unstuck.kube.resources import Ref
 from webhook import metrics, requester, review
 from webhook.last_word import marked
-from webhook.recent_refusals import RecentRefusals
 from webhook.review import Review
 
 _FACT_SECONDS = 8  # the API server waits 10
 _EVENT_SECONDS = 4
 _WARNING_SECONDS = 1
-_OUTLINES_IN_MODE_FIX = Facts(whole_request=None, namespace_mode=Mode.FIX)
+_REPEAT_SECONDS = 2
 _THOROUGH = Facts(thorough=True, missing_rights=None)
 
 
 @dataclass
 class Mutator:
     inquiry: Inquiry
-    _refused: RecentRefusals = field(default_factory=RecentRefusals)
+    _refused: dict[int, Decision] = field(default_factory=dict)
 
     async def answer(self, asked: Review) -> Json:
         """Any failure leaves plain Kubernetes."""
@@ -51,8 +45,6 @@ class Mutator:
             return review.allow()
         try:
             decision = await self._decide(asked.kind, asked)
-        except review.BadReview:
-            raise
         except (KubeError, TimeoutError) as error:
             return _without_facts(
                 asked.kind, asked, self.inquiry.config, str(error) or "the API server did not answer in time"
@@ -76,21 +68,20 @@ class Mutator:
         return review.rewrite(asked.new, marked(decision.admitted or asked.new, None), warnings)
 
     async def _decide(self, kind: Kind[Any], asked: Review) -> Decision:
-        request = Request(asked.field_manager)
-        try:
-            quick = kind.decide(asked.old, asked.new, _OUTLINES_IN_MODE_FIX, self.inquiry.config, time.time(), request)
-        except FactNeeded:
-            return await self._decide_thoroughly(kind, asked, request)
-        if not quick.causes:  # it is legal, or is not ours to explain in any mode
-            return quick
-        key = asked.user.username, len(asked.body), quick.message
-        return await self._refused.or_else(key, lambda: self._decide_thoroughly(kind, asked, request))
+        """A refusal takes several requests to the API server, and a controller may repeat its update without pause."""
+        key = hash(msgspec.json.encode((asked.user, asked.field_manager, asked.old, asked.new)))
+        if key in self._refused:
+            return self._refused[key]
+        if (decision := await self._decide_afresh(kind, asked)).causes:
+            self._refused[key] = decision
+            asyncio.get_running_loop().call_later(_REPEAT_SECONDS, self._refused.pop, key, None)
+        return decision
 
-    async def _decide_thoroughly(self, kind: Kind[Any], asked: Review, request: Request) -> Decision:
-        asked.read_whole()
-
+    async def _decide_afresh(self, kind: Kind[Any], asked: Review) -> Decision:
         def decide(facts: Facts) -> Decision:
-            return kind.decide(asked.old, asked.new, facts, self.inquiry.config, time.time(), request)
+            return kind.decide(
+                asked.old, asked.new, facts, self.inquiry.config, time.time(), Request(asked.field_manager)
+            )
 
         async def learn(needed: FactNeeded, facts: Facts) -> Facts:
             if needed.name == "missing_rights":

@@ -16,11 +16,8 @@ from webhook.review import Review
 
 
 async def answer(asked: Review) -> Json:
-    if not asked.old:
-        return review.allow()
-    asked.read_whole()
-    old, admitted = asked.old, asked.new
-    if not _asks_for_retain(old, admitted, asked.field_manager):
+    admitted = asked.new
+    if not (asked.old and _asks_for_retain(asked.old, admitted, asked.field_manager)):
         return review.allow()
     if annotations.RECLAIM_POLICY in annotations_of(admitted):
         admitted = with_annotation(admitted, annotations.RECLAIM_POLICY, "Retain")

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal
 
 import jsonpatch
 import msgspec
@@ -32,50 +32,21 @@ class User(Struct):
 
 
 class _GroupKind(Struct):
-    # The API server always sends both. The first release took a review without them for one of its only kind.
-    kind: str = next(iter(KINDS))
-    group: str | None = None
+    group: str
+    kind: str
 
 
 class Options(Struct, rename="camel"):
     field_manager: str = ""
 
 
-class _Metadata(TypedDict, total=False):
-    name: Any
-    namespace: Any
-    uid: Any
-    selfLink: Any
-    labels: Any
-    annotations: Any
-    ownerReferences: Any
-    finalizers: Any
-    creationTimestamp: Any
-    deletionTimestamp: Any
-
-
-class _TemplateOutline(TypedDict, total=False):
-    metadata: Any
-
-
-_SPEC_FIELDS = {name: Any for kind in KINDS.values() for name in kind.outline} | {"template": _TemplateOutline | None}
-_SpecOutline = TypedDict("_SpecOutline", _SPEC_FIELDS, total=False)  # type: ignore[misc]
-
-
-class _Outline(TypedDict, total=False):
-    """A workload without `managedFields` and the pod's spec. They are most of its bytes, and few refusals need them."""
-
-    metadata: _Metadata | None
-    spec: _SpecOutline | None
-
-
 class _Request(Struct, rename="camel"):
     uid: Annotated[str, Meta(min_length=1)]
     operation: str
-    kind: _GroupKind | None = None
+    kind: _GroupKind
     user_info: User | None = None
-    object: _Outline | None = None
-    old_object: _Outline | None = None
+    object: Json | None = None
+    old_object: Json | None = None
     options: Options | None = None
     dry_run: bool | None = None
 
@@ -93,36 +64,23 @@ class Review(Struct):
     dry_run: bool
     kind: Kind[Any] | None  # None if this release does not know it
     about: Resource
-    new: Json  # in outline at first; empty unless the object is created or updated
-    old: Json  # in outline at first; empty unless it is updated
-    body: bytes
-
-    def read_whole(self) -> None:
-        request = _decode(self.body, _whole)["request"]
-        self.old, self.new = (_checked(self.kind, field, request[field]) for field in ("oldObject", "object"))
+    new: Json  # empty unless the object is created or updated
+    old: Json  # empty unless it is updated
 
     @property
     def title(self) -> str:
         return printable(str(Ref.to(self.about, self.old or self.new)))
 
 
-_outlined, _whole = msgspec.json.Decoder(_Envelope), msgspec.json.Decoder()
-
-
-def _decode(body: bytes, decoder: "msgspec.json.Decoder[Any]") -> Any:
+def parse(body: bytes) -> Review:
     try:
-        return decoder.decode(body)
+        request = msgspec.json.decode(body, type=_Envelope).request
     except ValueError as error:
         raise BadReview(excerpt(str(error))) from None
     except RecursionError:
         raise BadReview(TOO_DEEP) from None
-
-
-def parse(body: bytes) -> Review:
-    request = _decode(body, _outlined).request
-    named = request.kind or _GroupKind()
-    kind = KINDS.get(named.kind)
-    if kind and named.group not in (None, kind.resource.group):
+    named, kind = request.kind, KINDS.get(request.kind.kind)
+    if kind and named.group != kind.resource.group:
         kind = None  # OpenKruise has a StatefulSet too
     return Review(
         request.uid,
@@ -130,17 +88,16 @@ def parse(body: bytes) -> Review:
         request.options.field_manager if request.options else "",
         bool(request.dry_run),
         kind,
-        kind.resource if kind else Resource(f"{named.group or ''}/", named.kind, ""),
+        kind.resource if kind else Resource(f"{named.group}/", named.kind, ""),
         _checked(kind, "object", request.object) if request.operation in ("CREATE", "UPDATE") else {},
         _checked(kind, "oldObject", request.old_object) if request.operation == "UPDATE" else {},
-        body,
     )
 
 
-def _checked(kind: Kind[Any] | None, field: str, workload: Json) -> Json:
+def _checked(kind: Kind[Any] | None, field: str, workload: Json | None) -> Json:
     if kind:
         try:
-            kind.rules.check_shape(workload)
+            kind.rules.check_shape(workload or {})
         except ValueError as error:
             raise BadReview(f"request.{field} is no {kind.resource.kind}: {error}") from None
     return workload or {}

@@ -55,14 +55,11 @@ class Validator:
         doing = "the requester's rights could not be checked"
         try:
             async with asyncio.timeout(_REVIEW_SECONDS):
-                asked.read_whole()
                 if lacking := await requester.lacks(self.kube, asked.kind, asked.user, asked.new):
                     return lacking
                 doing = "the volumes that it leaves could not be made safe"
                 await self._keep_volumes(asked.kind, asked)
                 return None
-        except review.BadReview:
-            raise
         except CannotKeep as error:
             return str(error)
         except (KubeError, TimeoutError) as error:

@@ -48,7 +48,7 @@ def review(old, new):
     request = {
         "uid": "1",
         "operation": "UPDATE",
-        "kind": {"kind": "StatefulSet"},
+        "kind": {"group": "apps", "kind": "StatefulSet"},
         "userInfo": {"username": "u"},
         "dryRun": True,
     }
@@ -68,6 +68,7 @@ def test_a_bad_request_gets_a_status_and_a_cause(cluster, running):
     for body, path, status, says in (
         (b"{", "/mutate", 400, "no AdmissionReview"),
         (b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}', "/validate", 400, "`request`"),
+        (json.dumps(review(db(), db())).replace('"kind": {', '"other": {'), "/mutate", 400, "`kind`"),
         (json.dumps(review(db(), sized("lots"))), "/mutate", 400, "must be a quantity"),
         (json.dumps(review(db(), "DEEP")).replace('"DEEP"', '{"a":' * 100_000), "/mutate", 400, "nested too deeply"),
         (b" " * ((7 << 20) + 1), "/mutate", 413, "7 MiB"),
@@ -76,6 +77,20 @@ def test_a_bad_request_gets_a_status_and_a_cause(cluster, running):
     ):
         answer = post(connect(running.webhook.host, bundle(cluster)), body, path)
         assert answer[0] == status and says in answer[1]
+
+
+def test_a_repeated_refusal_spares_the_api_server_but_does_not_outlast_its_cause(space, plant):
+    plant.run(auditor=False).stop_webhook()
+    webhook, calls = plant.release.start("webhook", server=plant.relay.url), []
+    plant.relay.before = lambda call: calls.append(call.path)
+    try:
+        connection, body = connect(webhook.host, bundle(space.cluster)), shrink(space)
+        assert all("cannot shrink" in post(connection, body)[1] for _ in range(20))
+        assert 0 < sum(path.endswith(f"/namespaces/{space.name}") for path in calls) < 10
+        space.cluster.run("kubectl", "annotate", "namespace", space.name, f"{annotations.MODE}=off")
+        wait_for(lambda: json.loads(post(connection, body)[1])["response"]["allowed"], "the refusal to end")
+    finally:
+        webhook.process.stop()
 
 
 JUNK = [
