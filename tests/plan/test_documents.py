@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from unstuck import documents
-from unstuck.documents import json_reader, yaml_reader
+from unstuck.documents import limits, yaml_reader
 from unstuck.documents.limits import BadFile, Batch
 
 SEEDS = range(400)
@@ -98,7 +98,7 @@ def test_an_error_has_the_line_of_its_field_or_of_the_nearest_parent():
 
 
 def size(node):
-    return 2 + (len(node.value) if node.id == "scalar" else sum(map(size, below(node))))
+    return len(node.value) + sum(map(size, below(node)))
 
 
 def values(node):
@@ -110,19 +110,20 @@ def depth(node):
 
 
 @pytest.mark.parametrize(
-    ("limit", "measure", "total", "says"),
+    ("module", "limit", "measure", "total", "says"),
     [
-        ("MAX_BYTES", size, sum, "with its aliases expanded"),
-        ("MAX_VALUES", values, sum, "keys and values"),
-        ("MAX_DEPTH", depth, max, "nested deeper"),
+        (yaml_reader, "MAX_BYTES", size, sum, "with its aliases expanded"),
+        (limits, "MAX_VALUES", values, sum, "brings the input over"),
+        (yaml_reader, "MAX_NODES", values, max, "holds a YAML document over"),
+        (yaml_reader, "MAX_DEPTH", depth, max, "nested deeper"),
     ],
 )
-def test_each_limit_is_exact_with_aliases_expanded(monkeypatch, limit, measure, total, says):
+def test_each_limit_is_exact_with_aliases_expanded(monkeypatch, module, limit, measure, total, says):
     for text in map(written, SEEDS):
         needed = total(map(measure, roots(text)))
-        monkeypatch.setattr(yaml_reader, limit, needed)
+        monkeypatch.setattr(module, limit, needed)
         documents.parse(text, "f")
-        monkeypatch.setattr(yaml_reader, limit, needed - 1)
+        monkeypatch.setattr(module, limit, needed - 1)
         with pytest.raises(BadFile, match=says):
             documents.parse(text, "f")
 
@@ -148,12 +149,12 @@ def test_json_counts_its_values_and_finds_its_lines_as_yaml_does(monkeypatch):
     data = {"a": [1, -2.5e30, None, True, {}, []], 'b"\\': {"c, d: [": "\\", "": ["é}"]}}
     one = json.dumps(data, indent="\t")
     (root,), text = roots(one.replace("\t", " ")), f"{one}\n{one}\n"
-    monkeypatch.setattr(json_reader, "MAX_VALUES", 2 * values(root))
+    monkeypatch.setattr(limits, "MAX_VALUES", 3 * values(root))
     batch, above = Batch(), one.count("\n") + 1
     _, second = documents.parse(text, "f", batch)
     assert all(str(second.error(path, "x")) == f"f, line {above + line}: x" for path, line in lines(root))
-    with pytest.raises(BadFile, match=r"next, line 2: .* keys and values"):
-        documents.parse("\n[]", "next", batch)
+    with pytest.raises(BadFile, match=r"next: .* keys and values"):
+        documents.parse(one, "next", batch)
 
 
 @pytest.mark.parametrize(
@@ -161,6 +162,7 @@ def test_json_counts_its_values_and_finds_its_lines_as_yaml_does(monkeypatch):
     [
         ("a: &x 1\nb: &x 2\nc: *x", {"a": 1, "b": 2, "c": 2}),
         ("<<: {a: 1, b: 1}\n<<: {b: 2}", {"a": 1, "b": 2}),
+        ("- &b {x: 1}\n- <<: [{<<: *b}, {<<: *b, x: 2}]", [{"x": 1}, {"x": 1}]),
         ("a: <<", {"a": "<<"}),
         ("a: !!set {x}\nb: !!omap [{c: 1}]", {"a": {"x": None}, "b": [{"c": 1}]}),
     ],
@@ -172,11 +174,12 @@ def test_where_pyyaml_and_kubectl_differ_these_are_read_as_kubectl_does(text, da
 @pytest.mark.parametrize(
     ("text", "says"),
     [
-        ("a: &x 1\n---\nb: *x", "line 3: the alias *x has no finished anchor"),
-        ("a: 1\nb: {<<: [[1]]}", "line 2: is not valid YAML: while constructing a mapping, expected a mapping"),
+        ("a: &x 1\n---\nb: *x", "line 3: is not valid YAML: found undefined alias 'x'"),
+        ("a: 1\nb: {<<: [[1]]}", "line 2: is not valid YAML: only mappings can be merged"),
         ("a: 1\nb: {{ .Values.b }}", "line 2: is not valid YAML: while constructing a mapping, found unhashable key ("),
         ("a: 1\nb: !Ref {c: 1}", "line 2: is not valid YAML: could not determine a constructor for the tag '!Ref'"),
         ("a: !x 1\nb: c: d", "line 2: is not valid YAML: mapping values are not allowed"),
+        ("a: 1\nb: !!bool maybe", "line 2: holds a value that YAML cannot read"),
         ("a: 1\nb: !!int ''", "line 2: holds a value that YAML cannot read"),
         ("a: &a {b: 1}\nc:\n  <<: *a\n  b: 2\n  'b': 3", "line 5: the key b is given twice"),
     ],
@@ -185,3 +188,9 @@ def test_an_error_names_its_line(text, says):
     with pytest.raises(BadFile) as raised:
         documents.parse(text, "f", unique_keys=True)
     assert says in str(raised.value)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_field_is_found_after_wide_characters_and_in_an_indented_document(end):
+    _, second = documents.parse("é: 😀😀😀😀😀😀\n---\n# é\n  a: 1\n  b:\n    c: 2\n".replace("\n", end), "f")
+    assert str(second.error(("b", "c"), "x")) == "f, line 6: x"

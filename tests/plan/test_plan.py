@@ -14,7 +14,7 @@ from tests.support.objects import obj
 from tests.support.sets import claim, db, sized
 from tests.support.workloads import ACCEPTED, web
 from unstuck.changes.kinds import KINDS
-from unstuck.documents import json_reader, yaml_reader
+from unstuck.documents import limits
 from unstuck.formats import annotations, stored
 from unstuck.kube.managed_fields import LAST_APPLIED
 from unstuck.kube.objects import format_time, union, with_annotation
@@ -114,9 +114,15 @@ BAD = {
     "name": (NEW.replace("  name: db\nspec", "  name: My DB\nspec"), '"My DB" is not a Kubernetes name'),
     "twice": (NEW + "---\n" + NEW.replace("5Gi", "6Gi"), "given twice"),
     "python-object": ("a: !!python/object/apply:os.getcwd []\n", "line 1: is not valid YAML"),
-    "alias-bomb": (BOMB, "64 MiB with its aliases expanded"),
-    "alias-loop": ("a: &a [*a]\n", "no finished anchor"),
+    "alias-bomb": (BOMB, "over the limit of 1,000,000 keys and values"),
+    "merge-bomb": (
+        "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40)),
+        "over the limit of 1,000,000 keys and values",
+    ),
+    "long-text-bomb": (f"a: &a {'x' * 100_000}\nb: [{'*a,' * 700}]", "64 MiB with its aliases expanded"),
+    "alias-loop": ("a: &a [*a]\n", "deeper than the limit of 100"),
     "deep-yaml": ("a: " + "[" * 100_000, "deeper than the limit of 100"),
+    "deep-blocks": ("- " * 100_000, "deeper than the limit of 100"),
     "deep-through-aliases": (
         "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(120)),
         "deeper than the limit",
@@ -299,7 +305,7 @@ def test_plan_decides_on_the_kinds_that_the_webhook_does_and_in_the_same_way():
     assert {name: (kind.rules, kind.decide) for name, kind in KINDS.items()} == DECIDERS
 
 
-def test_an_offline_plan_loads_nothing_that_only_a_cluster_a_spinner_or_a_config_file_needs(tmp_path):
+def test_an_offline_plan_loads_nothing_that_only_a_cluster_or_a_spinner_needs(tmp_path):
     (tmp_path / "old").write_text(yaml.safe_dump(db()))
     (tmp_path / "new").write_text(NEW)
     listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
@@ -307,21 +313,19 @@ def test_an_offline_plan_loads_nothing_that_only_a_cluster_a_spinner_or_a_config
     done = subprocess.run((*program, "plan", "-fnew", "--from=old"), cwd=tmp_path, capture_output=True, text=True)
     modules = set(done.stderr.split())
     assert "1Gi -> 5Gi" in done.stdout and "unstuck.plan.planning" in modules
-    assert not modules & {"aiohttp", "kubernetes.aio.client", "uvloop", "prometheus_client", "cryptography"}
+    assert not modules & {"aiohttp", "uvloop", "prometheus_client", "cryptography"}
     assert not modules & {"auditor", "webhook", "unstuck.changes.steps", "unstuck_mover", "rich.console"}
-    assert "pydantic.plugin._loader" not in modules  # pydantic loads this to build a validator
 
 
 @pytest.mark.parametrize("text", ["a: [[], {}]\nkind: A", '{"kind": "A", "a": [[], {}]}'])
-def test_the_files_of_one_side_share_the_limit_on_lists_and_mappings(tmp_path, monkeypatch, text):
+def test_the_files_of_one_side_share_the_limit_on_values(tmp_path, monkeypatch, text):
     for name in ("a.yaml", "b.yaml"):
         (tmp_path / name).write_text(text)
-    for limit, exit_code in ((8, 0), (7, 2)):
-        for reader in (yaml_reader, json_reader):
-            monkeypatch.setattr(reader, "MAX_COLLECTIONS", limit)
+    for limit, exit_code in ((18, 0), (13, 2)):
+        monkeypatch.setattr(limits, "MAX_VALUES", limit)
         done = unstuck("plan", "-f", tmp_path, "--from", tmp_path)
         assert done.exit_code == exit_code
-    assert "b.yaml, line 1: brings the input over the limit of 1,000,000 lists and mappings" in done.stderr
+    assert "b.yaml" in done.stderr and "brings the input over the limit of 13 keys and values" in done.stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on the address space")

@@ -5,17 +5,15 @@ A file may be in UTF-8, UTF-16 or UTF-32, since Windows PowerShell saves redirec
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import yaml
 
-from unstuck.documents import json_reader
-from unstuck.documents.limits import MAX_BYTES, BadFile, Batch, too_deep
-from unstuck.documents.outline import Outline
-from unstuck.documents.yaml_reader import YamlReader
+from unstuck.documents import json_reader, yaml_reader
+from unstuck.documents.limits import MAX_BYTES, TOO_DEEP, BadFile, Batch
 from unstuck.text import excerpt
 
 _HINTS = (
@@ -27,32 +25,17 @@ _HINTS = (
 )
 
 
-@dataclass(slots=True)
-class _Text:
-    """A whole YAML file, or one document of a JSON file. It is kept for the lines of its fields."""
-
-    written: bytes
-    lines_above: int = 0
-    outline: Outline | None = None
-
-    def line(self, document: int, path: Sequence[str | int]) -> int | None:
-        self.outline = self.outline or Outline(self.written)
-        line = self.outline.line(document, path)
-        return line and self.lines_above + line
-
-
 @dataclass(frozen=True, slots=True)
 class Document:
-    data: Any
     source: str
+    data: Any
     line: int
-    _text: _Text
-    _number: int = 0  # among the documents of that text
+    written: str
 
     def error(self, path: Sequence[str | int], cause: str) -> BadFile:
         """Make an error that points at this field's line, or at its nearest parent's if the field is missing."""
-        line = self._text.line(self._number, path) if path else None
-        return BadFile(self.source, line or self.line, cause)
+        above = yaml_reader.lines_above(self.written, path) if path else 0
+        return BadFile(self.source, self.line + above, cause)
 
 
 def read_file(path: Path, batch: Batch | None = None, *, unique_keys: bool = False) -> list[Document]:
@@ -86,26 +69,18 @@ def parse(text: str, source: str, batch: Batch | None = None, *, unique_keys: bo
     batch, json_error = batch or Batch(), None
     if re.match(r"\s*[{[]", text):
         try:
-            return list(_json_documents(text, source, batch, unique_keys))
+            return [Document(source, *one) for one in json_reader.documents(text, source, batch, unique_keys)]
         except json.JSONDecodeError as error:
             # It may still be YAML, whose flow style also begins with a bracket.
             json_error = BadFile(source, error.lineno, f"is not valid JSON: {error.msg}{_hint(text, error.lineno)}")
-    kept = _Text(text.encode())
-    del text  # with a single emoji in it, it takes four bytes for each character
     try:
-        found = enumerate(YamlReader(kept.written, source, batch, unique_keys).documents())
-        return [Document(data, source, line, kept, number) for number, (data, line) in found if data is not None]
+        found = yaml_reader.documents(text, source, batch, unique_keys)
+        return [Document(source, data, line, written) for data, line, written in found if data is not None]
     except yaml.MarkedYAMLError as error:
-        raise json_error or _not_yaml(kept.written.decode(), source, error) from None
+        raise json_error or _not_yaml(text, source, error) from None
     except yaml.reader.ReaderError as error:
-        line = kept.written.count(b"\n", 0, error.position) + 1
+        line = text.encode().count(b"\n", 0, error.position) + 1
         raise BadFile(source, line, "holds a control character, which YAML does not allow") from None
-
-
-def _json_documents(text: str, source: str, batch: Batch, unique_keys: bool) -> Iterator[Document]:
-    for data, line, place in json_reader.documents(text, source, batch, unique_keys):
-        # The JSON parser keeps no line numbers. The YAML parser does, and it can read nearly all JSON.
-        yield Document(data, source, line, _Text(text[place].encode().replace(b"\t", b" "), line - 1))
 
 
 def _not_yaml(text: str, source: str, error: yaml.MarkedYAMLError) -> BadFile:
@@ -113,7 +88,7 @@ def _not_yaml(text: str, source: str, error: yaml.MarkedYAMLError) -> BadFile:
     mark = error.context_mark if "simple key" in (error.context or "") else error.problem_mark
     line = mark.line + 1 if mark else 0
     if "nesting depth" in (error.problem or ""):
-        return too_deep(source, line)
+        return BadFile(source, line, TOO_DEEP)
     cause = ", ".join(part for part in (error.context, error.problem) if part)
     return BadFile(source, line, f"is not valid YAML: {excerpt(cause)}{_hint(text, line)}")
 

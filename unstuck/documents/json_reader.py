@@ -6,58 +6,39 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from unstuck.documents.limits import (
-    MAX_COLLECTIONS,
-    MAX_DEPTH,
-    MAX_VALUES,
-    BadFile,
-    Batch,
-    too_deep,
-    too_many,
-    too_many_collections,
-)
+from unstuck.documents.limits import MAX_DEPTH, TOO_DEEP, BadFile, Batch
 from unstuck.text import excerpt
 
-_SPACE = re.compile(r"\s*")
-# A string need not end here, or each quote within an unfinished one would start a new search.
-_VALUE = re.compile(r'[\s,:\]}]*+(?:(?P<scalar>"(?:[^"\\]++|\\.)*+"?|[^\s,:\[\]{}"]++)|(?P<collection>[\[{]))?')
+_START = re.compile(r"\S")
 
 
-def documents(text: str, source: str, batch: Batch, unique_keys: bool) -> Iterator[tuple[Any, int, slice]]:
-    """Yield each document's value, its line and its place in the text. Raises BadFile and JSONDecodeError."""
+def documents(text: str, source: str, batch: Batch, unique_keys: bool) -> Iterator[tuple[Any, int, str]]:
+    """Yield each document's value, line and text. Raises BadFile and JSONDecodeError."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if twice := [key for key, times in Counter(key for key, _ in pairs).items() if times > 1]:
             raise BadFile(source, None, f"the key {excerpt(twice[0])} is given twice")
         return dict(pairs)
 
-    counts = _counted(text, source, batch.values, batch.collections)
-    decoder, line, counted, end = json.JSONDecoder(object_pairs_hook=unique if unique_keys else None), 1, 0, 0
-    while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
+    # The decoder cannot be stopped halfway. One of these marks stands before each key and value that it will build.
+    counted = Batch(batch.values)
+    counted.add(sum(map(text.count, "[{,:")), source, None)
+    decoder, line, start, end = json.JSONDecoder(object_pairs_hook=unique if unique_keys else None), 1, 0, 0
+    while found := _START.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        counted.add(1, source, line)
         try:
             data, end = decoder.raw_decode(text, start)
         except RecursionError:
-            raise too_deep(source, line) from None
+            raise BadFile(source, line, TOO_DEEP) from None
         except json.JSONDecodeError:
             raise
         except ValueError:
             raise BadFile(source, line, "holds a number that is too long") from None
         if _is_too_deep(data):
-            raise too_deep(source, line)
-        yield data, line, slice(start, end)
-    batch.values, batch.collections = counts
-
-
-def _counted(text: str, source: str, values: int, collections: int) -> tuple[int, int]:
-    """The decoder cannot be stopped halfway, so the values are counted before it builds any."""
-    for found in _VALUE.finditer(text):
-        values += found.lastgroup is not None
-        collections += found.lastgroup == "collection"
-        if values > MAX_VALUES or collections > MAX_COLLECTIONS:
-            refusal = too_many if values > MAX_VALUES else too_many_collections
-            raise refusal(source, text.count("\n", 0, found.end()) + 1)
-    return values, collections
+            raise BadFile(source, line, TOO_DEEP)
+        yield data, line, text[start:end]
+    batch.values = counted.values  # only now, or flow-style YAML would count twice
 
 
 def _is_too_deep(data: Any) -> bool:

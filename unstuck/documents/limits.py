@@ -4,8 +4,7 @@ A few lines of YAML aliases can expand to gigabytes, and a file of nothing but b
 memory. So bytes, depth and values are each limited, and an alias counts as all that it stands for.
 """
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from unstuck.errors import UnstuckError
 from unstuck.text import printable
@@ -13,7 +12,8 @@ from unstuck.text import printable
 MAX_BYTES = 64 << 20
 MAX_DEPTH = 100
 MAX_VALUES = 5_000_000
-MAX_COLLECTIONS = 1_000_000  # each of these takes three times the memory of a word
+MAX_NODES = 1_000_000  # of one YAML document, whose tree takes some 400 bytes for each
+TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH}"
 
 
 class BadFile(UnstuckError):
@@ -23,24 +23,12 @@ class BadFile(UnstuckError):
 
 @dataclass
 class Batch:
-    """Files that are held in memory together. They share the limits on values, and one copy of each common word."""
+    """Files that are held in memory together. They share the limit on values."""
 
     values: int = 0  # each key, scalar, list and mapping so far
-    collections: int = 0  # the lists and mappings among them, as written
-    words: dict[str, Any] = field(default_factory=dict)  # the values of unquoted YAML scalars, by their text
 
-
-def too_deep(source: str, line: int) -> BadFile:
-    return BadFile(source, line, f"is nested deeper than the limit of {MAX_DEPTH}")
-
-
-def too_many(source: str, line: int) -> BadFile:
-    return _over(source, line, f"{MAX_VALUES:,} keys and values")
-
-
-def too_many_collections(source: str, line: int) -> BadFile:
-    return _over(source, line, f"{MAX_COLLECTIONS:,} lists and mappings")
-
-
-def _over(source: str, line: int, limit: str) -> BadFile:
-    return BadFile(source, line, f"brings the input over the limit of {limit}; split it up")
+    def add(self, values: int, source: str, line: int | None) -> None:
+        self.values += values
+        if self.values > MAX_VALUES:
+            limit = f"{MAX_VALUES:,} keys and values"
+            raise BadFile(source, line, f"brings the input over the limit of {limit}; split it up")

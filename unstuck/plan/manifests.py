@@ -89,8 +89,12 @@ def _title(obj: Json) -> str:
 
 def _read(source: str, batch: Batch, may_list_nothing: bool) -> Iterator[tuple[Document, shapes.Path, Json]]:
     """A source without any object is an error, since that is what a failed `helm template` leaves in a pipe."""
-    found = list(_documents(source, batch))
-    gc.freeze()  # manifests have no cycles, yet each full collection would walk them, as would the one at exit
+    gc.disable()  # manifests have no cycles, yet each collection would walk them
+    try:
+        found = list(_documents(source, batch))
+    finally:
+        gc.freeze()
+        gc.enable()
     for document in found:
         yield from ((document, path, raw) for path, raw in _objects(document, document.data, (), ""))
     if not any(_holds_an_object(document.data, may_list_nothing) for document in found):
