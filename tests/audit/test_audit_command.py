@@ -118,12 +118,12 @@ def test_a_forbidden_input_skips_its_checks_and_names_the_permission(space, forb
     space.create(machine())
     done = space.unstuck("audit", "-n", space.name, "--after=0s", kubeconfig=kubeconfig)
     assert (
-        done.exit_code == 2
+        done.exit_code == 1
         and "data-db-3" not in done.stdout
         and "worker-a" in done.stdout
         and "All is well" not in done.stdout
     )
-    assert f"orphaned-claim: skipped. {forbidden}" in done.stdout and f"permission to list {forbidden}" in done.stdout
+    assert "orphaned-claim, " in done.stderr and forbidden in done.stderr.partition("permission to list")[2]
 
 
 @pytest.mark.parametrize("program", ["helm3", "helm"])

@@ -10,7 +10,7 @@ from unstuck.kube.resources import CLAIM, POD
 
 CRDS = (resources.VIRTUAL_MACHINE, resources.VOLUME_SNAPSHOT, resources.NODE_CLAIM)
 HELD = {"finalizers": ["backup.example.com/hold"]}
-FIRST_RELEASE = (
+SOME_RESOURCES = (
     "namespaces nodes pods persistentvolumeclaims persistentvolumes secrets configmaps leases jobs cronjobs"
     " statefulsets deployments replicasets daemonsets applications machines"
 )
@@ -54,20 +54,34 @@ def test_the_admin_of_a_namespace_gets_every_finding_there_and_what_was_not_chec
         space.unstuck("audit", "-n", space.name, "--after=0s", *flags, kubeconfig=admin) for flags in ((), named)
     )
 
-    assert done.exit_code == fixing.exit_code == 2 and "8 findings from" in done.stdout
-    for line in ("orphaned-claim: ran in part.", "released-volume: skipped.", "permission to list persistentvolumes"):
-        assert line in done.stdout
+    assert (done.exit_code, fixing.exit_code) == (1, 2) and "8 findings from" in done.stdout
+    (line,) = done.stderr.splitlines()
+    assert all(words in line for words in ("orphaned-claim (ran in part)", "released-volume", "persistentvolumes"))
     assert "--fix" not in done.stdout.partition("orphaned-claim:")[2].partition("\n\n")[0]
     assert (space.claims(), space.pods()) == (claims, pods)
 
 
-def test_the_rights_of_the_first_release_are_still_enough_unless_a_later_check_is_named(space):
-    reader = space.user("reader", ("*", FIRST_RELEASE, "get list"), cluster_wide=True)
-    done = space.unstuck("audit", "-n", space.name, kubeconfig=reader)
-    assert done.exit_code == 0 and "All is well" not in done.stdout
-    assert "dead-webhook: skipped." in done.stdout and "permission to list virtualmachines" in done.stdout
-    statuses = {
-        check: space.unstuck("audit", "-n", space.name, f"--check={check}", kubeconfig=reader).exit_code
-        for check in ("orphaned-claim", "terminating-claim", "dead-webhook", "karpenter-node-claim")
-    }
-    assert statuses == {"orphaned-claim": 0, "terminating-claim": 0, "dead-webhook": 2, "karpenter-node-claim": 2}
+@pytest.mark.parametrize("output", ["table", "json"])
+def test_checks_that_lack_rights_are_named_in_one_line_and_fail_unless_one_namespace_did_not_name_them(space, output):
+    reader = space.user("reader", ("*", SOME_RESOURCES, "get list"), cluster_wide=True)
+    for flags, status in (
+        (("-n", space.name), 0),
+        (("-n", space.name, "--check=dead-webhook"), 2),
+        (("-n", space.name, "--check=dead-webhook", "--check=orphaned-claim"), 2),
+        (("--check=dead-webhook",), 2),
+        ((), 2),
+    ):
+        done = space.unstuck("audit", "-o", output, *flags, kubeconfig=reader)
+        (line,) = done.stderr.splitlines()
+        assert done.exit_code == status and "All is well" not in done.stdout
+        assert "lack rights" in line and "dead-webhook" in line and "validatingwebhookconfigurations" in line
+
+
+def test_a_named_check_fails_on_rights_that_it_can_partly_do_without_but_not_on_those_of_others(space):
+    reader = space.user("reader", ("*", SOME_RESOURCES, "get list"), cluster_wide=True)
+    in_part, whole = (
+        space.unstuck("audit", "-n", space.name, f"--check={check}", kubeconfig=reader)
+        for check in ("orphaned-claim", "helm-pending")
+    )
+    assert in_part.exit_code == 2 and "orphaned-claim (ran in part)" in in_part.stderr
+    assert (whole.exit_code, whole.stderr) == (0, "")

@@ -111,7 +111,7 @@ def test_another_prometheus_does_not_keep_the_claim_of_one_that_is_gone(space):
     judge(space, space.bound(monitored("prometheus")), "fixed")
 
 
-RELEASED_RIGHTS = [
+FEW_RIGHTS = [
     ("", "namespaces pods persistentvolumeclaims persistentvolumes secrets events", "*"),
     ("apps batch", "*", "list"),
 ]
@@ -122,15 +122,15 @@ def test_where_such_resources_may_not_be_read_nothing_is_set_aside_and_no_volume
     judge(space, expired, "fixed")
     wait_for(lambda: space.volume(expired)["status"]["phase"] == "Released", "the volume to be released")
     space.bound(pvc())
-    as_before = {
-        "kubeconfig": space.user("script", *RELEASED_RIGHTS, cluster_wide=True),
+    as_script = {
+        "kubeconfig": space.user("script", *FEW_RIGHTS, cluster_wide=True),
         "config": {"checks": {"orphaned-claim": {"keepFor": "0s"}}},
     }
     flags = ("--check=orphaned-claim", "--fix", "--after=0s")
-    done = space.unstuck("audit", "-n", space.name, *flags, **as_before)
-    assert done.exit_code == 1 and "orphaned-claim: ran in part. statefulsets.apps.kruise.io: forbidden" in done.stdout
-    assert "2 findings from 1 check: 2 reported." in done.stdout and "virtualmachines.kubevirt.io" in done.stdout
-    (named,) = space.audit(*flags, f"--object=pvc/{NAME}", **as_before)["findings"]
+    done = space.unstuck("audit", "-n", space.name, *flags, **as_script)
+    assert done.exit_code == 2 and "orphaned-claim (ran in part)" in done.stderr and "apps.kruise.io" in done.stderr
+    assert "2 findings from 1 check: 2 reported." in done.stdout and "virtualmachines.kubevirt.io" in done.stderr
+    (named,) = space.audit(*flags, f"--object=pvc/{NAME}", **as_script)["findings"]
     assert (named["reason"], named["outcome"], list(space.claims())) == ("not-checked", "reported", [NAME])
     assert space.volume(expired)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from unstuck.audit import exit_status
 from unstuck.audit.check import Check
 from unstuck.audit.checks import CHECKS
 from unstuck.audit.evaluation import namespace_of_target
@@ -118,8 +117,12 @@ def command(
         render.as_json(audit_output.as_json(report, blocked))
     else:
         audit_output.print_report(report, blocked, where, named, target.suggestions.words("unstuck", "status"))
-    if failed := dict.fromkeys(gap.check for gap in report.gaps if exit_status.is_a_failure(gap, named)):
+    audit_output.print_missing_rights([gap for gap in report.gaps if gap.forbidden])
+    if failed := dict.fromkeys(gap.check for gap in report.gaps if not gap.forbidden):
         raise UnstuckError(f"could not run{' in full' * any(gap.in_part for gap in report.gaps)}: {', '.join(failed)}")
+    # Whoever audits one namespace seldom has the cluster-wide rights that some checks need.
+    if any(not namespace or gap.check in named for gap in report.gaps):
+        sys.exit(2)
     sys.exit(bool(blocked) or any(result.outcome not in audit_output.SETTLED for _, result in report.results))
 
 

@@ -56,7 +56,9 @@ def print_report(report: Report, blocked: list[UnderWay], where: str, named: tup
             render.line(f"    see: {text.command('unstuck', 'status', '-n', one.namespace, *flags)}")
         render.line()
     for gap in report.gaps:
-        _print_gap(gap)
+        if not gap.forbidden:
+            how, colour = ("ran in part", "yellow") if gap.in_part else ("skipped", "red")
+            render.line(f"{gap.check}: {how}. {gap.why}", colour)
     # No cluster has every CRD, so those that nobody asked about are a remark for a person, and not for a script.
     idle = [(check, f"the CRD {crd} is not installed") for check, crd in report.not_installed]
     idle += [(check, "the config gives it nothing to look for; see --config") for check in report.not_configured]
@@ -70,11 +72,11 @@ def print_report(report: Report, blocked: list[UnderWay], where: str, named: tup
     _print_closing_line(report, len(blocked), report.checks - len(skipped | absent), where)
 
 
-def _print_gap(gap: Gap) -> None:
-    if gap.in_part:
-        render.line(f"{gap.check}: ran in part. {gap.why}", "yellow")
-    else:
-        render.line(f"{gap.check}: skipped. {gap.why}", "red")
+def print_missing_rights(gaps: list[Gap]) -> None:
+    if checks := ", ".join(dict.fromkeys(gap.check + " (ran in part)" * gap.in_part for gap in gaps)):
+        lists = ", ".join(sorted({resource.full_name for gap in gaps for resource in gap.forbidden}))
+        needed = f"They need permission to list {lists}; -o json says where."
+        render.line(f"unstuck: these checks lack rights: {checks}. {needed}", "yellow", err=True)
 
 
 def _print_findings(check: str, results: list[tuple[Finding, Result]]) -> None:
