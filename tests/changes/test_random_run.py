@@ -45,6 +45,7 @@ from unstuck.kube.statefulset import split_ordinal
 TARGET = int(os.environ.get("UNSTUCK_RANDOM_CHANGES", "200"))
 SEED = os.environ.get("UNSTUCK_RANDOM_SEED", "1")
 DRY_SECONDS = 2 * PATIENCE_SECONDS  # with no change admitted, after which a run stops short of its target, and fails
+TIMINGS = {"firstPoll": "300ms", "poll": "2s"}  # or much of the CPU time goes to the looks of changes that wait
 APPLIERS = (appliers.client_side, appliers.server_side)
 POLICIES = ("OrderedReady", "Parallel")
 # Each role is played once for each way to apply under each policy.
@@ -91,7 +92,8 @@ def play(owners, disruptions, tally, stand_in):
 
 
 @pytest.mark.timeout(1.5 * TARGET + 6 * PATIENCE_SECONDS)
-def test_random_changes_lose_nothing_and_every_set_ends_as_its_manifest(space, running, capsys, request):
+def test_random_changes_lose_nothing_and_every_set_ends_as_its_manifest(space, plant, capsys, request):
+    running = plant.run({"timings": TIMINGS})
     began, tally, cluster = format_time(time.time()), Tally(TARGET), space.cluster
     disruptions = Disruptions(running, space, random.Random(SEED), tally)
     with ExitStack() as stack:

@@ -4,7 +4,7 @@ import json
 
 from tests.support.random_run.appliers import Rejected, server_side
 from unstuck.changes.kinds import KINDS
-from unstuck.kube.client import unless
+from unstuck.kube.client import Query, unless
 from unstuck.kube.managed_fields import entries_of
 from unstuck.kube.objects import annotations_of, is_deleting, labels_of, name_of, owners_of, union
 from unstuck.kube.resources import CLAIM, POD, REPLICA_SET, REVISION, STATEFUL_SET
@@ -105,18 +105,17 @@ def prunable(space, *, heeding_marks=True):
 
     It takes a StatefulSet that exists for the owner of each claim that is named after one of its templates.
     """
-    label = ",".join(map("=".join, TRACKED.items()))
+    api, label = space.api, ",".join(map("=".join, TRACKED.items()))
     found = [
-        (kind, one) for kind in (CLAIM, POD, REVISION, REPLICA_SET) for one in space.api.select(kind, space.name, label)
-    ]
-    sets = space.api.select(STATEFUL_SET, space.name)
-    owned = {f"{template}-{name_of(live)}" for live in sets for template in templates_by_name(live)}
-    return [
         (kind, name_of(one))
-        for kind, one in found
-        if not (owners_of(one) or is_deleting(one) or (kind is CLAIM and name_of(one).rpartition("-")[0] in owned))
+        for kind in (CLAIM, POD, REVISION, REPLICA_SET)
+        for one in api.call(api.kube.select(Query(kind, space.name, label, metadata_only=True)))
+        if not (owners_of(one) or is_deleting(one))
         if not is_marked(one) or (kind is CLAIM and not heeding_marks)
     ]
+    sets = api.select(STATEFUL_SET, space.name) if found else ()
+    owned = {f"{template}-{name_of(live)}" for live in sets for template in templates_by_name(live)}
+    return [(kind, name) for kind, name in found if not (kind is CLAIM and name.rpartition("-")[0] in owned)]
 
 
 def is_marked(one):

@@ -12,6 +12,7 @@ from unstuck.formats import annotations
 PATIENCE_SECONDS = 150  # for any progress, and only to end a run that hangs
 MOMENTS = (0, 0, 0.05, 0.2, 0.5, 1, 2)  # between two actions of a burst, in seconds
 _RETRY_SECONDS = 0.3
+_LOOK_SECONDS = 2  # at most, between two looks. So many owners wait at once that their looks would slow the cluster.
 _RETRIED = {
     "the workload was away": re.compile(r'\w+.apps "\S+" (not found|already exists)|Operation cannot be fulfilled'),
     "the workload was terminating": re.compile("being deleted or recreated"),
@@ -81,7 +82,7 @@ class Player:
         reached = set()
         while True:
             try:
-                wait_for(lambda: not any(faults()), f"{self.name} to come to rest", PATIENCE_SECONDS)
+                wait_for(lambda: not any(faults()), f"{self.name} to come to rest", PATIENCE_SECONDS, _LOOK_SECONDS)
                 return
             except TimedOut:
                 journal = self.journal()

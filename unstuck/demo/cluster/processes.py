@@ -88,12 +88,12 @@ class TimedOut(UnstuckError):
     pass
 
 
-def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
+def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60, longest_pause: float = 0.25) -> T:
     """Gives the condition's value once it is true."""
     began = time.monotonic()
     while not (value := condition()):
         waited = time.monotonic() - began
         if waited > seconds:
             raise TimedOut(f"gave up after {seconds:.0f} s waiting for {what}")
-        time.sleep(min(max(shortest_pause, waited / 10), 0.25))
+        time.sleep(min(max(shortest_pause, waited / 10), longest_pause))
     return value
