@@ -23,25 +23,31 @@ from tests.node.harness import isolation, packages
 from tests.node.harness.commands import run
 from unstuck.demo.cluster import binaries
 
-PRODUCT, POSTGRES, SANDBOX = (f"localhost/{name}:test" for name in ("kube-unstuck", "postgres", "sandbox"))
+PRODUCT, POSTGRES = (f"localhost/{name}:test" for name in ("kube-unstuck", "postgres"))
+SANDBOX = POSTGRES  # by itself it only sleeps, so it can hold a pod's namespaces
 ARCHIVES = isolation.SCRATCH / "images"
 _CHECKOUT = Path(__file__).parents[3]
 _STORE = binaries.cache_folder() / "node" / "images"
 _PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host", "proxy", "timeout", "default-timeout", "cert")
-_SLIM = (
+_PYTHON = (
+    "--include=apt,python3-venv,python-is-python3",
     "--variant=essential",
     "--dpkgopt=force-unsafe-io",
-    *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "locale")),
     '--customize-hook=rm -f "$1"/etc/apt/apt.conf.d/99mmdebstrap "$1"/etc/apt/sources.list',
+    *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "locale")),
 )
-_PYTHON = ("--include=apt,python3-venv,python-is-python3",)
-# As in the official image: the UID is 999, the programs are on the PATH, and no database exists yet.
+# As in the official image: the UID is 999, the programs are on the PATH, and no database exists yet. The packages are
+# only unpacked, which is much quicker than installing them, and the largest that no test needs are removed.
 _POSTGRES = (
-    "--include=postgresql,passwd",
-    """--essential-hook=echo 'postgres:x:999:999::/var/lib/postgresql:/bin/sh' >> "$1"/etc/passwd""",
-    """--essential-hook=echo 'postgres:x:999:' >> "$1"/etc/group""",
-    """--customize-hook=rm -r "$1"/var/lib/postgresql/*""",
-    """--customize-hook=chroot "$1" sh -c 'ln -s /usr/lib/postgresql/*/bin/* /usr/local/bin'""",
+    "--include=postgresql,coreutils,dash,libc-bin,util-linux",
+    "--variant=extract",
+    """--extract-hook=cd "$1" && set -e
+    echo 'postgres:x:999:999::/var/lib/postgresql:/bin/sh' > etc/passwd
+    echo 'postgres:x:999:' > etc/group
+    mkdir -p usr/local/bin tmp && chmod 1777 tmp
+    for program in usr/lib/postgresql/*/bin/*; do ln -s "/$program" usr/local/bin; done
+    rm -rf usr/lib/*/libLLVM* usr/lib/*/libz3* usr/lib/*/perl* usr/lib/postgresql/*/lib/bitcode
+    rm -rf usr/share/doc usr/share/i18n usr/share/locale usr/share/man usr/share/perl* var/cache/apt var/lib/apt""",
 )
 
 
@@ -53,7 +59,7 @@ def _buildah(*arguments):
 
 def _debian(recipe, sources):
     """Gives the name of an image that is made once for each recipe and set of mirrors."""
-    name = "localhost/debian:" + hashlib.sha256(repr((_SLIM, recipe, sources)).encode()).hexdigest()[:12]
+    name = "localhost/debian:" + hashlib.sha256(repr((recipe, sources)).encode()).hexdigest()[:12]
     if name in _buildah("images", "--format={{.Name}}:{{.Tag}}").split():
         return name
     print(f"Making a Debian image with {recipe[0].removeprefix('--include=')} (only this once)")
@@ -62,9 +68,9 @@ def _debian(recipe, sources):
     suite = sources[0].split()[2]
     with tempfile.TemporaryDirectory() as root:
         Path(root).chmod(0o755)
-        run("mmdebstrap", "--mode=root", *_SLIM, *recipe, *settings, suite, root, *sources)
+        run("mmdebstrap", "--mode=root", *recipe, *settings, suite, root, *sources)
         _buildah("add", container, root, "/")
-    _buildah("config", "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin", "--cmd=sleep infinity", container)
+    _buildah("config", "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin", "--cmd=sleep infinity", container)
     _buildah("commit", "--rm", container, name)
     return name
 
@@ -104,7 +110,7 @@ def python_base(sources):
 
 def build_product(checkout, tag, python, sources):
     bases = set(re.findall(r"(?m)^FROM (\S+)", (checkout / "Dockerfile").read_text()))
-    _buildah("tag", python, SANDBOX, *(f"docker.io/library/{base}" for base in bases))
+    _buildah("tag", python, *(f"docker.io/library/{base}" for base in bases))
     print("Building the Dockerfile")
     build = ("build", "--layers", "--isolation=chroot", "--pull-never", *_pip_mounts(), *_apt_mounts(sources))
     # The first stage gets a name too, or its layers would be pruned with those of older builds.
@@ -134,5 +140,5 @@ def build(sources):
             postgres = pool.submit(_debian, _POSTGRES, sources)
             build_product(_CHECKOUT, PRODUCT, python_base(sources), sources)
         _buildah("tag", postgres.result(), POSTGRES)
-        for number, image in enumerate((PRODUCT, POSTGRES, SANDBOX)):
+        for number, image in enumerate((PRODUCT, POSTGRES)):
             _buildah("push", "--disable-compression", image, f"docker-archive:{ARCHIVES}/{number}.tar:{image}")
