@@ -4,7 +4,7 @@ The two replicas are independent databases, so a lost volume cannot be hidden by
 an empty volume makes a new database, as the official image does: its earlier rows are then missing.
 """
 
-from tests.node.installation import PATIENCE_SECONDS, eventually, is_ready
+from tests.node.installation import PATIENCE_SECONDS, eventually, is_ready, logs_of, ready_once
 from tests.support.objects import obj
 from tests.support.sets import claim, db
 from unstuck.kube.resources import POD
@@ -30,12 +30,13 @@ fi
 chmod 700 /data/db
 exec postgres -D /data/db -c listen_addresses='*' -c unix_socket_directories=/tmp
 """
-# A number is printed only after its commit was acknowledged, and is never used again. The pause leaves a small machine
-# some time for the cluster.
-_WRITER = """
-for id in $(seq 20000); do
-  psql --quiet --host="$1" --command="insert into written values ($id)" 2>/dev/null && echo "$id"
-  sleep 0.05
+# A number is printed only after its commit was acknowledged, and is never used again. A connection costs far more than
+# a row, so each takes 20 rows. It then ends, since PostgreSQL does not shut down while it has a client.
+_WRITER = r"""
+for first in $(seq 1 20 100000); do
+  for id in $(seq "$first" "$((first + 19))"); do
+    printf '%s\n' "insert into written values ($id);" "\echo $id" "select pg_sleep(0.05) \g /dev/null"
+  done | psql --quiet --set=ON_ERROR_STOP=1 --host="$1" 2>/dev/null || sleep 0.25
 done
 """
 _NEW_ROWS = 20
@@ -67,11 +68,7 @@ class Database:
             "db",
             _SERVER,
             volumeMounts=template["spec"]["containers"][0]["volumeMounts"],
-            readinessProbe={
-                "exec": {"command": ["pg_isready", "-h", "/tmp"]},
-                "periodSeconds": 1,
-                "timeoutSeconds": 10,
-            },
+            startupProbe=ready_once("pg_isready", "-h", "/tmp"),
         )
         template["spec"] = {"containers": [server], "securityContext": _POD_SECURITY, **pod}
         return manifest
@@ -125,7 +122,7 @@ class Database:
         return self.execute(replica, "psql", "--host=/tmp", "--no-align", "--tuples-only", "-c", sql).splitlines()
 
     def acknowledged(self, replica):
-        return set(map(int, self.space.kubectl("logs", "writer", "--container", replica).stdout.split()))
+        return set(map(int, logs_of(self.space, "writer", replica).split()))
 
     def wait_for_writes(self):
         goals = {replica: len(self.acknowledged(replica)) + _NEW_ROWS for replica in REPLICAS}

@@ -37,6 +37,17 @@ def is_ready(pod):
     return not is_deleting(pod) and condition_of(pod, "Ready").get("status") == "True"
 
 
+def ready_once(*command):
+    """A startup probe. As a readiness probe, it would cost a run of runc every second for as long as the pod lives."""
+    return {"exec": {"command": command}, "periodSeconds": 1, "timeoutSeconds": 10, "failureThreshold": 900}
+
+
+def logs_of(space, pod, container):
+    """For a test that waits on them, and would start kubectl for every look."""
+    path = POD.path(space.name, pod, "log")
+    return space.api.call(space.api.kube._send("GET", path, {"container": container}, {}, None)).decode()
+
+
 class Installed:
     def __init__(self, cluster, image):
         self.cluster, self.api = cluster, cluster.api

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.node import edits_between_rounds, odd_files
-from tests.node.installation import PATIENCE_SECONDS, eventually
+from tests.node.installation import PATIENCE_SECONDS, eventually, ready_once
 from tests.support.moves import assert_nothing_left, budget, set_aside, volumes_of
 from tests.support.objects import obj
 from tests.support.sets import claim, db
@@ -33,7 +33,7 @@ class Files:
             "image": self._option("image"),
             "command": [*PROGRAM, task, "/data"],
             "volumeMounts": [{"name": "data", "mountPath": "/data"}],
-            "readinessProbe": {"exec": {"command": ["test", "-e", "/tmp/ready"]}, "periodSeconds": 1},
+            "startupProbe": ready_once("test", "-e", "/tmp/ready"),
         }
         if self._security.get("runAsNonRoot"):
             container["securityContext"] = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}

@@ -1,6 +1,7 @@
 """kube-unstuck's own pods: their probes, their privileges and their rollout."""
 
 import json
+import time
 from collections import Counter
 from contextlib import ExitStack
 
@@ -85,6 +86,7 @@ def test_no_request_fails_while_our_pods_roll(installed, space):
 
     def answer_to(spec):
         """Each request is a dry run, and is not retried on a refusal or a failed call."""
+        time.sleep(0.05)  # the pace of the load, not a wait
         try:
             patch = api.kube.request("PATCH", STATEFUL_SET.path(space.name, "db"), {"spec": spec}, {"dryRun": "All"})
             return "admitted" if annotations.PENDING in annotations_of(api.call(patch)) else "admitted as it is"

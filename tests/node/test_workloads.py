@@ -1,6 +1,6 @@
 """Selector changes of Deployments and DaemonSets whose pods really serve, and take a while to stop."""
 
-from tests.node.installation import PATIENCE_SECONDS, eventually, is_ready
+from tests.node.installation import PATIENCE_SECONDS, eventually, is_ready, logs_of
 from tests.support.objects import obj
 from tests.support.workloads import Workload
 from unstuck.kube.resources import POD
@@ -71,7 +71,7 @@ def test_no_request_to_a_deployment_fails_while_its_selector_changes(pytestconfi
     eventually(lambda: is_ready(space.api.get(POD, space.name, "client")), "the client to start")
 
     def answers():
-        return space.kubectl("logs", "client").stdout.splitlines()
+        return logs_of(space, "client", "web").splitlines()
 
     eventually(lambda: answers()[-20:] == ["1"] * 20, "the Service to answer")
     start = len(answers())
