@@ -1,4 +1,3 @@
-import ctypes
 import gc
 import os
 import sys
@@ -6,6 +5,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import sharing
 from unstuck.demo.cluster import processes
 
 pytest_plugins = ["tests.support.fixtures"]
@@ -18,8 +18,6 @@ settings.load_profile("seeded")
 # Without __pycache__, each Python process that the tests start would compile the project again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
-
-_PR_SET_TIMERSLACK = 29
 
 # A worker takes a whole file at a time, so a long file that began last would keep the other workers idle.
 _LONGEST_FILES = (
@@ -46,10 +44,7 @@ _LONGEST_FILES = (
 @pytest.fixture(scope="session")
 def sharing_the_cores():
     """For all that is started from here on. Beside other clusters, background work and polling only cost time."""
-    os.environ.update(GOMAXPROCS="1", GOGC="400", GODEBUG="madvdontneed=0,gcshrinkstackoff=1")
-    # Go's runtime wakes a monitor thread every 20 µs while it is busy. Children inherit this permission for their
-    # timers to be up to 10 ms late, which spares three of every four context switches.
-    ctypes.CDLL(None).prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(10_000_000))
+    sharing.share_the_cores()
     processes.shortest_pause = 0.1
     gc.freeze()
 

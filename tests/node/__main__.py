@@ -5,11 +5,13 @@ import sys
 
 from tests.node import options
 from tests.node.harness import isolation, launch
+from tests.support import sharing
 
 
 def main(arguments):
     if options.names_a_cluster(arguments):
         os.execv(sys.executable, options.command_line(arguments))
+    sharing.share_the_cores()
     isolation.exit_with(launch.on_a_new_node, options.command_line(arguments))
 
 

@@ -18,7 +18,7 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def cluster(pytestconfig):
+def cluster(pytestconfig, sharing_the_cores):
     if not pytestconfig.pluginmanager.has_plugin(options.__name__):
         pytest.exit("the node tests need a cluster: run them with make test-node", pytest.ExitCode.USAGE_ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as for Ctrl-C, the fixtures then clean up

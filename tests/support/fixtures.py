@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import sharing
 from tests.support.fork_server import forking_daemons
 from tests.support.front_door import Door
 from tests.support.objects import UNSERVED_NODE, node
 from tests.support.plant import Plant
 from tests.support.space import Space
-from unstuck.demo.cluster import binaries, control_plane
+from unstuck.demo.cluster import control_plane
 from unstuck.demo.incidents import FILES
 
 _numbers = itertools.count(1)
@@ -18,8 +19,7 @@ _CONTROLLER_FLAGS = ("--pvclaimbinder-sync-period=1s",)
 _API_SERVER_FLAGS = (
     "--enable-priority-and-fairness=false",
     "--feature-gates=CrossNamespaceVolumeDataSource=true",  # so that a PVC can clone one in another namespace
-    # With etcd 3.4, this estimate of Kubernetes 1.34 fails, and is tried again and logged twice a second.
-    *(["--feature-gates=SizeBasedListCostEstimate=false"] if binaries.KUBERNETES == "1.34" else []),
+    *sharing.API_SERVER_FLAGS,
 )
 
 

@@ -13,6 +13,8 @@ from tests.node.harness.commands import run
 from unstuck.demo.cluster.processes import wait_for
 
 _ROOT = Path("/sys/fs/cgroup")
+# The whole node competes for the cores as one, and by default it would get no more than any single process beside it.
+_CPU_SHARES = 6 * 1024
 
 
 def hierarchies():
@@ -37,6 +39,8 @@ def new_groups():
             made.append(group)
             for name in ("cpuset.cpus", "cpuset.mems") if "cpuset" in controllers.split(",") else ():
                 (group / name).write_text((group.parent / name).read_text())  # a new cpuset has none
+            if "cpu" in controllers.split(","):
+                (group / "cpu.shares").write_text(str(_CPU_SHARES))
         yield made
 
 

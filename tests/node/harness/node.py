@@ -12,6 +12,7 @@ import sys
 from tests.node.harness import images, isolation, packages, storage
 from tests.node.harness.commands import run
 from tests.node.installation import CLUSTER_WIDE
+from tests.support import sharing
 from unstuck.demo.cluster import binaries, control_plane
 from unstuck.errors import UnstuckError
 from unstuck.kube.objects import condition_of
@@ -25,6 +26,7 @@ _API_SERVER_FLAGS = (
     f"--service-cluster-ip-range={_SERVICES}",
     "--endpoint-reconciler-type=lease",  # pods reach the API server through the Service `kubernetes`
     "--kubelet-preferred-address-types=InternalIP",  # there is no DNS
+    *sharing.API_SERVER_FLAGS,
 )
 _CONTAINERD = """
 version = 2
