@@ -31,7 +31,6 @@ _FACT_SECONDS = 8  # the API server waits 10
 _EVENT_SECONDS = 4
 _WARNING_SECONDS = 1
 _REPEAT_SECONDS = 2
-_THOROUGH = Facts(thorough=True, missing_rights=None)
 
 
 @dataclass
@@ -91,7 +90,7 @@ class Mutator:
             return facts.including(needed, await kind.read_fact(self.inquiry, needed, asked.old))
 
         async with asyncio.timeout(_FACT_SECONDS):
-            return await decide_on_facts(decide, _THOROUGH, learn)
+            return await decide_on_facts(decide, Facts(missing_rights=None), learn)
 
     async def _warnings(self, kind: Kind[Any], asked: Review, decision: Decision) -> Sequence[str]:
         """An admitted change is not held up for want of these. The line that says how to follow it stays the last."""

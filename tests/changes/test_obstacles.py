@@ -6,8 +6,7 @@ from tests.changes.statefulsets.test_decide import ask
 from tests.support.sets import DELETING, claim, db, sized
 from tests.support.strategies import world
 from unstuck.changes.deciding.decision import Effect, Verdict
-from unstuck.changes.deciding.facts import Facts
-from unstuck.formats.annotations import Accept, Mode
+from unstuck.formats.annotations import Accept
 from unstuck.kube.claims import Claim
 from unstuck.kube.objects import quantity, with_value
 
@@ -17,16 +16,11 @@ PARTITIONED = {"updateStrategy": {"rollingUpdate": {"partition": 1}}}
 def test_a_refusal_names_every_obstacle_and_ends_with_the_command():
     old = db()
     new = with_value(db(serviceName="x", **PARTITIONED), ("metadata", "finalizers"), ["example.com/keep"])
-    facts = world(old, thorough=True, auditor_leads=False, create_error="no such policy", missing_rights="Ada may not.")
+    facts = world(old, auditor_leads=False, create_error="no such policy", missing_rights="Ada may not.")
     decision = ask(old, new, facts=facts)
     for text in (decision.message, decision.causes[-1].text):
         assert all(word in text for word in ("example.com/keep", "partitioned", "Lease", "no such policy", "Ada may"))
         assert text.endswith("accept=restart-pods")
-
-
-def test_what_the_objects_show_is_named_without_a_look_at_the_cluster():
-    message = ask(db(), db(serviceName="x", **PARTITIONED), facts=Facts(namespace_mode=Mode.FIX)).message
-    assert "partitioned" in message and "restart-pods" in message
 
 
 @pytest.mark.parametrize("limit_frozen", [False, True])

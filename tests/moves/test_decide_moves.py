@@ -92,7 +92,7 @@ def test_it_includes_a_restart():
 
 
 def test_an_obstacle_in_the_namespace_refuses_a_move_and_nothing_else():
-    facts = world(db(), thorough=True, move_obstacles=("A backup mounts it.",))
+    facts = world(db(), move_obstacles=("A backup mounts it.",))
     assert "A backup mounts it." in ask(db(), sized("512Mi"), ["move-data"], facts).message
     assert effects(ask(db(), sized("512Mi"), ["new-claims-only"], facts))
 

@@ -73,4 +73,5 @@ def world(old, bound=True, **others):
     )
     classes = StorageClasses(frozenset({"standard"}), "standard")
     known = {"namespace_mode": Mode.FIX, "history_limit_frozen": True, "auditor_leads": True, "create_error": ""}
+    known |= {"move_obstacles": (), "lowering_error": ""}
     return Facts(**{"claims": claims, "classes": classes, **known, **others})

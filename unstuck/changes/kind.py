@@ -35,8 +35,6 @@ class Kind(Generic[J]):
     reads_to_move: Sequence[Right] = ()
 
     # Admission.
-    # The fields of the spec that `decide` reads before it asks for the whole request, besides the template's metadata.
-    outline: Sequence[str]
     decide: Callable[[Json, Json, Facts, Config, float, Request], Decision]  # pure, and raises FactNeeded
     read_fact: Callable[[Inquiry, FactNeeded, Json], Awaitable[Any]]
     warnings_on_create: Callable[[Json], list[str]] = lambda new: []

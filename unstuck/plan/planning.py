@@ -110,7 +110,7 @@ async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | Non
         return facts.including(needed, value)
 
     decision = await decide_on_facts(
-        lambda facts: decide(old, new, facts, config, time.time(), request), Facts(thorough=True), learn
+        lambda facts: decide(old, new, facts, config, time.time(), request), Facts(), learn
     )
     return Plan(new, decision, template_changes=not is_on_delete(new) and _template_changes(old, new), assumed=assumed)
 

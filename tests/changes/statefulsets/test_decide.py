@@ -197,8 +197,8 @@ def test_an_unbound_claim_with_a_source_is_never_made_anew(spec):
 
 
 def test_facts_are_asked_for_only_when_the_change_needs_them():
-    known = Facts(namespace_mode=Mode.FIX)
-    assert ask(db(), sized("1Mi"), facts=known).verdict is Verdict.REFUSE
+    known = Facts(namespace_mode=Mode.FIX, auditor_leads=True, create_error="")
+    assert ask(db(), db(podManagementPolicy="Parallel"), facts=known).verdict is Verdict.REWRITE
     with pytest.raises(FactNeeded) as needed:
         ask(db(), sized("2Gi"), facts=known)
     assert needed.value.name == "claims"

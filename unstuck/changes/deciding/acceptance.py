@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from unstuck.changes.deciding.facts import Facts, known
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Accept
 from unstuck.formats.stored import Pending
@@ -53,21 +52,18 @@ def renewed(old: Json, new: Json) -> Json:
     return new
 
 
-def on_live(old: Json, new: Json, facts: Facts, manager: str) -> set[str]:
+def on_live(old: Json, new: Json, manager: str) -> set[str]:
     """The acceptances of the live workload, unless this very update shows that they have been taken out of git."""
     words = annotations.accept_words(old)
     # Flux's kustomize-controller makes whatever kubectl wrote its own, and then removes it.
     if words and not annotations.accept_words(new) and _is_git_ops(manager) and manager != _KUSTOMIZE:
-        known(facts.whole_request, "whole_request")
         return set() if is_in_git(old, manager) else words
     return words
 
 
-def by_hand(old: Json, facts: Facts, manager: str) -> set[str]:
+def by_hand(old: Json, manager: str) -> set[str]:
     """Those that were put on the live workload for this update, as opposed to those that a manifest brings along."""
-    if words := annotations.accept_words(old):
-        known(facts.whole_request, "whole_request")
-    return set() if _is_written_by(manager, old) else words
+    return set() if _is_written_by(manager, old) else annotations.accept_words(old)
 
 
 def flags_to_last(workload: Json) -> list[str]:

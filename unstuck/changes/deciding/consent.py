@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from unstuck.changes.deciding import acceptance
 from unstuck.changes.deciding.decision import ADDING_OR_DROPPING, Request, Ruling
-from unstuck.changes.deciding.facts import known
 from unstuck.changes.deciding.refusals import ImmutableUpdate
 from unstuck.config.model import Config
 from unstuck.formats import annotations, stored
@@ -71,13 +70,9 @@ def given(update: ImmutableUpdate, earlier: Pending | None, config: Config, now:
     elif previous := _rolled_back(update, config, now):
         consent = _for_rollback(update, previous, request)
     else:
-        words = acceptance.on_live(update.old, update.wanted, update.facts, request.field_manager)
+        words = acceptance.on_live(update.old, update.wanted, request.field_manager)
         words |= accept_words(update.wanted)
-        spent = (
-            Accept.LEAVE_DATA in words
-            and known(update.facts.whole_request, "whole_request")
-            and acceptance.is_spent(update.old)
-        )
+        spent = Accept.LEAVE_DATA in words and acceptance.is_spent(update.old)
         if spent:
             words = (words - {Accept.LEAVE_DATA}) | {Accept.RESTART_PODS}
         words |= {*update.rules.standing_acceptances(config)}
@@ -117,7 +112,7 @@ def _for_rollback(update: ImmutableUpdate, previous: Previous, request: Request)
     Neither is meant to turn the rollback of a growth into a move.
     """
     old, wanted, moved = update.old, update.wanted, frozenset(previous.moved or ())
-    by_hand = acceptance.by_hand(old, update.facts, request.field_manager)
+    by_hand = acceptance.by_hand(old, request.field_manager)
     words: set[str] = set(Accept)
     if moved and Accept.LEAVE_DATA not in by_hand and update.rules.would_strand_data(old, wanted, update.facts):
         words = (words - {Accept.LEAVE_DATA}) | _for_leaving(old, wanted)

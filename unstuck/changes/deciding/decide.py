@@ -36,12 +36,9 @@ def decide(
     if stale_patches.is_stale(old, new, request.field_manager, now):
         message = f"{rules.title(old)}: it was recreated after this apply had read it. Apply again."
         return Decision(Verdict.REFUSE, message=message, status=409)
-    earlier, writer = None, Writer(request.field_manager)
-    if annotations.PENDING in annotations_of(old):
-        known(facts.whole_request, "whole_request")
-        writer = managed_fields.find_writer(old, new, request.field_manager)
-        with suppress(NewerFormat):
-            earlier = stored.pending_of(old)
+    earlier, writer = None, managed_fields.find_writer(old, new, request.field_manager)
+    with suppress(NewerFormat):
+        earlier = stored.pending_of(old)
     by_its_author = earlier is not None and writer.manager == earlier.manager and writer.manager not in _EDITORS
     stated = repeats.settled_by(writer, old, new) if by_its_author else None
     wanted = _meant(rules, old, new, earlier, writer, stated, config) if earlier and by_its_author else new
@@ -69,12 +66,13 @@ def decide(
     if is_deleting(old):
         # Clients retry a 429 by themselves, and by then the new workload exists.
         return refusals.try_again(update, 429 if earlier else 403)
-    return _admit_or_refuse(update, new, earlier, mode, operator, config, now, request)
+    return _admit_or_refuse(update, new, writer, earlier, mode, operator, config, now, request)
 
 
 def _admit_or_refuse(
     update: ImmutableUpdate,
     new: Json,
+    writer: Writer,
     earlier: Pending | None,
     mode: Mode,
     operator: str | None,
@@ -93,24 +91,21 @@ def _admit_or_refuse(
         advice = [_report_advice(rulings, missing), *obstacles]
         return replace(refusals.refuse(update, rulings, advice, operator=bool(operator)), waived=accepted.waived)
 
-    if facts.thorough or not (missing or obstacles):
-        known(facts.whole_request, "whole_request")
-        writer = managed_fields.find_writer(old, new, request.field_manager)
-        legal, pending = rules.split(old, wanted, found, writer.manager)
-        accepted.record(pending, rulings)
-        admitted = rewrite.record(acceptance.renewed(old, _keep_previous(old, legal, config, now)), pending, writer)
-        obstacles += refusals.obstacles_in_the_cluster(update, admitted)
-        if not (missing or obstacles):  # /validate goes on to check the requester's rights
-            warnings = messages.promise(rules, wanted, rulings, pending)
-            if accepted.withheld and rules.with_moves(plain, old, wanted, facts, consent.anything) != rulings:
-                warnings.insert(-1, messages.not_moved(wanted, accepted.withheld))
-            if earlier:
-                warnings.append(f"This replaces the change that was pending ({excerpt(', '.join(earlier.changes))}).")
-            message = "\n".join(warnings)
-            made = Decision(Verdict.REWRITE, update.found, rulings, message, warnings=warnings, admitted=admitted)
-            return replace(made, waived=accepted.waived)
-        if lacking := known(facts.missing_rights, "missing_rights", admitted):
-            obstacles.append(lacking)
+    legal, pending = rules.split(old, wanted, found, writer.manager)
+    accepted.record(pending, rulings)
+    admitted = rewrite.record(acceptance.renewed(old, _keep_previous(old, legal, config, now)), pending, writer)
+    obstacles += refusals.obstacles_in_the_cluster(update, admitted)
+    if not (missing or obstacles):  # /validate goes on to check the requester's rights
+        warnings = messages.promise(rules, wanted, rulings, pending)
+        if accepted.withheld and rules.with_moves(plain, old, wanted, facts, consent.anything) != rulings:
+            warnings.insert(-1, messages.not_moved(wanted, accepted.withheld))
+        if earlier:
+            warnings.append(f"This replaces the change that was pending ({excerpt(', '.join(earlier.changes))}).")
+        message = "\n".join(warnings)
+        made = Decision(Verdict.REWRITE, update.found, rulings, message, warnings=warnings, admitted=admitted)
+        return replace(made, waived=accepted.waived)
+    if lacking := known(facts.missing_rights, "missing_rights", admitted):
+        obstacles.append(lacking)
     offered: list[Ruling] = []
     if missing:
         given = accept_words(old) | accept_words(new)

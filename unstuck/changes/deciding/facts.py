@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from unstuck.changes.deciding.decision import Decision
 from unstuck.formats.annotations import Mode
@@ -16,11 +16,6 @@ T = TypeVar("T")
 class Facts:
     """None means that a fact has not been read."""
 
-    # None while the objects lack their managedFields and pod spec, and `namespace_mode` is only assumed. That is
-    # enough to recognize a refusal and to pass a legal update, but nothing is ever rewritten on it.
-    whole_request: Literal[True] | None = True
-    # Whether a refusal is to name every obstacle. Without this it asks for no fact once it knows that it refuses.
-    thorough: bool = False
     namespace_mode: Mode | None = None
     history_limit_frozen: bool | None = None
     claims: tuple[Claim, ...] | None = None

@@ -36,9 +36,8 @@ def evident_obstacles(update: ImmutableUpdate, rulings: Sequence[Ruling]) -> lis
     """Why the change could not be carried out even if it were accepted, as far as the objects show."""
     rules, found = update.rules, []
     try:
-        if annotations.PENDING in (notes := annotations_of(update.old)) or annotations.PREVIOUS in notes:
-            stored.pending_of(update.old)
-            stored.previous_of(update.old)
+        stored.pending_of(update.old)
+        stored.previous_of(update.old)
     except NewerFormat as error:
         found.append(f"It cannot be made, because {error}. Upgrade kube-unstuck, or remove the annotation.")
     for finalizer in finalizers_of(update.wanted):
@@ -50,7 +49,7 @@ def evident_obstacles(update: ImmutableUpdate, rulings: Sequence[Ruling]) -> lis
 
 
 def obstacles_in_the_cluster(update: ImmutableUpdate, admitted: Json) -> list[str]:
-    """Those that take the whole request, or a look at the cluster. `admitted` is the object that would be stored."""
+    """Those that only a change in mode fix can meet. `admitted` is the object that would be stored."""
     noun, facts, found = update.rules.noun, update.facts, []
     if not annotations.fit(annotations_of(admitted)):
         found.append(

@@ -80,7 +80,7 @@ async def decide_again(run: Run[J], facts: Facts) -> Sequence[Ruling]:
         run.rules.check_shape(wanted)
     except Malformed as error:
         raise Waiting(f"{annotations.PENDING} is malformed: {error}", blocked=True) from None
-    facts = replace(facts, thorough=True, namespace_mode=Mode.FIX, auditor_leads=True)
+    facts = replace(facts, namespace_mode=Mode.FIX, auditor_leads=True)
     old = with_annotation(run.live, annotations.PENDING, None)
     request = Request(granted=frozenset(pending.accepted), granted_moves=frozenset(pending.moves or ()))
     decision = await run.decide(old, wanted, facts, request)

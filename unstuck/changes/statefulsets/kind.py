@@ -7,7 +7,6 @@ from unstuck.changes.statefulsets import renaming
 from unstuck.changes.statefulsets.journal import StatefulSetJournal
 from unstuck.changes.statefulsets.rules import decide, inquiry, version_labels
 from unstuck.changes.statefulsets.steps import STEPS
-from unstuck.kube import statefulset
 from unstuck.kube.resources import CLAIM, EVENT, NODE, POD, REVISION, STATEFUL_SET, STORAGE_CLASS
 
 STATEFUL_SETS = Kind(
@@ -22,7 +21,6 @@ STATEFUL_SETS = Kind(
         Right(POD, ("get",), "log"),  # for the mover's progress
         *READ_TO_KEEP,
     ),
-    outline=(*statefulset.FROZEN, "persistentVolumeClaimRetentionPolicy", "updateStrategy"),
     decide=decide.decide,
     read_fact=inquiry.read_fact,
     warnings_on_create=version_labels.warnings,

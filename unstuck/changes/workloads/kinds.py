@@ -29,7 +29,6 @@ def _kind(
         reads=(Right(resource, ("get", "list", "watch")),),
         reads_to_fix=(Right(controller.history, ("list",)), Right(POD, ("list",)), *READ_FOR_ANY_KIND),
         reads_to_move=READ_TO_KEEP,
-        outline=("selector", "strategy", "updateStrategy", "paused"),
         decide=decides,
         read_fact=partial(inquiry.read_fact, resource),
         watched=with_pending_change(resource),

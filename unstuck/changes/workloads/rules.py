@@ -51,13 +51,11 @@ def decide_on_deployment(old: Json, new: Json, facts: Facts, config: Config, now
     That must not bring back a change that was cancelled since, nor the acceptance that was given for it.
     """
     arriving = annotations_of(new).keys() - annotations_of(old).keys()
-    if annotations.PENDING in arriving:
-        known(facts.whole_request, "whole_request")
-        if dig(new, *TEMPLATE) != dig(old, *TEMPLATE):
-            for key in arriving & {annotations.PENDING, annotations.ACCEPT}:
-                new = with_annotation(new, key, None)
-            decision = any_kind.decide(DEPLOYMENTS, old, new, facts, config, now, request)
-            return replace(decision, admitted=decision.admitted or new)
+    if annotations.PENDING in arriving and dig(new, *TEMPLATE) != dig(old, *TEMPLATE):
+        for key in arriving & {annotations.PENDING, annotations.ACCEPT}:
+            new = with_annotation(new, key, None)
+        decision = any_kind.decide(DEPLOYMENTS, old, new, facts, config, now, request)
+        return replace(decision, admitted=decision.admitted or new)
     return any_kind.decide(DEPLOYMENTS, old, new, facts, config, now, request)
 
 
@@ -82,7 +80,7 @@ def _obstacles(resource: Resource, old: Json, wanted: Json, rulings: Sequence[Ru
         )
     if dig(wanted, "spec", "paused"):
         yield "Its rollout is paused, so no pod would get the new labels. Set spec.paused to false."
-    for rival in dict.fromkeys(known(facts.rivals, "rivals", wanted)) if facts.whole_request else ():
+    for rival in dict.fromkeys(known(facts.rivals, "rivals", wanted)):
         yield (
             f"The selector of the {resource.kind} {quoted(rival)} matches these pods too, so it would take them "
             "over during the recreate. Change that selector first, or give this one a new name."

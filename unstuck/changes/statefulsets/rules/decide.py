@@ -76,7 +76,7 @@ def _obstacles(old: Json, wanted: Json, rulings: Sequence[Ruling], facts: Facts)
         )
     if statefulset.partition(wanted) and any(ruling.effect in RESTARTING for ruling in rulings):
         yield "Pods must be replaced for this, but spec.updateStrategy is partitioned. Remove the partition."
-    if facts.thorough and (sources := move_sources.of(rulings)):
+    if sources := move_sources.of(rulings):
         yield from known(facts.move_obstacles, "move_obstacles", sources)
 
 

@@ -49,7 +49,6 @@ def _renames(rulings: Sequence[Ruling], old: Json, new: Json, facts: Facts) -> I
     changes = {one.difference.change for one in rulings}
     if not (Change.ADD_CLAIM in changes or (Change.DROP_CLAIM in changes and _is_way_back(old, new))):
         return
-    known(facts.whole_request, "whole_request")
     before, after, plain = templates_by_name(old), templates_by_name(new), mounts.only_in(old, new)
     for name, source in mounts.successions(old, new).items():
         if name not in after:
@@ -93,7 +92,6 @@ def would_strand_data(old: Json, new: Json, facts: Facts) -> bool:
     before, after = templates_by_name(old), templates_by_name(new)
     if not (dropped := [*(before.keys() - after)]):
         return False
-    known(facts.whole_request, "whole_request")
     replaced = mounts.successors(dropped, [*(after.keys() - before), *mounts.plain_claims(new)], old, new).values()
     prefixes = [f"{name}-{name_of(old)}" for name in replaced]
     return any(

@@ -45,7 +45,6 @@ def on_patch(title: str, old: Json, new: Json, facts: Facts, manager: str) -> De
         return None
     if manager in _NOT_A_PATCH or is_helm(manager) or is_argo_cd(manager) or finalizers_of(old) != finalizers_of(new):
         return None
-    known(facts.whole_request, "whole_request")
     if managed_fields.find_writer(old, new, manager).applies:
         return None
     # With no auditor, `Delete` may not be back for a long time, and the set must not be frozen until then.

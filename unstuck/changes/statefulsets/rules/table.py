@@ -54,8 +54,6 @@ def _all_can_grow(case: Case) -> str | None:
 
 def _never_grew_that_far(case: Case) -> str | None:
     """Whether the old size was only ever asked for, as when the storage driver has refused a mistyped one."""
-    if case.facts.claims is None and not case.facts.thorough:
-        return _ONLY_GROW
     size = quantity(case.difference.new)
     larger = [claim for claim in case.claims() if claim.size > size]
     if not larger or any(claim.capacity is None or claim.capacity > size for claim in larger):
@@ -93,7 +91,6 @@ def _none_holds_data(case: Case) -> str | None:
 
 
 def _hides_no_data(case: Case) -> str | None:
-    known(case.facts.whole_request, "whole_request")
     return mounts.hidden_by(case.difference.template, case.old, case.new)
 
 
