@@ -10,12 +10,12 @@ from typing import Any
 
 from unstuck import logs
 from unstuck.audit import evaluation, follow_ups
+from unstuck.audit.cache import Cache, Input
 from unstuck.audit.check import Check
 from unstuck.audit.executor import Executor
 from unstuck.audit.findings import Bookkeeping, Finding, Outcome
 from unstuck.audit.reader import Reader
 from unstuck.audit.scopes import WHOLE_CLUSTER, OnNode, Scope, name_of_scope
-from unstuck.audit.snapshot import Input, Snapshot
 from unstuck.config.model import Config
 from unstuck.kube import events
 from unstuck.kube.client import KubeError
@@ -53,7 +53,7 @@ class Loop:
     reader: Reader
     config: Config
     checks: Sequence[Check[Any]]
-    snapshot: Snapshot
+    cache: Cache
     count: Callable[[str, Outcome], None]
     _tracked: dict[Place, dict[Any, Tracked]] = field(default_factory=dict)
     _bookkeeping: dict[Place, list[Bookkeeping]] = field(default_factory=dict)
@@ -94,7 +94,7 @@ class Loop:
             for check_id, scopes in dirty.items():
                 check = self._by_id[check_id]
                 if WHOLE_CLUSTER in scopes:
-                    scopes = evaluation.scopes_of(check, self.snapshot, self.config)
+                    scopes = evaluation.scopes_of(check, self.cache, self.config)
                     scopes |= {place[1] for place in (*self._tracked, *self._bookkeeping) if place[0] == check_id}
                 for scope in scopes:
                     self._run(check, scope)
@@ -108,12 +108,12 @@ class Loop:
         earlier = self._tracked.get(place, {})
         for one in earlier.values():
             one.due = False
-        if evaluation.why_skipped(check, self.snapshot, self.config):
+        if evaluation.why_skipped(check, self.cache, self.config):
             # The findings keep their `first_seen`. Otherwise a watch that drops once a day would hide every finding
             # whose `after` is longer than that.
             return
         try:
-            findings, bookkeeping = evaluation.run(check, self.snapshot, scope, self.config, now)
+            findings, bookkeeping = evaluation.run(check, self.cache, scope, self.config, now)
         except Exception as error:
             where = {"node" if isinstance(scope, OnNode) else "namespace": name_of_scope(scope)}
             logs.bug("a check failed", error, check=check.id, **where)
@@ -153,7 +153,7 @@ class Loop:
 
     async def _try(self, one: Tracked) -> None:
         check = self._by_id[one.finding.check]
-        outcome = (await self._executor.fix(check, one.finding, self.snapshot)).outcome
+        outcome = (await self._executor.fix(check, one.finding, self.cache)).outcome
         self.count(check.id, outcome)
         if outcome is Outcome.POSTPONED:
             pause = self._executor.budget.wait(check.id, time.monotonic())

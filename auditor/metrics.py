@@ -78,7 +78,7 @@ def _moves(work: LeaderWork) -> Iterator[GaugeMetricFamily]:
     down = GaugeMetricFamily("unstuck_move_down_seconds", "How long that replica has been down for it.", labels=labels)
     held = GaugeMetricFamily("unstuck_replica_held", "1 while a move keeps a replica stopped.", labels=labels)
     # The pods show those that `unstuck move` holds too, but they are watched only for the checks.
-    pods = work.loop.snapshot[PODS].within(WHOLE_CLUSTER) if PODS in work.loop.snapshot.stores else ()
+    pods = work.loop.cache[PODS].within(WHOLE_CLUSTER) if PODS in work.loop.cache.stores else ()
     stopped = {(pod.namespace, pod.name) for pod in pods if pod.held}
     for workload, name, state in work.runner.replicas():
         for family, value in ((copied, state.copied), (total, state.total), (down, state.seconds_down(now))):
@@ -91,7 +91,7 @@ def _moves(work: LeaderWork) -> Iterator[GaugeMetricFamily]:
 
 
 def _inputs(loop: Loop) -> Iterator[GaugeMetricFamily]:
-    stores = loop.snapshot.stores
+    stores = loop.cache.stores
     down = {source.resource.full_name for source, store in stores.items() if store.problem}
     watches = GaugeMetricFamily(
         "unstuck_watch_up", "1 while a resource is watched, or its CRD is not installed.", labels=["resource"]
@@ -99,6 +99,6 @@ def _inputs(loop: Loop) -> Iterator[GaugeMetricFamily]:
     for name in sorted({source.resource.full_name for source in stores}):
         watches.add_metric([name], name not in down)
     yield watches
-    volumes = loop.snapshot[VOLUMES].within(WHOLE_CLUSTER) if VOLUMES in stores else ()
+    volumes = loop.cache[VOLUMES].within(WHOLE_CLUSTER) if VOLUMES in stores else ()
     kept = sum(volume.size for volume in volumes if volume.aside)
     yield GaugeMetricFamily("unstuck_set_aside_bytes", "Storage held by volumes that were set aside.", kept)

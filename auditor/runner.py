@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from unstuck import logs
+from unstuck.audit.cache import Cache, Input, View
 from unstuck.audit.findings import Outcome
 from unstuck.audit.inputs.journals import JOURNALS, JournalEntry
 from unstuck.audit.inputs.kept import UNSETTLED
-from unstuck.audit.snapshot import Input, Snapshot, View
 from unstuck.changes.journal import Ending, Journal
 from unstuck.changes.kinds import KINDS
 from unstuck.changes.procedure import ActiveChange, Procedure
@@ -35,13 +35,13 @@ def check_label(resource: Resource) -> str:
 class _Task:
     change: ActiveChange
     since: float
-    pending: str = ""  # as the snapshot last showed it
+    pending: str = ""  # as the cache last showed it
 
 
 @dataclass
 class Runner:
     procedure: Procedure
-    snapshot: Snapshot
+    cache: Cache
     group: asyncio.TaskGroup
     count: Callable[[str, Outcome], None]
     _tasks: dict[Ref, _Task] = field(default_factory=dict)
@@ -59,17 +59,17 @@ class Runner:
     def changed(self, source: Input[Any], namespaces: Iterable[str]) -> None:
         if source is JOURNALS:
             for namespace in namespaces:
-                for entry in View(self.snapshot, namespace)[JOURNALS]:
+                for entry in View(self.cache, namespace)[JOURNALS]:
                     self._follow_journal(entry)
         for kind in KINDS.values():
             for namespace in namespaces if source is kind.watched else ():
                 if not self.procedure.config.excludes(namespace):
                     # A watch need not keep the workloads that have no pending change.
                     busy = (ref for ref in self._tasks if (ref.resource, ref.namespace) == (kind.resource, namespace))
-                    seen = {one.name: one.pending for one in View(self.snapshot, namespace)[source]}
+                    seen = {one.name: one.pending for one in View(self.cache, namespace)[source]}
                     for name, pending in ({ref.name: "" for ref in busy} | seen).items():
                         self._follow_workload(Ref(kind.resource, namespace, name), pending)
-        if UNSETTLED in self.snapshot.stores and (
+        if UNSETTLED in self.cache.stores and (
             source is UNSETTLED or source in (one.watched for one in KINDS.values())
         ):
             for namespace in namespaces:
@@ -79,11 +79,11 @@ class Runner:
         """A volume can be kept for an update that is never stored, and no watch tells of that."""
         while True:
             await asyncio.sleep(self.procedure.config.timings.poll)
-            for namespace in self.snapshot[UNSETTLED].scopes():
+            for namespace in self.cache[UNSETTLED].scopes():
                 self._follow_volumes(str(namespace))
 
     def _follow_volumes(self, namespace: str) -> None:
-        view = View(self.snapshot, namespace)
+        view = View(self.cache, namespace)
         for one in view[UNSETTLED]:
             if not (kind := KINDS.get(one.kind)) or kind.rules.mode(self.procedure.config) is not Mode.FIX:
                 continue

@@ -11,13 +11,13 @@ from auditor.runner import Runner
 from auditor.watch import Watch
 from unstuck import daemon, logs
 from unstuck.audit import evaluation
+from unstuck.audit.cache import Cache, Input
 from unstuck.audit.checks import CHECKS
 from unstuck.audit.feeds import feeds_of
 from unstuck.audit.inputs.journals import JOURNALS
 from unstuck.audit.inputs.kept import UNSETTLED
 from unstuck.audit.reader import Reader
 from unstuck.audit.scopes import WHOLE_CLUSTER, Scope
-from unstuck.audit.snapshot import Input, Snapshot
 from unstuck.changes.kinds import KINDS
 from unstuck.changes.procedure import Procedure
 from unstuck.config.model import Config
@@ -54,15 +54,15 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
     inputs += [UNSETTLED] if keeps else []
     moves = keeps and KINDS[STATEFUL_SET.kind].rules.mode(config) is Mode.FIX
     inputs += [abandoned.HOLDS] if moves else []
-    snapshot, reader = Snapshot(inputs), Reader(kube, installation)
-    loop = Loop(reader, config, checks, snapshot, metrics.count)
+    cache, reader = Cache(inputs), Reader(kube, installation)
+    loop = Loop(reader, config, checks, cache, metrics.count)
     try:
         async with asyncio.TaskGroup() as group:
-            runner = Runner(Procedure(kube, installation, config, snapshot), snapshot, group, metrics.count)
+            runner = Runner(Procedure(kube, installation, config, cache), cache, group, metrics.count)
 
             def changed(source: Input[Any], scopes: set[Scope]) -> None:
                 loop.changed(source, scopes)
-                touched = scopes | snapshot[source].scopes() if WHOLE_CLUSTER in scopes else scopes
+                touched = scopes | cache[source].scopes() if WHOLE_CLUSTER in scopes else scopes
                 runner.changed(source, [scope for scope in touched if isinstance(scope, str)])
 
             metrics.work = LeaderWork(loop, runner)
@@ -70,9 +70,9 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
             if keeps:
                 group.create_task(runner.sweep())
             if moves:
-                group.create_task(abandoned.release_forever(kube, config, snapshot))
+                group.create_task(abandoned.release_forever(kube, config, cache))
             turns = asyncio.Semaphore(_PAGES_AT_ONCE)
-            for feed in feeds_of(snapshot):
+            for feed in feeds_of(cache):
                 group.create_task(Watch(reader, feed, changed, config.timings, turns).run())
     finally:
         metrics.work = None

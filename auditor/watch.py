@@ -1,4 +1,4 @@
-"""Keeping the snapshot current, by listing once and then watching.
+"""Keeping the cache current, by listing once and then watching.
 
 A watch can go silent without being closed, as behind a proxy that has lost its connection. Each request therefore asks
 the API server to end it after a short time, and one that lasts longer counts as failed. The next request resumes from
@@ -16,10 +16,10 @@ from typing import Any
 
 from unstuck import logs
 from unstuck.audit import reader
+from unstuck.audit.cache import Input
 from unstuck.audit.feeds import Feed
 from unstuck.audit.reader import Reader
 from unstuck.audit.scopes import Scope
-from unstuck.audit.snapshot import Input
 from unstuck.config.timings import Timings
 from unstuck.kube.client import KubeError, Query
 from unstuck.kube.objects import version_of

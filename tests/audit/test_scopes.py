@@ -10,9 +10,9 @@ from auditor.loop import Loop
 from tests.support.extra_checks import doomed_pod, spare_class
 from tests.support.objects import LONG_AGO, kured, obj, pvc
 from unstuck.audit import evaluation
+from unstuck.audit.cache import Cache
 from unstuck.audit.checks import kured_lock, released_volume
 from unstuck.audit.scopes import NO_NAMESPACE, WHOLE_CLUSTER, OnNode
-from unstuck.audit.snapshot import Snapshot
 from unstuck.config.model import Checks, Config, section_for
 from unstuck.formats import annotations
 from unstuck.kube.objects import name_of, namespace_of, union
@@ -46,12 +46,12 @@ def mode(word):
 
 
 class Staged:
-    """A snapshot that is filled by hand, and the loop's record of where it ran each check."""
+    """A cache that is filled by hand, and the loop's record of where it ran each check."""
 
     def __init__(self, *objects, config=None):
         self.config = ConfigWithExtraChecks.model_validate(union({"checks": EXTRA_SETTINGS}, config or {}))
-        self.snapshot = Snapshot(source for check in CHECKS for source in evaluation.inputs_of(check, self.config))
-        for store in self.snapshot.stores.values():
+        self.cache = Cache(source for check in CHECKS for source in evaluation.inputs_of(check, self.config))
+        for store in self.cache.stores.values():
             store.problem = None
         for raw in objects:
             self.put(raw)
@@ -60,13 +60,13 @@ class Staged:
         raw = union({"metadata": {"uid": name_of(raw), "resourceVersion": "1", "creationTimestamp": LONG_AGO}}, raw)
         return [
             (source, store.put((namespace_of(raw), name_of(raw)), source.compact(raw)))
-            for source, store in self.snapshot.stores.items()
+            for source, store in self.cache.stores.items()
             if source.resource.kind == raw["kind"]
         ]
 
     def findings(self, check):
-        scopes = evaluation.scopes_of(check, self.snapshot, self.config)
-        return [one for scope in scopes for one in evaluation.run(check, self.snapshot, scope, self.config, 0)[0]]
+        scopes = evaluation.scopes_of(check, self.cache, self.config)
+        return [one for scope in scopes for one in evaluation.run(check, self.cache, scope, self.config, 0)[0]]
 
     def runs_after(self, raw):
         runs = set()
@@ -76,7 +76,7 @@ class Staged:
 
         async def one_round():
             # The checks find nothing here, so the loop never uses the cluster.
-            loop = Loop(SimpleNamespace(kube=None), self.config, list(map(recording, CHECKS)), self.snapshot, print)
+            loop = Loop(SimpleNamespace(kube=None), self.config, list(map(recording, CHECKS)), self.cache, print)
             task = asyncio.create_task(loop.run())
             for source, scopes in self.put(raw):
                 loop.changed(source, scopes)
@@ -142,7 +142,7 @@ def test_an_object_in_no_namespace_is_fixed_unless_fixes_are_kept_to_some_namesp
 
 def test_a_node_check_finds_nothing_while_an_object_that_it_depends_on_is_unreadable():
     staged = Staged(node("a"), doomed("web", "a"))
-    store = staged.snapshot[doomed_pod.CORDONED]
+    store = staged.cache[doomed_pod.CORDONED]
     assert WHOLE_CLUSTER in store.put_unreadable(("", "b")) and not staged.findings(doomed_pod.CHECK)
     assert WHOLE_CLUSTER in store.put(("", "b"), None) and staged.findings(doomed_pod.CHECK)
 

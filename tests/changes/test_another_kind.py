@@ -10,7 +10,7 @@ from tests.support.chart import rendered
 from tests.support.crashes import Life, live_through
 from tests.support.objects import obj
 from tests.support.sets import db, sized
-from unstuck.audit.snapshot import Snapshot
+from unstuck.audit.cache import Cache
 from unstuck.changes import journal_secret
 from unstuck.changes.journal import Ending, Journal
 from unstuck.changes.kinds import KINDS
@@ -112,7 +112,7 @@ def journal_of(space, ref):
 def until_it_waits(space, ref):
     async def run():
         change = ActiveChange(ref)
-        task = asyncio.create_task(Procedure(space.api.kube, Installation(), Config(), Snapshot(())).carry_out(change))
+        task = asyncio.create_task(Procedure(space.api.kube, Installation(), Config(), Cache(())).carry_out(change))
         while not (change.waiting or task.done()):
             await asyncio.sleep(0.01)
         task.cancel()

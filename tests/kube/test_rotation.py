@@ -9,10 +9,10 @@ import pytest
 from auditor.watch import Watch
 from tests.kube.test_plugins import connected, tokens
 from tests.support.front_door import CA, Issued, encoded
+from unstuck.audit.cache import Cache
 from unstuck.audit.feeds import feeds_of
 from unstuck.audit.inputs.workloads import PODS
 from unstuck.audit.reader import Reader
-from unstuck.audit.snapshot import Snapshot
 from unstuck.config.timings import Timings
 from unstuck.kube import credentials
 from unstuck.kube.client import KubeError, Query, connect
@@ -143,7 +143,7 @@ def test_a_watch_that_is_turned_away_waits_as_it_is_asked_to(door, monkeypatch, 
 
     async def watch():
         async with connect() as kube:
-            (feed,) = feeds_of(Snapshot([PODS]))
+            (feed,) = feeds_of(Cache([PODS]))
             feed.set_version("1")
             await Watch(
                 Reader(kube, Installation()), feed, lambda *_: None, Timings(), None, Query(PODS.resource)

@@ -5,8 +5,8 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from unstuck.audit.cache import Cache
 from unstuck.audit.check import Right
-from unstuck.audit.snapshot import Snapshot
 from unstuck.changes import rights
 from unstuck.changes.procedure import ActiveChange, Procedure
 from unstuck.changes.steps import Proposal
@@ -86,7 +86,7 @@ async def live_through(api, ref, life, **config):
     """Carries the change out with no memory of an earlier life, until it ends or crashes."""
     kube = _MortalKube(api.kube.session, api.kube.credentials, life=life)
     with suppress(Crash):
-        await Procedure(kube, Installation(), Config.model_validate(_CONFIG | config), Snapshot(())).carry_out(
+        await Procedure(kube, Installation(), Config.model_validate(_CONFIG | config), Cache(())).carry_out(
             ActiveChange(ref)
         )
     return life

@@ -7,10 +7,10 @@ from pathlib import Path
 import uvloop
 
 from unstuck.audit import evaluation
+from unstuck.audit.cache import Cache
 from unstuck.audit.checks import CHECKS
 from unstuck.audit.feeds import feeds_of
 from unstuck.audit.reader import Reader
-from unstuck.audit.snapshot import Snapshot
 from unstuck.changes import blocked as blocked_changes
 from unstuck.config.model import Config
 from unstuck.kube.client import Kube, Query, connect
@@ -21,7 +21,7 @@ _CONTINUE = re.compile(rb'"continue":"([^"]+)"')
 
 def _queries_of_an_audit(kube: Kube, config: Config) -> list[Query]:
     inputs = [source for check in CHECKS for source in evaluation.inputs_of(check, config)]
-    feeds, reader = feeds_of(Snapshot((*inputs, *blocked_changes.INPUTS))), Reader(kube, Installation())
+    feeds, reader = feeds_of(Cache((*inputs, *blocked_changes.INPUTS))), Reader(kube, Installation())
     return [reader.query(feed, feed.selection.resource) for feed in feeds if not feed.selection.custom]
 
 

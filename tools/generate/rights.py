@@ -4,9 +4,9 @@ from typing import Any
 
 import yaml
 
+from unstuck.audit.cache import Reach
 from unstuck.audit.check import Check, InputPerEntry, Right
 from unstuck.audit.checks import CHECKS
-from unstuck.audit.snapshot import Reach
 from unstuck.changes import rights
 from unstuck.changes.kinds import KINDS
 from unstuck.config.model import Config

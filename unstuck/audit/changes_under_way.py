@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from unstuck.audit.cache import Input, View
 from unstuck.audit.inputs.journals import JOURNALS
 from unstuck.audit.inputs.storage import CLAIMS
 from unstuck.audit.inputs.workloads import PODS, STATEFUL_SETS
-from unstuck.audit.snapshot import Input, View
 from unstuck.formats.annotations import By, mark_for
 from unstuck.kube.resources import STATEFUL_SET
 from unstuck.kube.statefulset import ordinal_in

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, ClassVar, Generic, TypeVar
 
+from unstuck.audit.cache import Input, R, View
 from unstuck.audit.findings import Bookkeeping, Finding
 from unstuck.audit.inputs.cluster import NODES
 from unstuck.audit.scopes import NO_NAMESPACE, WHOLE_CLUSTER, OnNode, Scope
-from unstuck.audit.snapshot import Input, R, View
 from unstuck.config.settings import DAY, Duration, ModeWord, Section, Word
 from unstuck.formats.annotations import Mode
 from unstuck.kube.objects import Json, contains
@@ -40,7 +40,7 @@ class InputPerEntry(Generic[R]):
     # For entries that are mappings: only those that contain this count, and this key of theirs is a name or a glob.
     where: Json | None = None
     name_at: str = ""
-    # The snapshot finds an input's records by the input's identity, so each entry must always give the same one.
+    # The cache finds an input's records by the input's identity, so each entry must always give the same one.
     _made: dict[Any, Input[R] | None] = field(default_factory=dict, init=False)
 
     def inputs(self, settings: CheckSettings) -> tuple[Input[R], ...]:

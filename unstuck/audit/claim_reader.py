@@ -3,7 +3,7 @@
 Two things outside the PVC's namespace bear on it. One is the volumes of the PVC and of its siblings, which are fetched
 by name. A volume that is missed only makes the proof fall short.
 
-The other is a PVC in another namespace that clones it, and none of those may be missed. The snapshot that gave the
+The other is a PVC in another namespace that clones it, and none of those may be missed. The cache that gave the
 finding has all of them up to its resourceVersion, and a watch from there shows the later ones. But a watch does not say
 when it has caught up. So the PVC gets an annotation: once the watch shows that write, it has shown every earlier one.
 If any of that fails, the whole cluster is listed after all.
@@ -17,10 +17,10 @@ from dataclasses import replace
 from typing import Any
 
 from unstuck import logs
+from unstuck.audit.cache import Cache, Input, Store, View
 from unstuck.audit.feeds import Feed
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim, Volume
 from unstuck.audit.reader import Reader, key_of
-from unstuck.audit.snapshot import Input, Snapshot, Store, View
 from unstuck.formats import annotations
 from unstuck.kube.client import KubeError, Query
 from unstuck.kube.objects import format_time, version_of
@@ -31,7 +31,7 @@ _VOLUMES_AT_ONCE = 20
 
 
 class ClaimReader:
-    def __init__(self, reader: Reader, known: Snapshot, claim: Ref) -> None:
+    def __init__(self, reader: Reader, known: Cache, claim: Ref) -> None:
         self._reader, self._kube, self._claim = reader, reader.kube, claim
         self._annotated = False
         self._elsewhere: Store[PersistentVolumeClaim] = Store()
@@ -46,17 +46,17 @@ class ClaimReader:
             if stem in (one.claim.rpartition("-")[0], one.aside and one.aside.claim.rpartition("-")[0])
         ]
 
-    async def snapshot(self, inputs: Iterable[Input[Any]], namespace: str) -> Snapshot:
-        """As `Reader.snapshot`, but the clones in other namespaces are only as new as the last `catch_up`."""
+    async def read(self, inputs: Iterable[Input[Any]], namespace: str) -> Cache:
+        """As `Reader.cache`, but the clones in other namespaces are only as new as the last `catch_up`."""
         if not self._version:
-            return await self._reader.snapshot(inputs, namespace)
+            return await self._reader.read(inputs, namespace)
         volumes = await self._read_volumes()
         here = replace(self._reader, without_clones=True)
-        snapshot = await here.snapshot((source for source in inputs if source is not VOLUMES), namespace)
-        snapshot.stores[VOLUMES] = volumes
+        cache = await here.read((source for source in inputs if source is not VOLUMES), namespace)
+        cache.stores[VOLUMES] = volumes
         for clone in self._elsewhere.within(namespace):
-            snapshot[CLAIMS].put((clone.namespace, clone.name), clone)
-        return snapshot
+            cache[CLAIMS].put((clone.namespace, clone.name), clone)
+        return cache
 
     async def _read_volumes(self) -> Store[Volume]:
         store: Store[Volume] = Store()

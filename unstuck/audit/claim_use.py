@@ -13,13 +13,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from unstuck.audit.cache import Input, View
 from unstuck.audit.check import CheckSettings
 from unstuck.audit.inputs.cluster import NAMESPACES
 from unstuck.audit.inputs.custom_users import KRUISE_SETS, MONITORS, VIRTUAL_MACHINES
 from unstuck.audit.inputs.journals import JOURNALS
 from unstuck.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
 from unstuck.audit.inputs.workloads import JOBS, OTHER_WORKLOADS, PODS, STATEFUL_SETS
-from unstuck.audit.snapshot import Input, View
 from unstuck.kube import selectors
 from unstuck.kube.statefulset import split_ordinal
 

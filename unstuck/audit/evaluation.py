@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from unstuck.audit.cache import Cache, Input, Reach, View
 from unstuck.audit.check import About, Check
 from unstuck.audit.findings import Bookkeeping, Finding
 from unstuck.audit.inputs.cluster import NAMESPACES, NODES
 from unstuck.audit.scopes import NO_NAMESPACE, WHOLE_CLUSTER, OnNode, Scope
-from unstuck.audit.snapshot import Input, Reach, Snapshot, View
 from unstuck.config.model import Config, matches_any
 from unstuck.formats.annotations import Mode, lowest
 from unstuck.kube.resources import NAMESPACE, Ref
@@ -21,33 +21,33 @@ def inputs_of(check: Check[Any], config: Config) -> tuple[Input[Any], ...]:
     return (*check.examined(settings), *check.consulted(settings), NAMESPACES)
 
 
-def is_not_installed(check: Check[Any], snapshot: Snapshot, config: Config) -> bool:
+def is_not_installed(check: Check[Any], cache: Cache, config: Config) -> bool:
     """Whether the CRDs of all that it examines are missing, or it has been given nothing to examine."""
     examined = check.examined(config.checks.of(check.id))
-    return all(snapshot[source].absent and not snapshot[source].problem for source in examined)
+    return all(cache[source].absent and not cache[source].problem for source in examined)
 
 
-def not_read(check: Check[Any], snapshot: Snapshot, config: Config) -> list[Input[Any]]:
-    if is_not_installed(check, snapshot, config):
+def not_read(check: Check[Any], cache: Cache, config: Config) -> list[Input[Any]]:
+    if is_not_installed(check, cache, config):
         return []  # there is nothing that it could miss
-    return [source for source in inputs_of(check, config) if snapshot[source].problem]
+    return [source for source in inputs_of(check, config) if cache[source].problem]
 
 
-def problems_of(inputs: Iterable[Input[Any]], snapshot: Snapshot) -> str:
-    return "; ".join(dict.fromkeys(f"{source.resource.full_name}: {snapshot[source].problem}" for source in inputs))
+def problems_of(inputs: Iterable[Input[Any]], cache: Cache) -> str:
+    return "; ".join(dict.fromkeys(f"{source.resource.full_name}: {cache[source].problem}" for source in inputs))
 
 
-def why_skipped(check: Check[Any], snapshot: Snapshot, config: Config) -> str | None:
+def why_skipped(check: Check[Any], cache: Cache, config: Config) -> str | None:
     """A check must not run while one of its inputs cannot be read, or it would take those objects to be gone."""
-    missing = not_read(check, snapshot, config)
-    if all(source.resource in check.can_lack and snapshot[source].forbidden for source in missing):
+    missing = not_read(check, cache, config)
+    if all(source.resource in check.can_lack and cache[source].forbidden for source in missing):
         return None
-    return problems_of(missing, snapshot)
+    return problems_of(missing, cache)
 
 
-def scopes_of(check: Check[Any], snapshot: Snapshot, config: Config) -> set[Scope]:
+def scopes_of(check: Check[Any], cache: Cache, config: Config) -> set[Scope]:
     """The scopes in which the check has something to examine."""
-    filed = {scope for source in check.examined(config.checks.of(check.id)) for scope in snapshot[source].scopes()}
+    filed = {scope for source in check.examined(config.checks.of(check.id)) for scope in cache[source].scopes()}
     if check.about is About.CLUSTER:
         return {WHOLE_CLUSTER} if filed else set()
     return set(filter(check.about.includes, filed))
@@ -63,13 +63,13 @@ def scopes_to_run_again(check: Check[Any], source: Input[Any], changed: set[Scop
 
 
 def run(
-    check: Check[Any], snapshot: Snapshot, scope: Scope, config: Config, now: float, named_uid: str = ""
+    check: Check[Any], cache: Cache, scope: Scope, config: Config, now: float, named_uid: str = ""
 ) -> tuple[list[Finding], list[Bookkeeping]]:
     """Returns the findings, also those that have not yet lasted as long as `after`, and the bookkeeping to write.
 
     `named_uid` is that of an object which a person has named with `--object`.
     """
-    view = View(snapshot, scope)
+    view = View(cache, scope)
     of_scope = _mode_in_scope(check, view, config)
     if of_scope is Mode.OFF or _has_unreadable_context(check, view, config):
         return [], []
@@ -123,5 +123,5 @@ def _has_unreadable_context(check: Check[Any], view: View, config: Config) -> bo
     return any(
         check.about is not About.NAMESPACE or source.reach is not Reach.NAMESPACE or namespace == view.namespace
         for source in check.consulted(config.checks.of(check.id))
-        for namespace, _ in view.snapshot[source].unreadable
+        for namespace, _ in view.cache[source].unreadable
     )

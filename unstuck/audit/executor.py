@@ -12,11 +12,11 @@ from typing import Any
 from unstuck import logs
 from unstuck.audit import evaluation
 from unstuck.audit.budget import FixBudget
+from unstuck.audit.cache import Cache
 from unstuck.audit.check import About, Check
 from unstuck.audit.claim_reader import ClaimReader
 from unstuck.audit.findings import Delete, FailRelease, Finding, Fix, Outcome, Patch, SetClaimAside, Write
 from unstuck.audit.reader import Reader
-from unstuck.audit.snapshot import Snapshot
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError
 from unstuck.kube import events, helm_records
@@ -39,8 +39,8 @@ class Executor:
         self._reader, self._kube, self._config, self._named_uid = reader, reader.kube, config, named_uid
         self.budget = FixBudget(config.budget)
 
-    async def fix(self, check: Check[Any], finding: Finding, known: Snapshot) -> Result:
-        """`known` is the snapshot that gave the finding. Never raises, so that one fix cannot stop the others."""
+    async def fix(self, check: Check[Any], finding: Finding, known: Cache) -> Result:
+        """`known` is the cache that gave the finding. Never raises, so that one fix cannot stop the others."""
         if self.budget.wait(check.id, time.monotonic()):
             return Result(Outcome.POSTPONED, "this check has used up its budget")
         try:
@@ -70,7 +70,7 @@ class _OneFix:
     named_uid: str
     check: Check[Any]
     finding: Finding
-    known: Snapshot
+    known: Cache
 
     def __post_init__(self) -> None:
         self._kube = self.reader.kube
@@ -96,11 +96,11 @@ class _OneFix:
         config, check, finding = self.config, self.check, self.finding
         namespace = finding.namespace if check.about is About.NAMESPACE else ""
         reader = self._claim_reader or replace(self.reader, without_clones=not check.minds_clones)
-        snapshot = await reader.snapshot(evaluation.inputs_of(check, config), namespace)
-        if why := evaluation.why_skipped(check, snapshot, config):
+        cache = await reader.read(evaluation.inputs_of(check, config), namespace)
+        if why := evaluation.why_skipped(check, cache, config):
             raise UnstuckError(f"the objects that the check depends on could not be read again: {why}")
         now = time.time()
-        for fresh in evaluation.run(check, snapshot, finding.scope, config, now, self.named_uid)[0]:
+        for fresh in evaluation.run(check, cache, finding.scope, config, now, self.named_uid)[0]:
             if fresh.key == finding.key and fresh.will_fix:
                 # If the object does not say since when it is stuck, the caller has already waited for `after`.
                 waited = fresh.since is None and finding.since is None and fresh.not_before <= now

@@ -10,9 +10,9 @@ from collections.abc import Hashable
 from typing import Any
 
 from unstuck import logs
+from unstuck.audit.cache import Cache, Input, Key, Reach, Store
 from unstuck.audit.decoding import decoder_for
 from unstuck.audit.scopes import WHOLE_CLUSTER, Scope
-from unstuck.audit.snapshot import Input, Key, Reach, Snapshot, Store
 from unstuck.kube.objects import Json
 from unstuck.kube.resources import Ref
 
@@ -82,9 +82,9 @@ class Feed:
         return changed
 
 
-def feeds_of(snapshot: Snapshot, namespace: str = "") -> list[Feed]:
+def feeds_of(cache: Cache, namespace: str = "") -> list[Feed]:
     groups: defaultdict[Hashable, dict[Input[Any], Store[Any]]] = defaultdict(dict)
-    for source, store in snapshot.stores.items():
+    for source, store in cache.stores.items():
         # When the whole cluster is read, every reach but that of the install namespace comes to the same request.
         reach = source.reach if namespace or source.reach is Reach.INSTALLATION else Reach.CLUSTER
         groups[source.resource, source.older, source.custom, reach, source.labels, source.fields][source] = store

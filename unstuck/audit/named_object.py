@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from unstuck.audit.cache import Input
 from unstuck.audit.check import Check, InputPerEntry
 from unstuck.audit.reader import Reader
-from unstuck.audit.snapshot import Input
 from unstuck.errors import UnstuckError
 from unstuck.kube.client import KubeError, Query
 from unstuck.kube.resources import NAMESPACE, Ref, Resource

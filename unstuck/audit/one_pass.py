@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from unstuck.audit import evaluation, follow_ups
+from unstuck.audit.cache import Cache, Input
 from unstuck.audit.check import About, Check
 from unstuck.audit.executor import Executor, Result
 from unstuck.audit.findings import Bookkeeping, Delete, Finding, Outcome, SetClaimAside
 from unstuck.audit.reader import Reader
 from unstuck.audit.scopes import name_of_scope
-from unstuck.audit.snapshot import Input, Snapshot
 from unstuck.config.model import Config
 from unstuck.kube.client import KubeError, unless
 from unstuck.kube.resources import EVENT, Ref, Resource
@@ -53,51 +53,51 @@ class OnePass:
         self._named_uid = self.only.uid if self.only else ""
         self._executor = Executor(self.reader, self.config, self._named_uid)
 
-    async def read(self, more: Iterable[Input[Any]]) -> Snapshot:
+    async def read(self, more: Iterable[Input[Any]]) -> Cache:
         """With a namespace, a check about Nodes or the cluster still reads all of it, but acts only in that one."""
         inputs = (source for check in self.checks for source in evaluation.inputs_of(check, self.config))
         narrow = all(check.runs_for_a_namespace for check in self.checks)
-        return await self.reader.snapshot((*inputs, *more), self.namespace if narrow else "")
+        return await self.reader.read((*inputs, *more), self.namespace if narrow else "")
 
-    async def run(self, snapshot: Snapshot) -> Report:
+    async def run(self, cache: Cache) -> Report:
         self._report.checks, now = len(self.checks), time.time()
         for check in self.checks:
-            if self._can_run(check, snapshot):
-                for findings, bookkeeping in self._evaluate(check, snapshot, now):
+            if self._can_run(check, cache):
+                for findings, bookkeeping in self._evaluate(check, cache, now):
                     await self._write_bookkeeping(check, bookkeeping if self.fix else [])
                     for finding in await self._to_show(check, findings, now):
-                        self._report.results.append((finding, await self._settle(check, finding, snapshot, now)))
+                        self._report.results.append((finding, await self._settle(check, finding, cache, now)))
         return self._report
 
-    def _can_run(self, check: Check[Any], snapshot: Snapshot) -> bool:
+    def _can_run(self, check: Check[Any], cache: Cache) -> bool:
         """Also notes in the report whatever the check cannot look at."""
         config, report = self.config, self._report
-        if evaluation.is_not_installed(check, snapshot, config):
+        if evaluation.is_not_installed(check, cache, config):
             examined = check.examined(config.checks.of(check.id))
             report.not_installed += [(check.id, source.resource.full_name) for source in examined]
             report.not_configured += [] if examined else [check.id]
-        runs = not evaluation.why_skipped(check, snapshot, config)
-        if missing := evaluation.not_read(check, snapshot, config):
-            only_rights = all(snapshot[source].forbidden for source in missing)
+        runs = not evaluation.why_skipped(check, cache, config)
+        if missing := evaluation.not_read(check, cache, config):
+            only_rights = all(cache[source].forbidden for source in missing)
             forbidden = tuple(source.resource for source in missing if only_rights)
-            report.gaps.append(Gap(check.id, evaluation.problems_of(missing, snapshot), runs, forbidden))
+            report.gaps.append(Gap(check.id, evaluation.problems_of(missing, cache), runs, forbidden))
         for source in evaluation.inputs_of(check, config) if runs else ():
-            for key in sorted(snapshot[source].unreadable):
+            for key in sorted(cache[source].unreadable):
                 why = f"{Ref(source.resource, *key)} could not be read, so nothing that depends on it was checked"
                 report.gaps.append(Gap(check.id, why))
         return runs
 
     def _evaluate(
-        self, check: Check[Any], snapshot: Snapshot, now: float
+        self, check: Check[Any], cache: Cache, now: float
     ) -> Iterator[tuple[list[Finding], list[Bookkeeping]]]:
         here = bool(self.namespace) and check.about is About.NAMESPACE
-        scopes = [self.namespace] if here else evaluation.scopes_of(check, snapshot, self.config)
+        scopes = [self.namespace] if here else evaluation.scopes_of(check, cache, self.config)
 
         def is_asked_for(target: Ref, *namespaces: str) -> bool:
             return target.uid == self._named_uid if self.only else here or self.namespace in ("", *namespaces)
 
         for scope in sorted(scopes, key=name_of_scope):
-            findings, bookkeeping = evaluation.run(check, snapshot, scope, self.config, now, self._named_uid)
+            findings, bookkeeping = evaluation.run(check, cache, scope, self.config, now, self._named_uid)
             yield (
                 [one for one in findings if is_asked_for(one.target, one.namespace, *one.also_in)],
                 [one for one in bookkeeping if is_asked_for(one.target, evaluation.namespace_of_target(one.target))],
@@ -130,13 +130,13 @@ class OnePass:
     def _is_due(self, check: Check[Any], finding: Finding, now: float) -> bool:
         return finding.is_due(finding.since, self.config.checks.of(check.id).after, now)
 
-    async def _settle(self, check: Check[Any], finding: Finding, snapshot: Snapshot, now: float) -> Result:
+    async def _settle(self, check: Check[Any], finding: Finding, cache: Cache, now: float) -> Result:
         if not (self.fix and finding.fix):
             return Result(Outcome.REPORTED)
         if why := self._why_not(check, finding, now):
             return Result(Outcome.REPORTED, f"not fixed, since {why}")
         self.fixing(finding)
-        result = await self._executor.fix(check, finding, snapshot)
+        result = await self._executor.fix(check, finding, cache)
         if result.outcome is Outcome.FIXED:
             self._deleted |= {one.ref.uid for one in finding.fix.writes if isinstance(one, Delete | SetClaimAside)}
         return result

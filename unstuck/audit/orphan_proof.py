@@ -10,9 +10,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
+from unstuck.audit.cache import View
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES, Maker, PersistentVolumeClaim
 from unstuck.audit.inputs.workloads import PODS
-from unstuck.audit.snapshot import View
 from unstuck.kube.statefulset import split_ordinal
 
 # A label of any other domain is that of an operator or a platform, which may only have put its StatefulSet to sleep.

@@ -1,4 +1,4 @@
-"""Listing objects from the API server into a snapshot."""
+"""Listing objects from the API server into a cache."""
 
 import asyncio
 import sys
@@ -7,8 +7,8 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Any
 
+from unstuck.audit.cache import FORBIDDEN, Cache, Input, Key, Reach
 from unstuck.audit.feeds import Feed, feeds_of
-from unstuck.audit.snapshot import FORBIDDEN, Input, Key, Reach, Snapshot
 from unstuck.kube.client import Kube, KubeError, Page, Query, unless
 from unstuck.kube.installation import Installation
 from unstuck.kube.objects import Json
@@ -34,11 +34,11 @@ class Reader:
     progress: Callable[[Input[Any], int], None] = lambda source, count: None
     without_clones: bool = False  # for one namespace, `Reach.CLUSTER_IF_ALLOWED` then stays within it
 
-    async def snapshot(self, inputs: Iterable[Input[Any]], namespace: str = "") -> Snapshot:
+    async def read(self, inputs: Iterable[Input[Any]], namespace: str = "") -> Cache:
         """Reads what the checks need for one namespace, or for all. An input that cannot be read gets a `problem`."""
-        snapshot = Snapshot(inputs)
-        await asyncio.gather(*(self._read(feed, namespace) for feed in feeds_of(snapshot, namespace)))
-        return snapshot
+        cache = Cache(inputs)
+        await asyncio.gather(*(self._read(feed, namespace) for feed in feeds_of(cache, namespace)))
+        return cache
 
     async def served(self, source: Input[Any]) -> Resource | None:
         """The version of the resource that this cluster serves, or None if its CRD is not installed."""

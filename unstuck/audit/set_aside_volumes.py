@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import msgspec
 
+from unstuck.audit.cache import View
 from unstuck.audit.claim_use import Demand, unseen_users
 from unstuck.audit.findings import Bookkeeping, Finding, Fix, Patch
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES, SetAsideMark, Volume
-from unstuck.audit.snapshot import View
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import lowest
 from unstuck.kube.objects import format_time

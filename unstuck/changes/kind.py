@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic
 
+from unstuck.audit.cache import Input
 from unstuck.audit.check import Right
-from unstuck.audit.snapshot import Input
 from unstuck.changes.deciding.decision import Decision, Request
 from unstuck.changes.deciding.facts import FactNeeded, Facts, decide_on_facts
 from unstuck.changes.deciding.inquiry import Inquiry

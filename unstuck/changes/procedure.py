@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import UNSET
 
 from unstuck import logs
-from unstuck.audit.snapshot import Snapshot
+from unstuck.audit.cache import Cache
 from unstuck.changes import progress
 from unstuck.changes.deciding import acceptance
 from unstuck.changes.deciding.inquiry import Inquiry
@@ -74,9 +74,9 @@ class _TakenOver(Exception):
 
 
 class Procedure:
-    def __init__(self, kube: Kube, installation: Installation, config: Config, snapshot: Snapshot | None) -> None:
-        """With no snapshot it only finishes journals, and begins nothing new."""
-        self._kube, self._installation, self.config, self._snapshot = kube, installation, config, snapshot
+    def __init__(self, kube: Kube, installation: Installation, config: Config, cache: Cache | None) -> None:
+        """With no cache it only finishes journals, and begins nothing new."""
+        self._kube, self._installation, self.config, self._cache = kube, installation, config, cache
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
     async def carry_out(self, change: ActiveChange, secret: JournalSecret | None = None) -> None:
@@ -102,7 +102,7 @@ class Procedure:
     def _explain(self, error: UnstuckError) -> Waiting:
         if isinstance(error, KubeError) and error.status in (404, 409):
             return Waiting(f"something else keeps writing: {error}")
-        if isinstance(error, KubeError) and error.status == 403 and self._snapshot:
+        if isinstance(error, KubeError) and error.status == 403 and self._cache:
             resume = command("unstuck", "resume", "--install-namespace", self._installation.namespace)
             return Waiting(f"{error}. If the auditor lacks the rights for an open journal, run: {resume}", blocked=True)
         return Waiting(str(error), blocked=True)
@@ -111,7 +111,7 @@ class Procedure:
         """Begin a change, or take its steps until one has to wait. Gives whether there was anything to do."""
         if not (journal := await secret.load()):
             change.announced = None
-            live = await self._kube.get(change.ref) if self._snapshot else None
+            live = await self._kube.get(change.ref) if self._cache else None
             if live and change.is_unsettled and await self._take_up(change, secret, live):
                 return True
             if live and await self._begin(change, secret, live, None):
@@ -144,10 +144,10 @@ class Procedure:
         rules, decide = change.kind.rules, partial(change.kind.decide_in_cluster, inquiry)
         save, tell = partial(secret.save, journal), partial(self._tell, change, journal=journal)
         run = Run(
-            self._kube, inquiry, rules, decide, self._snapshot, ref, journal, save, attempt, tell, lambda: change.halt
+            self._kube, inquiry, rules, decide, self._cache, ref, journal, save, attempt, tell, lambda: change.halt
         )
         # Read after the journal. So either this sees the hook's Secret, or the hook that follows sees the journal.
-        run.winding_down = self._snapshot is not None and await inquiry.is_winding_down()
+        run.winding_down = self._cache is not None and await inquiry.is_winding_down()
         return run
 
     async def _take_up(self, change: ActiveChange, secret: JournalSecret, live: Json) -> bool:
@@ -162,7 +162,7 @@ class Procedure:
         """Take the first step of the workload's pending change, and store its journal. Gives whether there is one."""
         change.ref = Ref.to(change.kind.resource, live, unchanged=False)
         pending = stored.pending_of(live)
-        if not (pending and self._snapshot) or self.config.excludes(change.ref.namespace):
+        if not (pending and self._cache) or self.config.excludes(change.ref.namespace):
             change.attempt = None
             return False
         if not change.attempt or change.attempt.pending != pending:

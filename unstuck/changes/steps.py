@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Generic, TypeVar
 
+from unstuck.audit.cache import Cache
 from unstuck.audit.check import Right
-from unstuck.audit.snapshot import Snapshot
 from unstuck.changes.deciding.decision import Change, Decision, Request
 from unstuck.changes.deciding.facts import Facts
 from unstuck.changes.deciding.inquiry import Inquiry
@@ -63,7 +63,7 @@ class Run(Generic[J]):
     rules: Rules
     # The decision on an update of this kind of workload, with each fact that it lacks read from the cluster.
     decide: Callable[[Json, Json, Facts, Request], Awaitable[Decision]]
-    snapshot: Snapshot | None  # None under `unstuck resume`, which watches nothing
+    cache: Cache | None  # None under `unstuck resume`, which watches nothing
     ref: Ref  # the workload, by name alone
     journal: J
     save: Callable[[], Awaitable[None]]  # stores the journal, if it has changed

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.objects import LONG_AGO, machine
 from unstuck.audit import evaluation
+from unstuck.audit.cache import Cache
 from unstuck.audit.checks.openshift_machine import CHECK, MACHINES
-from unstuck.audit.snapshot import Snapshot
 from unstuck.config.model import Config
 
 STORED = {"namespace": "machines", "uid": "1", "resourceVersion": "1", "creationTimestamp": LONG_AGO}
@@ -14,8 +14,8 @@ STORED = {"namespace": "machines", "uid": "1", "resourceVersion": "1", "creation
 @pytest.mark.parametrize("side", ["spec", "status"])
 @pytest.mark.parametrize(("api", "fixes"), [("MachineAPI", True), ("ClusterAPI", False), ("Migrating", False)])
 def test_a_machine_is_failed_only_while_the_machine_api_is_in_charge(side, api, fixes):
-    snapshot = Snapshot(evaluation.inputs_of(CHECK, Config()))
+    cache = Cache(evaluation.inputs_of(CHECK, Config()))
     raw = machine(metadata=STORED, **{side: {"authoritativeAPI": api}})
-    snapshot[MACHINES].put(("machines", "worker-a"), MACHINES.compact(raw))
-    (finding,), _ = evaluation.run(CHECK, snapshot, "machines", Config(), 0)
+    cache[MACHINES].put(("machines", "worker-a"), MACHINES.compact(raw))
+    (finding,), _ = evaluation.run(CHECK, cache, "machines", Config(), 0)
     assert finding.will_fix == fixes

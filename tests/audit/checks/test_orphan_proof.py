@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.support.caches import findings_of
 from tests.support.objects import pod, pvc
-from tests.support.snapshots import findings_of
 from unstuck.audit.checks import orphaned_claim, unused_claim
 
 CONTROLLER, KUBECTL = "kube-controller-manager", "kubectl-create"

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.audit.checks.expectations import findings, run_remedy, the_finding
+from tests.support.caches import findings_of
 from tests.support.objects import LONG_AGO, obj, pod, pvc, soon, unscheduled
-from tests.support.snapshots import findings_of
 from unstuck.audit.checks import pending_claim
 from unstuck.formats import annotations
 from unstuck.kube.objects import parse_time, uid_of

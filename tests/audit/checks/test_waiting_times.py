@@ -3,6 +3,7 @@
 import pytest
 
 from tests.audit.checks.test_wedged_pods import BAD_IMAGE, replica
+from tests.support.caches import findings_of
 from tests.support.objects import (
     LONG_AGO,
     application,
@@ -23,7 +24,6 @@ from tests.support.objects import (
     ztp_lock,
 )
 from tests.support.sets import claim, db
-from tests.support.snapshots import findings_of
 from unstuck.audit.checks import CHECKS
 from unstuck.formats import annotations
 from unstuck.kube.objects import parse_time, union

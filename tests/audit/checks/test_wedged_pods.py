@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.support.caches import findings_of
 from tests.support.objects import condition, obj
 from tests.support.sets import db
-from tests.support.snapshots import findings_of
 from unstuck.audit.checks.wedged_rollout import CHECK
 from unstuck.formats import annotations
 from unstuck.kube.objects import union

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from unstuck.audit.cache import Input, Reach, Record, identity
 from unstuck.audit.check import About, Check, CheckSettings, Right
 from unstuck.audit.findings import Delete, Finding, Fix
 from unstuck.audit.inputs.cluster import Node
 from unstuck.audit.scopes import OnNode
-from unstuck.audit.snapshot import Input, Reach, Record, identity
 from unstuck.kube.objects import dig, labels_of, text_at
 from unstuck.kube.resources import NODE, POD
 

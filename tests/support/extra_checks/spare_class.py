@@ -5,9 +5,9 @@ from functools import partial
 
 from pydantic import Field
 
+from unstuck.audit.cache import Input, Reach, Record, identity
 from unstuck.audit.check import About, Check, CheckSettings, InputPerEntry, Right
 from unstuck.audit.findings import Delete, Finding, Fix
-from unstuck.audit.snapshot import Input, Reach, Record, identity
 from unstuck.config.settings import Section
 from unstuck.kube.objects import name_of, text_at
 from unstuck.kube.resources import CLAIM, STORAGE_CLASS

@@ -7,10 +7,10 @@ Before 3.4, Argo CD updates the phase of a hook only from its live object. If th
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import About, Check, CheckSettings, Right
 from unstuck.audit.findings import Finding, Fix, Patch, once_older_than
 from unstuck.audit.inputs.cluster import deploys_to_this_cluster
-from unstuck.audit.snapshot import Input, Reach, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube.objects import Json, map_at, maps_at, parse_time, text_at
 from unstuck.kube.resources import APPLICATION, JOB

@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.changes_under_way import SIGNS_OF_A_CHANGE, is_being_changed
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.findings import Finding
 from unstuck.audit.inputs.journals import JOURNALS
 from unstuck.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import HOUR, Duration
 from unstuck.formats.annotations import Mode
 from unstuck.kube.claims import class_of, requested_size

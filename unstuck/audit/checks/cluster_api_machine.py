@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, Right
 from unstuck.audit.findings import Finding, Fix, Patch
 from unstuck.audit.machine_errors import MachineSettings, failure_text, hands_off, incurable
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube.objects import Json, annotations_of, dig, labels_of, map_at, maps_at, parse_time, text_at
 from unstuck.kube.resources import CLUSTER_API_MACHINE, OLD_CLUSTER_API_MACHINE, Resource

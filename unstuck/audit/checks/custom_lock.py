@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import Field
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, InputPerEntry, Right
 from unstuck.audit.findings import Delete, Finding, Fix, Patch, latest, once_older_than
 from unstuck.audit.inputs.cluster import NODES
 from unstuck.audit.inputs.workloads import JOBS
 from unstuck.audit.lock_entries import LockEntry
 from unstuck.audit.moments import POD_END_FIELDS, end_of_pod
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.formats.annotations import Mode
 from unstuck.kube.managed_fields import entries_of

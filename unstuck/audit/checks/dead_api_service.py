@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.findings import Finding
 from unstuck.audit.machine_errors import failure_text
 from unstuck.audit.scopes import NO_NAMESPACE, Scope
-from unstuck.audit.snapshot import Input, Reach, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube.objects import Json, condition_of, parse_time, text_at
 from unstuck.kube.resources import API_SERVICE

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.findings import Finding, once_older_than
-from unstuck.audit.snapshot import Input, Reach, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube import selectors
 from unstuck.kube.managed_fields import entries_of

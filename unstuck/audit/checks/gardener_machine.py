@@ -7,9 +7,9 @@ so. The controller sets `lastUpdateTime` anew on a retry, so that does not tell 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.findings import Finding
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube.objects import Json, is_deleting, map_at, text_at
 from unstuck.kube.resources import GARDENER_CLASS, GARDENER_MACHINE

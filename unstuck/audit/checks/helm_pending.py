@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, Right
 from unstuck.audit.findings import FailRelease, Finding, Fix, latest, once_older_than
 from unstuck.audit.inputs.workloads import JOBS
 from unstuck.audit.moments import last_write_to
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import HOUR, Duration
 from unstuck.kube import helm_records
 from unstuck.kube.objects import Json, labels_of

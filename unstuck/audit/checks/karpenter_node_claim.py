@@ -7,10 +7,10 @@ initialization or, by default, on draining.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import About, Check, CheckSettings
 from unstuck.audit.findings import Finding
 from unstuck.audit.machine_errors import failure_text
-from unstuck.audit.snapshot import Input, Reach, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube.objects import Json, condition_of, finalizers_of, is_deleting, text_at
 from unstuck.kube.resources import NODE_CLAIM

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, Right
 from unstuck.audit.findings import Finding, Fix, Patch, once_older_than
 from unstuck.audit.inputs.cluster import NODES
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration, ModeWord
 from unstuck.formats.annotations import Mode
 from unstuck.kube.managed_fields import entries_of

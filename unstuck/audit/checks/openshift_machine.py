@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, Right
 from unstuck.audit.findings import Finding, Fix, Patch
 from unstuck.audit.inputs.cluster import NODES
 from unstuck.audit.machine_errors import MachineSettings, failure_text, hands_off, incurable
 from unstuck.audit.moments import last_write_to
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration, ModeWord
 from unstuck.formats.annotations import Mode
 from unstuck.kube.objects import Json, condition_of, dig, labels_of, map_at, maps_at, text_at

@@ -11,12 +11,12 @@ from functools import partial
 from pydantic import Field
 
 from unstuck.audit import set_aside_volumes
+from unstuck.audit.cache import View
 from unstuck.audit.check import Check, Right
 from unstuck.audit.claim_use import CLAIM_USERS, RARELY_READABLE, ClaimSettings, Demand, Use, not_in_use, unseen_users
 from unstuck.audit.findings import Bookkeeping, Delete, Finding, Fix, Patch, SetClaimAside, latest
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim
 from unstuck.audit.orphan_proof import Siblings, doubt_about
-from unstuck.audit.snapshot import View
 from unstuck.config.settings import DurationOrForever
 from unstuck.formats import annotations
 from unstuck.formats.annotations import lowest

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, Right
 from unstuck.audit.findings import Finding, QuoteWarning
 from unstuck.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
 from unstuck.audit.inputs.workloads import PODS
-from unstuck.audit.snapshot import Input, Reach, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube.objects import Json, text_at
 from unstuck.kube.resources import CLAIM, EVENT, STORAGE_CLASS

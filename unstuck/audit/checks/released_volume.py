@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from unstuck.audit.cache import View
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.findings import Finding
 from unstuck.audit.inputs.storage import VOLUMES
-from unstuck.audit.snapshot import View
 from unstuck.kube.resources import VOLUME
 from unstuck.text import kubectl, size
 

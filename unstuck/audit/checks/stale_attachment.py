@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import About, Check, CheckSettings
 from unstuck.audit.findings import Finding, once_older_than
 from unstuck.audit.inputs.cluster import NODES
 from unstuck.audit.inputs.storage import VOLUMES
-from unstuck.audit.snapshot import Input, Reach, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube.objects import Json, text_at
 from unstuck.kube.resources import ATTACHMENT

@@ -8,12 +8,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
+from unstuck.audit.cache import View
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.findings import Finding, once_older_than
 from unstuck.audit.inputs.cluster import NODE_STATES
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES
 from unstuck.audit.inputs.workloads import PODS, Pod
-from unstuck.audit.snapshot import View
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube import selectors
 from unstuck.kube.objects import Json, maps_at

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, Right
 from unstuck.audit.findings import Delete, Finding, Fix, latest, once_older_than
 from unstuck.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
 from unstuck.audit.inputs.workloads import PODS, Pod
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration, ModeWord
 from unstuck.formats import annotations
 from unstuck.formats.annotations import Mode, lowest

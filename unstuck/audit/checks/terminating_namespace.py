@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from unstuck.audit.cache import Input, Reach, View, identity
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.findings import Finding, NameObjects
 from unstuck.audit.inputs.cluster import Namespace
-from unstuck.audit.snapshot import Input, Reach, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube.objects import Json, dig, finalizers_of, is_deleting, maps_at, text_at
 from unstuck.kube.resources import NAMESPACE

@@ -7,10 +7,10 @@ the pod's volumes stay attached. A deleted pod's `deletionTimestamp` is the end 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.findings import Finding
 from unstuck.audit.inputs.cluster import NODE_STATES, OUT_OF_SERVICE
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.formats import annotations
 from unstuck.kube.objects import Json, dig, finalizers_of, has_finished, is_deleting, text_at

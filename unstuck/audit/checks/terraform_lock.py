@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, Right
 from unstuck.audit.findings import Finding, Fix, Patch, latest, once_older_than
 from unstuck.audit.inputs.workloads import PODS
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import HOUR, Duration
 from unstuck.kube.objects import Json, annotations_of, dig, labels_of, name_of, parse_time, text_at
 from unstuck.kube.resources import LEASE

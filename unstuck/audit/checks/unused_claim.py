@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from unstuck.audit.cache import View
 from unstuck.audit.check import Check
 from unstuck.audit.claim_use import CLAIM_USERS, RARELY_READABLE, ClaimSettings, Demand, Use, not_in_use, unseen_users
 from unstuck.audit.findings import Finding
 from unstuck.audit.inputs.storage import CLAIMS
-from unstuck.audit.snapshot import View
 from unstuck.config.settings import DAY, Duration
 from unstuck.kube.resources import CLAIM
 from unstuck.text import kubectl, size

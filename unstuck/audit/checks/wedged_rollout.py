@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.changes_under_way import SIGNS_OF_A_CHANGE, is_being_changed
 from unstuck.audit.check import Check, CheckSettings, Right
 from unstuck.audit.findings import Delete, Finding, Fix
 from unstuck.audit.inputs.journals import JOURNALS
 from unstuck.audit.moments import last_write_to
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.formats.annotations import lowest
 from unstuck.kube.objects import (

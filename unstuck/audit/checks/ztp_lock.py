@@ -10,11 +10,11 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, InputPerEntry, Right
 from unstuck.audit.findings import Delete, Finding, Fix, latest, once_older_than
 from unstuck.audit.inputs.cluster import APPLICATIONS, Application
 from unstuck.audit.inputs.workloads import JOBS
-from unstuck.audit.snapshot import Input, Record, View, identity
 from unstuck.config.settings import MINUTE, Duration, ModeWord
 from unstuck.formats.annotations import Mode
 from unstuck.kube.resources import CONFIG_MAP

@@ -3,8 +3,8 @@
 import sys
 from dataclasses import dataclass
 
+from unstuck.audit.cache import Input, Reach, Record, identity
 from unstuck.audit.scopes import NO_NAMESPACE, OnNode, Scope
-from unstuck.audit.snapshot import Input, Reach, Record, identity
 from unstuck.kube.objects import Json, condition_of, labels_of, map_at, maps_at, parse_time, text_at
 from unstuck.kube.resources import APPLICATION, NAMESPACE, NODE
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from unstuck.audit.cache import Input, Record, identity
 from unstuck.audit.inputs.workloads import StatefulSet, Workload
-from unstuck.audit.snapshot import Input, Record, identity
 from unstuck.kube import resources
 from unstuck.kube.objects import Json, dig, text_at
 from unstuck.kube.statefulset import templates_by_name

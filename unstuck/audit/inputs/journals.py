@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from unstuck.audit.snapshot import Input, Reach, Record, identity
+from unstuck.audit.cache import Input, Reach, Record, identity
 from unstuck.formats import annotations
 from unstuck.kube.objects import Json, annotations_of, digest
 from unstuck.kube.resources import SECRET, Ref

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from unstuck.audit.snapshot import Input, Reach, Record, identity
+from unstuck.audit.cache import Input, Reach, Record, identity
 from unstuck.formats import annotations
 from unstuck.formats.stored import Keeping
 from unstuck.kube.claims import is_released

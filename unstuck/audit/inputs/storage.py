@@ -6,8 +6,8 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Any
 
+from unstuck.audit.cache import Input, Reach, Record, identity
 from unstuck.audit.scopes import NO_NAMESPACE, Scope
-from unstuck.audit.snapshot import Input, Reach, Record, identity
 from unstuck.formats import annotations, stored
 from unstuck.kube import prune_marks
 from unstuck.kube.claims import PROTECTION, class_of, requested_size

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+from unstuck.audit.cache import Input, Record, identity
 from unstuck.audit.moments import POD_END_FIELDS, end_of_pod
-from unstuck.audit.snapshot import Input, Record, identity
 from unstuck.formats import annotations, stored
 from unstuck.kube import resources
 from unstuck.kube.objects import (

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import product
 
 from unstuck import documents
+from unstuck.audit.cache import Cache, View
 from unstuck.audit.inputs.cluster import APPLICATIONS, Application
-from unstuck.audit.snapshot import Snapshot, View
 from unstuck.changes.deciding.rules import Rules
 from unstuck.changes.steps import J, Run
 from unstuck.errors import UnstuckError, Waiting
@@ -96,17 +96,17 @@ def _asked_for(rules: Rules, record: Json, release: HelmRelease, live: Json) -> 
     return None
 
 
-def can_see_applications(snapshot: Snapshot | None) -> bool:
-    store = snapshot.stores.get(APPLICATIONS) if snapshot else None
+def can_see_applications(cache: Cache | None) -> bool:
+    store = cache.stores.get(APPLICATIONS) if cache else None
     return store is not None and not store.problem and not store.absent
 
 
-def applications_of(snapshot: Snapshot | None, resource: Resource, live: Json) -> list[Application]:
+def applications_of(cache: Cache | None, resource: Resource, live: Json) -> list[Application]:
     key = resource.kind, namespace_of(live), name_of(live)
     tracked_by = annotations_of(live).get(_TRACKING_ID, "").partition(":")[0]
     return [
         one
-        for one in (View(snapshot, key[1])[APPLICATIONS] if snapshot and can_see_applications(snapshot) else ())
+        for one in (View(cache, key[1])[APPLICATIONS] if cache and can_see_applications(cache) else ())
         if key in one.workloads or tracked_by in (one.name, f"{one.namespace}_{one.name}")
     ]
 
@@ -118,7 +118,7 @@ def wait_for_success(run: Run[J], release: HelmRelease | None, *, to_the_end: bo
         runs.append((f"the Helm release {release.name}", release.status in helm_records.PENDING, release.status))
     if is_argo_cd(pending.manager):
         key = run.ref.resource.kind, namespace_of(run.live), name_of(run.live)
-        for one in applications_of(run.snapshot, run.ref.resource, run.live):
+        for one in applications_of(run.cache, run.ref.resource, run.live):
             what, under_way = f"the sync of the Application {one.name}", one.syncing or one.sync_requested
             # A new sync wipes out the failure of the last one, and may be a revert that is about to cancel the change.
             if run.attempt.saw_failure and under_way and not one.failing and key not in one.applied:

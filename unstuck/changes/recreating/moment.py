@@ -26,7 +26,7 @@ def wait_for_deployer(run: Run[J], release: deployers.HelmRelease | None, *, rol
     since = attempt.last_seen_rolling or attempt.began
     if now - since >= (if_deferred if rewrite.deferred_path(pending) else _PATIENCE_SECONDS):
         return
-    sees_argo = deployers.can_see_applications(run.snapshot)
+    sees_argo = deployers.can_see_applications(run.cache)
     unseen = (deployers.is_installed_by_helm(live) and not release) or (
         deployers.is_synced_by_argo_cd(live, pending) and not sees_argo
     )
@@ -35,7 +35,7 @@ def wait_for_deployer(run: Run[J], release: deployers.HelmRelease | None, *, rol
         busy = f"the Helm release {release.name} is {release.status}"
     elif syncing := [
         one.name
-        for one in deployers.applications_of(run.snapshot, run.ref.resource, live)
+        for one in deployers.applications_of(run.cache, run.ref.resource, live)
         if one.syncing or one.sync_requested
     ]:
         busy = f"the Argo CD Application {syncing[0]} is syncing"

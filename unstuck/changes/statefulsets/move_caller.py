@@ -64,7 +64,7 @@ def again(move: Move) -> str:
 
 
 def _why_pause(move: Move) -> str | None:
-    if stored.pending_of(move.run.live) and move.run.snapshot:  # `unstuck resume` begins none
+    if stored.pending_of(move.run.live) and move.run.cache:  # `unstuck resume` begins none
         return NEWER_CHANGE
     mode = mode_of(move.run.live)
     return None if mode is Mode.FIX else f"kube-unstuck is in mode {mode} here"

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from unstuck.audit.cache import Input
 from unstuck.audit.check import Check
 from unstuck.audit.checks import CHECKS
 from unstuck.audit.evaluation import namespace_of_target
@@ -13,7 +14,6 @@ from unstuck.audit.findings import Finding
 from unstuck.audit.named_object import NamedObject
 from unstuck.audit.one_pass import OnePass, Report
 from unstuck.audit.reader import Reader
-from unstuck.audit.snapshot import Input
 from unstuck.changes import blocked as blocked_changes
 from unstuck.changes.overview import UnderWay
 from unstuck.cli import options
@@ -99,9 +99,9 @@ def command(
         within = (only and namespace_of_target(only)) or namespace or ""
         one_pass = OnePass(reader, config, checks, within, only, fix, lambda one: show(f"Fixing {one.target}"))
         is_whole = not (named or only)
-        snapshot = await one_pass.read(blocked_changes.INPUTS if is_whole else ())
-        report = await one_pass.run(snapshot)
-        blocked, gaps = await blocked_changes.find(kube, snapshot, within, config) if is_whole else ([], [])
+        cache = await one_pass.read(blocked_changes.INPUTS if is_whole else ())
+        report = await one_pass.run(cache)
+        blocked, gaps = await blocked_changes.find(kube, cache, within, config) if is_whole else ([], [])
         report.gaps += gaps
         return report, blocked, _where(only, within)
 

@@ -9,8 +9,8 @@ import time
 from dataclasses import dataclass
 
 from unstuck import logs
+from unstuck.audit.cache import Cache, Input, Record, identity
 from unstuck.audit.scopes import WHOLE_CLUSTER
-from unstuck.audit.snapshot import Input, Record, Snapshot, identity
 from unstuck.changes import progress
 from unstuck.config.model import Config
 from unstuck.formats import annotations
@@ -35,12 +35,12 @@ def _hold(raw: Json) -> Hold | None:
 HOLDS = Input(POD, _hold, labels=annotations.HELD, metadata_only=True)
 
 
-async def release_forever(kube: Kube, config: Config, snapshot: Snapshot) -> None:
+async def release_forever(kube: Kube, config: Config, cache: Cache) -> None:
     seen: dict[Hold, float] = {}
     while True:
         await asyncio.sleep(config.timings.poll)
         now = time.monotonic()
-        seen = {hold: seen.get(hold, now) for hold in snapshot[HOLDS].within(WHOLE_CLUSTER)}
+        seen = {hold: seen.get(hold, now) for hold in cache[HOLDS].within(WHOLE_CLUSTER)}
         for hold, since in seen.items():
             if now - since >= config.timings.abandoned_hold and not config.excludes(hold.namespace):
                 try:

@@ -2,7 +2,7 @@
 
 Whole objects would take too much memory on a large cluster. So an `Input` says which objects to list and watch, and
 cuts each one down to a `Record` of the few fields that checks read. A `Store` holds the records of one input, a
-`Snapshot` holds every store, and a `View` shows a check the records of one scope.
+`Cache` holds every store, and a `View` shows a check the records of one scope.
 """
 
 import sys
@@ -170,7 +170,7 @@ def _remove_from(index: dict[Any, dict[Any, R]], group: Scope, key: Key | str) -
         del index[group]
 
 
-class Snapshot:
+class Cache:
     def __init__(self, inputs: Iterable[Input[Any]]) -> None:
         self.stores: dict[Input[Any], Store[Any]] = {source: Store() for source in inputs}
 
@@ -180,9 +180,9 @@ class Snapshot:
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """The snapshot as a check sees it in one scope."""
+    """The cache as a check sees it in one scope."""
 
-    snapshot: Snapshot
+    cache: Cache
     scope: Scope
 
     @property
@@ -191,17 +191,17 @@ class View:
         return self.scope if isinstance(self.scope, str) else ""
 
     def __getitem__(self, source: Input[R]) -> Collection[R]:
-        return self.snapshot[source].within(self.scope)
+        return self.cache[source].within(self.scope)
 
     def named(self, source: Input[R], name: str, namespace: str = "") -> R | None:
         """Looks up a cluster-scoped object, or an object in a namespace, which is by default that of this view."""
         where = namespace or self.namespace
-        return self.snapshot[source].get((where if source.resource.namespaced else "", name))
+        return self.cache[source].get((where if source.resource.namespaced else "", name))
 
     def everywhere(self, source: Input[R]) -> Collection[R]:
         """All the objects of an input that has `Reach.CLUSTER`."""
-        return self.snapshot[source].within(WHOLE_CLUSTER)
+        return self.cache[source].within(WHOLE_CLUSTER)
 
     def lacks(self, source: Input[Any]) -> bool:
         """Whether reading it is forbidden. A check runs all the same only for the resources in its `can_lack`."""
-        return self.snapshot[source].forbidden
+        return self.cache[source].forbidden

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.objects import LONG_AGO
+from unstuck.audit.cache import Record, Store
 from unstuck.audit.checks import CHECKS
 from unstuck.audit.decoding import decoder_for
 from unstuck.audit.evaluation import inputs_of
 from unstuck.audit.scopes import NO_NAMESPACE, WHOLE_CLUSTER, OnNode
-from unstuck.audit.snapshot import Record, Store
 from unstuck.config.model import Config
 from unstuck.formats import annotations
 from unstuck.formats.annotations import Mode

@@ -2,16 +2,16 @@
 
 from tests.support.objects import LONG_AGO
 from unstuck.audit import evaluation
+from unstuck.audit.cache import Cache
 from unstuck.audit.feeds import feeds_of
-from unstuck.audit.snapshot import Snapshot
 from unstuck.config.model import Config
 from unstuck.kube.objects import name_of, union
 
 
 def findings_of(check, *objects, now=0, **settings):
     config = Config.model_validate({"checks": {check.id: settings}})
-    snapshot = Snapshot(evaluation.inputs_of(check, config))
-    for feed in feeds_of(snapshot):
+    cache = Cache(evaluation.inputs_of(check, config))
+    for feed in feeds_of(cache):
         resource = feed.selection.resource
         for raw in (
             one for one in objects if (one["apiVersion"], one["kind"]) == (resource.api_version, resource.kind)
@@ -24,6 +24,6 @@ def findings_of(check, *objects, now=0, **settings):
                 "creationTimestamp": LONG_AGO,
             }
             feed.put((namespace, name_of(raw)), union({"metadata": stored}, raw))
-    assert not any(store.unreadable for store in snapshot.stores.values())
-    scopes = evaluation.scopes_of(check, snapshot, config)
-    return [one for scope in scopes for one in evaluation.run(check, snapshot, scope, config, now)[0]]
+    assert not any(store.unreadable for store in cache.stores.values())
+    scopes = evaluation.scopes_of(check, cache, config)
+    return [one for scope in scopes for one in evaluation.run(check, cache, scope, config, now)[0]]
