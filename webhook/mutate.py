@@ -30,13 +30,19 @@ from webhook.review import Review
 _FACT_SECONDS = 8  # the API server waits 10
 _EVENT_SECONDS = 4
 _WARNING_SECONDS = 1
-_REPEAT_SECONDS = 2
+_FLOOD_SECONDS = 0.25
+
+
+@dataclass
+class _Shared:
+    decision: asyncio.Task[Decision]
+    lasts: float = 0
 
 
 @dataclass
 class Mutator:
     inquiry: Inquiry
-    _refused: dict[int, Decision] = field(default_factory=dict)
+    _shared: dict[bytes, _Shared] = field(default_factory=dict)
 
     async def answer(self, asked: Review) -> Json:
         """Any failure leaves plain Kubernetes."""
@@ -67,14 +73,17 @@ class Mutator:
         return review.rewrite(asked.new, marked(decision.admitted or asked.new, None), warnings)
 
     async def _decide(self, kind: Kind[Any], asked: Review) -> Decision:
-        """A refusal takes several requests to the API server, and a controller may repeat its update without pause."""
-        key = hash(msgspec.json.encode((asked.user, asked.field_manager, asked.old, asked.new)))
-        if key in self._refused:
-            return self._refused[key]
-        if (decision := await self._decide_afresh(kind, asked)).causes:
-            self._refused[key] = decision
-            asyncio.get_running_loop().call_later(_REPEAT_SECONDS, self._refused.pop, key, None)
-        return decision
+        """Each decision takes several requests to the API server, so a flood of one update must not multiply there.
+
+        Only copies that overlap make a flood. Whoever waits for an answer and then asks again always gets a new one.
+        """
+        key = msgspec.json.encode((asked.user, asked.field_manager, asked.old, asked.new))
+        if shared := self._shared.get(key):
+            shared.lasts = _FLOOD_SECONDS
+        else:
+            shared = self._shared[key] = _Shared(asyncio.create_task(self._decide_afresh(kind, asked)))
+            shared.decision.add_done_callback(lambda t: t.get_loop().call_later(shared.lasts, self._shared.pop, key))
+        return await asyncio.shield(shared.decision)
 
     async def _decide_afresh(self, kind: Kind[Any], asked: Review) -> Decision:
         def decide(facts: Facts) -> Decision:

@@ -1,5 +1,6 @@
 """The webhook as a server: bad requests, certificates, and shutting down."""
 
+import asyncio
 import base64
 import copy
 import http.client
@@ -14,12 +15,16 @@ from tests.support.objects import obj
 from tests.support.server_version import OWN_REFUSAL
 from tests.support.sets import claim, db, sized
 from tests.support.space import repeatedly
+from unstuck.changes.deciding.inquiry import Inquiry
+from unstuck.config.model import Config
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.demo.cluster.release import WEBHOOK_PORT, Release
 from unstuck.formats import annotations
 from unstuck.kube.objects import dig
 from unstuck.kube.resources import MUTATING_WEBHOOKS, SECRET, STATEFUL_SET
 from webhook import authorities
+from webhook.mutate import Mutator
+from webhook.review import parse
 
 NAME, HOSTNAME = "kube-unstuck", "kube-unstuck.kube-unstuck.svc"
 EXPIRY = "unstuck_certificate_expiry_timestamp_seconds"
@@ -79,18 +84,27 @@ def test_a_bad_request_gets_a_status_and_a_cause(cluster, running):
         assert answer[0] == status and says in answer[1]
 
 
-def test_a_repeated_refusal_spares_the_api_server_but_does_not_outlast_its_cause(space, plant):
-    plant.run(auditor=False).stop_webhook()
-    webhook, calls = plant.release.start("webhook", server=plant.relay.url), []
-    plant.relay.before = lambda call: calls.append(call.path)
-    try:
-        connection, body = connect(webhook.host, bundle(space.cluster)), shrink(space)
-        assert all("cannot shrink" in post(connection, body)[1] for _ in range(20))
-        assert 0 < sum(path.endswith(f"/namespaces/{space.name}") for path in calls) < 10
-        space.cluster.run("kubectl", "annotate", "namespace", space.name, f"{annotations.MODE}=off")
-        wait_for(lambda: json.loads(post(connection, body)[1])["response"]["allowed"], "the refusal to end")
-    finally:
-        webhook.process.stop()
+def test_copies_of_an_update_share_a_decision_but_not_with_another_user_or_a_later_copy():
+    looks = []
+
+    class OffEverywhere(Inquiry):
+        async def namespace_mode(self, namespace):
+            looks.append(namespace)
+            return annotations.Mode.OFF
+
+    async def ask():
+        mutator, body = Mutator(OffEverywhere(None, None, Config())), json.dumps(review(sized("2Gi"), db()))
+        bodies = [body] * 9 + [body.replace('"u"', '"other"')]
+        await asyncio.gather(*(mutator.answer(parse(one.encode())) for one in bodies))
+        assert len(looks) == 2
+        await asyncio.sleep(0.001)  # the loop turns between two requests
+        await mutator.answer(parse(bodies[-1].encode()))
+        assert len(looks) == 3
+        while len(looks) == 3:
+            assert (await mutator.answer(parse(body.encode())))["allowed"]
+            await asyncio.sleep(0)
+
+    asyncio.run(asyncio.wait_for(ask(), 30))
 
 
 JUNK = [
