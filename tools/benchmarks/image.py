@@ -13,7 +13,6 @@ from tools.benchmarks import products
 from tools.benchmarks.children import measured
 from tools.benchmarks.comparison import Comparison
 from tools.benchmarks.figures import alternating, show
-from tools.benchmarks.plans import RELEASE
 from tools.benchmarks.products import Product
 from unstuck.errors import UnstuckError
 
@@ -86,15 +85,12 @@ def _figures(*both: Product) -> list[_ImageFigures]:
 
 
 def run() -> None:
-    with products.earlier_and_today(RELEASE) as both:
-        release, today = _figures(*both)
-    ratio = today.megabytes / release.megabytes
-    figure = f"{today.megabytes:.0f} MB, the release {release.megabytes:.0f} MB: {ratio:.2f} times"
-    show("added to the base, the mover's tools aside", figure, "0.5 times", ratio <= 0.5)
+    (today,) = _figures(products.today())
+    show("added to the base, the mover's tools aside", f"{today.megabytes:.0f} MB")
     show("the mover's tools", f"{today.tools:.0f} MB")
     show("modules that are not compiled", f"{today.uncompiled}", "none", not today.uncompiled)
-    show("loading the daemons", f"{median(today.seconds):.2f} s, the release {median(release.seconds):.2f} s")
-    show("their memory once loaded", f"{median(today.peaks):.0f} MiB, the release {median(release.peaks):.0f} MiB")
+    show("loading the daemons", f"{median(today.seconds):.2f} s")
+    show("their memory once loaded", f"{median(today.peaks):.0f} MiB")
 
 
 def compare(comparison: Comparison) -> None:

@@ -68,13 +68,14 @@ def earlier_and_today(revision: str) -> Iterator[tuple[Product, Product]]:
         raise UnstuckError(f"cannot unpack {excerpt(revision)}: {excerpt(archive.stderr.decode().strip())}")
     with tempfile.TemporaryDirectory(prefix="kube-unstuck-earlier-") as folder:
         subprocess.run(("tar", "-x", "-C", folder), input=archive.stdout, check=True)
-        products = Product(revision, Path(folder).resolve()), Product("today", _CHECKOUT)
-        for product in products:
-            _prepare(product)
-        yield products
+        yield _prepared(Product(revision, Path(folder).resolve())), today()
 
 
-def _prepare(product: Product) -> None:
+def today() -> Product:
+    return _prepared(Product("today", _CHECKOUT))
+
+
+def _prepared(product: Product) -> Product:
     """Compile it, so that no round pays for that, and make sure that Python takes no package from elsewhere."""
     for package in (one.parent.name for one in product.root.glob("*/__init__.py")):
         compileall.compile_dir(product.root / package, quiet=2)
@@ -82,6 +83,7 @@ def _prepare(product: Product) -> None:
         found = subprocess.run(where, env=os.environ | product.env, capture_output=True, text=True)
         if found.stdout.strip() != str(product.root / package / "__init__.py"):
             raise UnstuckError(f"cannot run the package {package} of {product.name}: {found.stdout}{found.stderr}")
+    return product
 
 
 @contextmanager
