@@ -176,7 +176,7 @@ def test_where_pyyaml_and_kubectl_differ_these_are_read_as_kubectl_does(text, da
     [
         ("a: &x 1\n---\nb: *x", "line 3: is not valid YAML: found undefined alias 'x'"),
         ("a: 1\nb: {<<: [[1]]}", "line 2: is not valid YAML: only mappings can be merged"),
-        ("a: 1\nb: {{ .Values.b }}", "line 2: is not valid YAML: while constructing a mapping, found unhashable key ("),
+        ("a: 1\nb: {{ .Values.b }}", "line 2: is not valid YAML: a list or a mapping stands where a key must ("),
         ("a: 1\nb: !Ref {c: 1}", "line 2: is not valid YAML: could not determine a constructor for the tag '!Ref'"),
         ("a: !x 1\nb: c: d", "line 2: is not valid YAML: mapping values are not allowed"),
         ("a: 1\nb: !!bool maybe", "line 2: holds a value that YAML cannot read"),
