@@ -39,7 +39,7 @@ webhook:
 auditor:
   metricsPort: 9782
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 224Mi}
     limits: {memory: 384Mi}
 # The pod that copies a volume, in that volume's namespace. See docs/moves.md.
 mover:
