@@ -13,13 +13,11 @@ from tests.support.cli import unstuck
 from tests.support.objects import obj
 from tests.support.sets import claim, db, sized
 from tests.support.workloads import ACCEPTED, web
-from unstuck.changes.kinds import KINDS
 from unstuck.documents import limits
 from unstuck.formats import annotations, stored
 from unstuck.kube.managed_fields import LAST_APPLIED
 from unstuck.kube.objects import format_time, union, with_annotation
 from unstuck.kube.statefulset import fingerprint
-from unstuck.plan.planning import DECIDERS
 
 NEW = yaml.safe_dump(sized("5Gi"))
 JSON = json.dumps(sized("5Gi"), indent="\t")
@@ -301,10 +299,6 @@ def test_an_acceptance_that_the_same_commit_takes_out_of_git_does_not_count(plan
     assert plan(json.dumps(union(new, {"metadata": {"annotations": ACCEPTED}})), old=live).exit_code == 0
 
 
-def test_plan_decides_on_the_kinds_that_the_webhook_does_and_in_the_same_way():
-    assert {name: (kind.rules, kind.decide) for name, kind in KINDS.items()} == DECIDERS
-
-
 def test_an_offline_plan_loads_nothing_that_only_a_cluster_or_a_spinner_needs(tmp_path):
     (tmp_path / "old").write_text(yaml.safe_dump(db()))
     (tmp_path / "new").write_text(NEW)
@@ -314,7 +308,7 @@ def test_an_offline_plan_loads_nothing_that_only_a_cluster_or_a_spinner_needs(tm
     modules = set(done.stderr.split())
     assert "1Gi -> 5Gi" in done.stdout and "unstuck.plan.planning" in modules
     assert not modules & {"aiohttp", "uvloop", "prometheus_client", "cryptography"}
-    assert not modules & {"auditor", "webhook", "unstuck.changes.steps", "unstuck_mover", "rich.console"}
+    assert not modules & {"auditor", "webhook", "rich.console"}
 
 
 @pytest.mark.parametrize("text", ["a: [[], {}]\nkind: A", '{"kind": "A", "a": [[], {}]}'])

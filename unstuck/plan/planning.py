@@ -9,8 +9,7 @@ from typing import Any
 from unstuck.changes.deciding.decision import STOPPING, Decision, Request, Verdict
 from unstuck.changes.deciding.facts import FactNeeded, Facts, decide_on_facts
 from unstuck.changes.deciding.inquiry import Inquiry
-from unstuck.changes.statefulsets.rules import decide as sets
-from unstuck.changes.workloads import rules as workloads
+from unstuck.changes.kinds import KINDS
 from unstuck.changes.workloads.inquiry import is_rival, selectors_of
 from unstuck.config.model import Config
 from unstuck.formats import annotations
@@ -45,15 +44,6 @@ _SET_BY_OTHERS = (
     ("spec", "updateStrategy", "type"),
     ("spec", "updateStrategy", "rollingUpdate", "partition"),
 )
-# The part of `unstuck.changes.kinds` that decides. That module also loads the steps of every change, which is slow.
-DECIDERS = {
-    rules.resource.kind: (rules, decide)
-    for rules, decide in (
-        (sets.RULES, sets.decide),
-        (workloads.DEPLOYMENTS, workloads.decide_on_deployment),
-        (workloads.DAEMON_SETS, workloads.decide_on_daemon_set),
-    )
-}
 ReadFact = Callable[[str, FactNeeded, Json], Awaitable[Any]]  # given the kind and the old object
 
 
@@ -67,8 +57,7 @@ class Plan:
 
     @property
     def title(self) -> str:
-        rules, _ = DECIDERS[self.workload["kind"]]
-        return rules.title(self.workload)
+        return KINDS[self.workload["kind"]].rules.title(self.workload)
 
     @property
     def replaces_pods(self) -> bool:
@@ -97,20 +86,20 @@ class Neighbours:
 async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | None, beside: Neighbours) -> Plan:
     if old is None:
         return Plan(new, Decision(Verdict.ALLOW), is_new=True)
-    (rules, decide), old = DECIDERS[new["kind"]], with_annotation(old, annotations.PENDING, None)
+    kind, old = KINDS[new["kind"]], with_annotation(old, annotations.PENDING, None)
     new, assumed, request = _as_applied(old, new), [], Request(_deployer(old))
 
     async def learn(needed: FactNeeded, facts: Facts) -> Facts:
         value = await read(new["kind"], needed, old) if read else None
         if value is None:
-            value, assumption = _assume(needed.name, old, rules.noun)
+            value, assumption = _assume(needed.name, old, kind.rules.noun)
             assumed.append(assumption)
         if needed.name == "rivals":
             value += beside.rivals(old, new)
         return facts.including(needed, value)
 
     decision = await decide_on_facts(
-        lambda facts: decide(old, new, facts, config, time.time(), request), Facts(), learn
+        lambda facts: kind.decide(old, new, facts, config, time.time(), request), Facts(), learn
     )
     return Plan(new, decision, template_changes=not is_on_delete(new) and _template_changes(old, new), assumed=assumed)
 
@@ -134,7 +123,6 @@ def _as_applied(old: Json, new: Json) -> Json:
 
 def reading_from(inquiry: Inquiry) -> ReadFact:
     """A fact that this user may not read is assumed: CI often has no more than read access to its own namespace."""
-    from unstuck.changes.kinds import KINDS
 
     async def read(kind: str, needed: FactNeeded, old: Json) -> Any:
         with unless(403):

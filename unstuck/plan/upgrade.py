@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from unstuck.changes import kinds
 from unstuck.changes.deciding.decision import Verdict
 from unstuck.changes.deciding.inquiry import Inquiry
 from unstuck.changes.deciding.side_effects import Surroundings
@@ -136,7 +137,7 @@ async def _judge(pairs: list[Pair], config: Config, source: _Source, warnings: l
     outlook, updates, beside = Outlook(warnings), [], planning.Neighbours(one for pair in pairs for one in pair if one)
     for old, new in pairs:
         is_a_set = new["kind"] == STATEFUL_SET.kind
-        if is_a_set or (old and new["kind"] in planning.DECIDERS and not hooks.is_never_updated(old, new)):
+        if is_a_set or (old and new["kind"] in kinds.KINDS and not hooks.is_never_updated(old, new)):
             plan = await planning.plan(old, new, config, source.fact, beside)
             updates += [(old, plan)] if old else []
             if is_a_set or plan.decision.differences:
