@@ -3,6 +3,9 @@
 The auditor acts on the annotation `pending` with its own wide rights, and anyone who may update a workload can write
 an annotation. So this webhook fails closed: whatever it cannot check, it refuses. That also makes it the place to
 keep the volumes that a change leaves behind, since no pending change is stored without its answer.
+
+A `pending` that was written while kube-unstuck was not installed has never been checked. Its author could update that
+workload, though, and so could already run anything on its volumes.
 """
 
 import asyncio

@@ -101,7 +101,10 @@ def _mode_in_scope(check: Check[Any], view: View, config: Config) -> Mode:
 
 
 def _mode_in_namespace(check: Check[Any], view: View, config: Config, namespace: str) -> Mode:
-    """For an object in no namespace the name is empty, which only the glob `*` matches."""
+    """For an object in no namespace the name is empty, which only the glob `*` matches.
+
+    An excluded namespace is still read, since its objects bear on others: an Application there may hold a lock here.
+    """
     if config.excludes(namespace):
         return Mode.OFF
     record = view.named(NAMESPACES, namespace)

@@ -58,6 +58,7 @@ class PodDesign:
         identity |= dict(zip(_IDENTITY, self.moving.owner or (), strict=False))
         security = {key: context.get(key) for key in _OF_THE_VOLUMES} | identity
         security |= {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+        # None of the replica's labels, or its Services would select this pod.
         labels = {annotations.MOVE: self.mark, **_NO_SIDECAR_LABELS}
         return {
             "metadata": {"namespace": self.namespace, "name": name, "labels": labels, "annotations": _NOTES},

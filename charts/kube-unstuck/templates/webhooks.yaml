@@ -1,3 +1,4 @@
+{{- /* The caBundle is filled in at run time, so the chart renders the same every time, as Argo CD and Flux need. */}}
 {{- define "unstuck.webhook" -}}
 admissionReviewVersions: [v1]
 timeoutSeconds: {{ .seconds | default 10 }}

@@ -2,6 +2,10 @@
 
 Helm has no lock that expires. It marks a revision as pending, and only that same process marks it as deployed or
 failed. If the process is killed, every later upgrade fails with "another operation is in progress".
+
+Nothing shows whether Helm is dead or still waits under a long `--timeout`, so by default this only reports. A Helm that
+lives would go on after the fix and record its own result, but would no longer keep a second operation from starting.
+RBAC cannot select by label, so the right to read these records covers every Secret and ConfigMap.
 """
 
 from collections.abc import Iterator

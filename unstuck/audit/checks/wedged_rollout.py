@@ -91,6 +91,7 @@ def _down_replica(raw: Json) -> DownReplica | None:
     ready = condition_of(raw, "Ready")
     if ready.get("status") == "True" and not is_deleting(raw):
         return None
+    # A pod that turns ready between its crashes starts the wait again each time.
     since = parse_time((ready or condition_of(raw, "PodScheduled")).get("lastTransitionTime"))
     # The controller itself replaces a pod that has finished.
     why = (_STARTING, "") if is_deleting(raw) or has_finished(raw) else _why_down(raw)

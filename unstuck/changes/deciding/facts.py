@@ -26,6 +26,7 @@ class Facts:
     rivals: tuple[str, ...] | None = None  # the other workloads of its kind whose selectors match its pods
     move_obstacles: tuple[str, ...] | None = None  # what the claims and pods in the namespace have against a move
     # What the requester would need for the change and does not have. Only admission knows who is asking.
+    # `plan` does not check the rights of its own user, since whoever plans is often not whoever deploys.
     missing_rights: str | None = ""
 
     def including(self, needed: "FactNeeded", value: Any) -> "Facts":

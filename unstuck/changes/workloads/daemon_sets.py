@@ -2,6 +2,9 @@
 
 A DaemonSet adopts the pods and ControllerRevisions that match its selector, but never a pod that is terminating. It
 would start another beside that one, so the recreate waits for a moment at which no pod is.
+
+The new controller looks for the pods in its cache. If that lags so far that it lacks the labels which were written just
+before the create, it does start a second pod on a node.
 """
 
 from unstuck.changes.recreating.relabelling import Relabelling
