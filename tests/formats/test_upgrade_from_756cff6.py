@@ -97,7 +97,8 @@ def restore(cluster, objects):
         with closing(http.client.HTTPConnection(etcd.netloc, timeout=30)) as connection:
             for one in objects:
                 key = "/".join(filter(None, ("/registry", resource_of(one).plural, namespace_of(one), name_of(one))))
-                put = {"key": encoded(key), "value": encoded(json.dumps(one))}
+                # With spaces in it, a ControllerRevision's data would differ from itself at the first patch.
+                put = {"key": encoded(key), "value": encoded(json.dumps(one, separators=(",", ":")))}
                 connection.request("POST", "/v3/kv/put", json.dumps(put))
                 assert b"revision" in connection.getresponse().read(), key
     finally:
@@ -204,6 +205,8 @@ def faults_of_data(space, live, pods, claims, volumes, set_aside):
         yield f"the volumes {set_aside} are set aside, and not {left}"
     for name, volume in volumes.items():
         state = volume["status"]["phase"], volume["spec"]["persistentVolumeReclaimPolicy"], marks(volume)
+        if name in left:
+            state[2].discard("retained")  # which 756cff6 did not write
         if state != (("Released", "Retain", {"set-aside"}) if name in left else ("Bound", "Delete", set())):
             yield f"the volume of {volume['spec']['claimRef']['name']} is {state}"
 
@@ -237,7 +240,7 @@ def assert_all_end_well(spaces):
         return not found
 
     with suppress(TimedOut):
-        wait_for(are_well, "every change to end well", 30)
+        wait_for(are_well, "every change to end well")
     assert not found, json.dumps(found, indent=1)
 
 
