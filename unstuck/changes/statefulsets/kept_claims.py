@@ -19,7 +19,7 @@ PARTS = Parts((REVISION, POD), set_pods.parts_of)
 
 
 def keeper(run: SetRun) -> Keeper:
-    return Keeper(run.kube, run.inquiry.config, run.rules, run.live)
+    return Keeper(run.kube, run.inquiry.config, run.rules, run.live or run.journal.workload)
 
 
 async def keep(run: SetRun) -> list[KeptVolume]:

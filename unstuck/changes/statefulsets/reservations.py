@@ -113,7 +113,10 @@ async def tidy(move: Move) -> None:
         if move.run.live and not is_deleting(move.run.live):
             if not claim_names.is_mounted(move.run.live, name_of(claim)):
                 await _give_up(move, claim)
-        elif not KeptVolume.of(await move.get(VOLUME, volume_of(claim))):  # or else the step `settle` sees to it
+            continue
+        if not KeptVolume.of(await move.get(VOLUME, volume_of(claim))):  # as in a rename that 756cff6 began
+            await secure(move, claim)
+        if not KeptVolume.of(await move.get(VOLUME, volume_of(claim))):  # or else the step `settle` sees to it
             await _give_up(move, claim)
 
 
