@@ -1,4 +1,4 @@
-"""kured's reboot lock, held by a Node that no longer exists.
+"""kured's reboot lock, taken by a Node that no longer exists.
 
 kured keeps the lock in an annotation of its DaemonSet, and the holder releases it after its reboot. If that Node is
 replaced meanwhile and the lock has no TTL, no other Node is ever rebooted.
@@ -104,7 +104,7 @@ CHECK = Check(
     also_reads=(NODES,),
     find=find,
     rights_to_fix=(Right(DAEMON_SET, ("get", "patch")),),
-    finds="kured's reboot lock, held by a Node that is gone",
+    finds="kured's reboot lock, taken by a Node that is gone",
     after_counts_from="when the auditor first misses the Node",
     fix="remove that Node from the lock",
     position=30,

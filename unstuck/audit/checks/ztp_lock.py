@@ -100,7 +100,7 @@ CHECK = Check(
     find=find,
     rights_to_fix=(Right(LOCKS, ("get", "delete")),),
     finds="a lock ConfigMap that a failed Argo CD sync left behind",
-    after_counts_from="the end of the sync that held it",
+    after_counts_from="the end of the sync that took it",
     fix="delete the lock",
     position=10,
 )
