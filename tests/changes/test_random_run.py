@@ -113,8 +113,8 @@ def test_random_changes_lose_nothing_and_every_set_ends_as_its_manifest(space, p
         if isinstance(owner, WorkloadOwner):
             owner.check_strategy(witness)
     seen = witness.claims
-    for claim in witness.lost_claims:
-        by_name[split_ordinal(claim)[0].rpartition("-")[2]].faults.append(f"the PVC {claim} was lost")
+    for name, claim in witness.lost_claims.items():
+        by_name[split_ordinal(name)[0].rpartition("-")[2]].faults.append(f"the PVC {name} was lost: {claim}")
     bad = [owner for owner in owners if owner.faults]
     summary = (
         f"Random run with UNSTUCK_RANDOM_SEED={SEED} UNSTUCK_RANDOM_CHANGES={TARGET}, begun at {began}: "

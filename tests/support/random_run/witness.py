@@ -67,7 +67,7 @@ class Witness:
         self.destroyed = {}  # by volume that had data, its last claim
         self.versions = defaultdict(list)  # by the set's name
         self.claims = set()
-        self.lost_claims = set()
+        self.lost_claims = {}  # by name, as each was when it began to go
         self._going = set()  # the UIDs of claims
         self.created = defaultdict(list)  # by a workload's name, the UIDs of those that the auditor did not create
         self.pod_events = []
@@ -109,7 +109,7 @@ class Witness:
             if self.deleted_sets & {owner["uid"] for owner in owners_of(claim)} or self.is_away(claim):
                 self.given_up.add(text_at(claim, "spec", "volumeName"))
             elif name_of(claim) not in self.pruned:
-                self.lost_claims.add(name_of(claim))
+                self.lost_claims[name_of(claim)] = claim
 
     def is_away(self, claim):
         return labels_of(claim).get("app") in self.away and name_of(claim) in self.pruned
