@@ -30,7 +30,7 @@ class Plant:
         values = {"config": config | {"timings": _TIMINGS | config.get("timings", {})}, **values}
         if values != self.values:
             self.stop()
-            self.release.install(values)
+            self.release.install(values, "helm", "--disable-openapi-validation")  # which the tests of the chart keep
             self.values = values
         if not auditor or relayed != self._relayed:
             self.stop_auditor()

@@ -2,44 +2,24 @@
 
 import compileall
 import copy
-import json
 import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from unstuck.demo.cluster.control_plane import Cluster
 from unstuck.demo.cluster.processes import wait_for
-from unstuck.demo.cluster.release import WEBHOOK_PORT, Container, Release
+from unstuck.demo.cluster.release import Container, Release
 from unstuck.errors import UnstuckError
 from unstuck.kube.installation import DEFAULT_NAME
 from unstuck.kube.objects import Json
 from unstuck.text import excerpt
 
 _CHECKOUT = Path(__file__).resolve().parents[2]
-
-
-@dataclass
-class _ReleaseOfChart(Release):
-    chart: Path = field(kw_only=True)
-
-    def install(self, values: Json, helm: str = "helm") -> str:
-        arguments = (
-            "upgrade",
-            "--install",
-            DEFAULT_NAME,
-            self.chart,
-            f"-n={DEFAULT_NAME}",
-            "--create-namespace",
-            "-f-",
-        )
-        return self.cluster.run(
-            helm, *arguments, stdin=json.dumps({"service": {"port": WEBHOOK_PORT}, **values})
-        ).stdout
 
 
 @dataclass(frozen=True)
@@ -56,7 +36,7 @@ class Product:
         """Its Helm release. The daemons that this starts, and `unstuck` in its `cluster`, run this product's code."""
         ours = copy.copy(cluster)
         ours.env = cluster.env | self.env
-        return _ReleaseOfChart(ours, chart=self.root / "charts" / "kube-unstuck")
+        return Release(ours, chart=self.root / "charts" / "kube-unstuck")
 
 
 @contextmanager

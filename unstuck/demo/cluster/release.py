@@ -48,22 +48,20 @@ class Container:
 class Release:
     cluster: Cluster
     name: str = field(default=DEFAULT_NAME, kw_only=True)  # of its objects, if its values change that
+    chart: Path = field(default=CHART, kw_only=True)
 
-    def install(self, values: Json, helm: str = "helm") -> str:
-        arguments = [
+    def install(self, values: Json, helm: str = "helm", *flags: str) -> str:
+        arguments = (
             "upgrade",
             "--install",
             DEFAULT_NAME,
-            str(CHART),
-            "-n",
-            DEFAULT_NAME,
+            self.chart,
+            f"-n={DEFAULT_NAME}",
             "--create-namespace",
-            "-f",
-            "-",
-        ]
-        return self.cluster.run(
-            helm, *arguments, stdin=json.dumps({"service": {"port": WEBHOOK_PORT}, **values})
-        ).stdout
+            "-f-",
+        )
+        values = {"service": {"port": WEBHOOK_PORT}, **values}
+        return self.cluster.run(helm, *arguments, *flags, stdin=json.dumps(values)).stdout
 
     @property
     def cluster_ip(self) -> str:
