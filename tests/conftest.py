@@ -45,7 +45,7 @@ _LONGEST_FILES = (
 def sharing_the_cores():
     """For all that is started from here on. Beside other clusters, background work and polling only cost time."""
     sharing.share_the_cores()
-    processes.shortest_pause = 0.1
+    processes.shortest_pause = 0.15
     gc.freeze()
 
 

@@ -109,7 +109,8 @@ class Database:
     def settle(self):
         """As a pipeline would wait. It fails if the change does."""
         timeout = f"--timeout={PATIENCE_SECONDS}s"
-        self.space.cluster.run("unstuck", "status", "-n", self.space.name, "--wait", timeout)
+        shown = self.space.unstuck("status", "-n", self.space.name, "--wait", timeout)
+        assert shown.exit_code == 0, shown.output
         self.space.kubectl("rollout", "status", "statefulset/db", timeout)
 
     def pod(self, name):

@@ -49,7 +49,7 @@ class Files:
 
     def settle(self):
         timeout = f"--timeout={PATIENCE_SECONDS}s"
-        shown = self.space.cluster.run("unstuck", "status", "-n", self.space.name, "--wait", timeout, check=False)
+        shown = self.space.unstuck("status", "-n", self.space.name, "--wait", timeout)
         self.space.kubectl("rollout", "status", "statefulset/db", timeout)
         return shown
 
@@ -109,7 +109,7 @@ def test_a_byte_that_is_changed_in_the_copy_is_caught_and_the_replica_keeps_its_
     space.api.delete(POD, space.name, "fault")
 
     shown = files.let_it_stop()
-    assert shown.returncode == 1 and "the copy of '/tree/plain' in data-db-0" in shown.stderr
+    assert shown.exit_code == 1 and "the copy of '/tree/plain' in data-db-0" in shown.stderr
     assert (volumes_of(space), files.listing()) == (old, before)
     assert_nothing_left(space)
 
