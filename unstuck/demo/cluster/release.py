@@ -51,17 +51,9 @@ class Release:
     chart: Path = field(default=CHART, kw_only=True)
 
     def install(self, values: Json, helm: str = "helm", *flags: str) -> str:
-        arguments = (
-            "upgrade",
-            "--install",
-            DEFAULT_NAME,
-            self.chart,
-            f"-n={DEFAULT_NAME}",
-            "--create-namespace",
-            "-f-",
-        )
-        values = {"service": {"port": WEBHOOK_PORT}, **values}
-        return self.cluster.run(helm, *arguments, *flags, stdin=json.dumps(values)).stdout
+        where = (DEFAULT_NAME, self.chart, f"-n={DEFAULT_NAME}", "--create-namespace")
+        text = json.dumps({"service": {"port": WEBHOOK_PORT}, **values})
+        return self.cluster.run(helm, "upgrade", "--install", *where, *flags, "-f-", stdin=text).stdout
 
     @property
     def cluster_ip(self) -> str:
