@@ -68,6 +68,7 @@ class Witness:
         self.versions = defaultdict(list)  # by the set's name
         self.claims = set()
         self.lost_claims = {}  # by name, as each was when it began to go
+        self._went_with_set = set()  # the names of claims
         self._going = set()  # the UIDs of claims
         self.created = defaultdict(list)  # by a workload's name, the UIDs of those that the auditor did not create
         self.pod_events = []
@@ -108,8 +109,13 @@ class Witness:
             self._going.add(uid_of(claim))
             if self.deleted_sets & {owner["uid"] for owner in owners_of(claim)} or self.is_away(claim):
                 self.given_up.add(text_at(claim, "spec", "volumeName"))
-            elif name_of(claim) not in self.pruned:
+                self._went_with_set.add(name_of(claim))
+            elif name_of(claim) not in self.pruned and not self._only_stood_in(claim):
                 self.lost_claims[name_of(claim)] = claim
+
+    def _only_stood_in(self, claim):
+        """A set that comes back makes empty claims. The auditor replaces those for which it has kept a volume."""
+        return name_of(claim) in self._went_with_set and not text_at(claim, "spec", "volumeName")
 
     def is_away(self, claim):
         return labels_of(claim).get("app") in self.away and name_of(claim) in self.pruned
