@@ -298,6 +298,22 @@ class TestArgoCdThatTracksByLabel:
         assert {requested_size(one) for one in space.api.select(CLAIM, space.name)} == {"2Gi"}
         assert_nothing_left(space)
 
+    def test_a_claim_with_no_pod_that_is_pruned_while_the_set_is_away_is_back_before_the_set(self, space, plant, argo):
+        argo.sync(tracked(signing()))
+        space.settle()
+        volumes = volumes_of(space)
+
+        def lose_pod_and_claim():
+            wait_for(lambda: not space.live(), "the set to go")
+            prune(space, [(POD, "db-1"), (CLAIM, "data-db-1")])
+            wait_for(lambda: not space.api.get(CLAIM, space.name, "data-db-1"), "the claim to go")
+
+        plant.relay.after = regardless = once(lambda call: is_on_set(call, "DELETE"), lose_pod_and_claim)
+        argo.sync(tracked(signing(claim(size="2Gi"))))
+        space.settle()
+        assert regardless.done.is_set() and volumes_of(space) == volumes
+        assert_nothing_left(space)
+
     def test_replicas_whose_claims_are_pruned_all_the_same_before_their_turn_keep_their_data(self, space, argo):
         argo.sync(tracked(signing()))
         space.settle()
