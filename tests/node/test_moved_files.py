@@ -90,7 +90,7 @@ def test_every_attribute_arrives_and_so_does_a_write_through_mmap(space, files, 
     eventually(lambda: files.execute("head", "-c5", "/data/tree/mapped") == "later", "the write through mmap")
     before, at_the_top = files.listing(), set(files.execute("ls", "-A", "/data").split())
 
-    assert files.let_it_stop().returncode == 0
+    assert files.let_it_stop().exit_code == 0
     assert files.listing() == before and len(before) > 20
     # From XFS to ext4, this shows that the new volume's own lost+found has gone.
     assert set(files.execute("ls", "-A", "/data").split()) <= at_the_top
