@@ -1,6 +1,8 @@
 """`unstuck plan --from`, on the files that people really have."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
 import time
@@ -297,6 +299,17 @@ def test_an_acceptance_that_the_same_commit_takes_out_of_git_does_not_count(plan
     live, new = accepted_in_git(db(), "restart-pods"), db(serviceName="other")
     assert plan(json.dumps(new), old=live).exit_code == 1
     assert plan(json.dumps(union(new, {"metadata": {"annotations": ACCEPTED}})), old=live).exit_code == 0
+
+
+def test_output_is_whole_if_the_command_is_suspended_while_its_reader_is_slow(tmp_path):
+    (tmp_path / "sets").write_text(json.dumps([db(name=f"db{number}") for number in range(1500)]))
+    command = (sys.executable, "-u", "-m", "unstuck", "plan", "-fsets", "--from=sets", "-ojson")
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, bufsize=0) as plan:
+        first = plan.stdout.read(1)
+        plan.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, plan.pid, os.WSTOPPED)
+        plan.send_signal(signal.SIGCONT)
+        assert len(json.loads(first + plan.stdout.read())["statefulsets"]) == 1500
 
 
 def test_an_offline_plan_loads_nothing_that_only_a_cluster_or_a_spinner_needs(tmp_path):

@@ -66,5 +66,6 @@ def unstuck() -> None:
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Under PYTHONUNBUFFERED, Python drops the rest of a write that was interrupted, as by Ctrl-Z.
+        sys.stdout = open(sys.stdout.fileno(), "w", 1, sys.stdout.encoding, "backslashreplace", closefd=False)  # noqa: SIM115
     unstuck(prog_name="unstuck", complete_var=COMPLETION_VARIABLE)
