@@ -83,7 +83,7 @@ def _admit_or_refuse(
     rules, old, wanted, facts = update.rules, update.old, update.wanted, update.facts
     found, plain = update.found, rules.rule(update.found, old, wanted, facts)
     accepted = consent.given(update, earlier, config, now, request)
-    rulings = rules.with_moves(plain, old, wanted, facts, accepted.may_move)
+    rulings = rules.with_moves(plain, old, wanted, accepted.may_move)
     update = replace(update, found=[ruling.difference for ruling in rulings])
     missing = accepted.lacking(rulings)
     obstacles = [*([operator] if operator else ()), *refusals.evident_obstacles(update, rulings)]
@@ -97,7 +97,7 @@ def _admit_or_refuse(
     obstacles += refusals.obstacles_in_the_cluster(update, admitted)
     if not (missing or obstacles):  # /validate goes on to check the requester's rights
         warnings = messages.promise(rules, wanted, rulings, pending)
-        if accepted.withheld and rules.with_moves(plain, old, wanted, facts, consent.anything) != rulings:
+        if accepted.withheld and rules.with_moves(plain, old, wanted, consent.anything) != rulings:
             warnings.insert(-1, messages.not_moved(wanted, accepted.withheld))
         if earlier:
             warnings.append(f"This replaces the change that was pending ({excerpt(', '.join(earlier.changes))}).")
@@ -109,7 +109,7 @@ def _admit_or_refuse(
     offered: list[Ruling] = []
     if missing:
         given = accept_words(old) | accept_words(new)
-        moving = rules.with_moves(plain, old, wanted, facts, consent.anything)
+        moving = rules.with_moves(plain, old, wanted, consent.anything)
         if config.statefulsets.move_data:
             offered = [one for one in moving if one.needs is Accept.MOVE_DATA and one not in rulings]
         elif Accept.MOVE_DATA in given and moving != rulings:

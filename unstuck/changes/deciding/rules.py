@@ -46,7 +46,7 @@ class Rules:
     may_be_forced: bool
     deletes_claims: Callable[[Json], bool]  # whether PVCs would be deleted with it
     # The rulings on an update from the old to the wanted workload, as they are if `move-data` is accepted.
-    with_moves: Callable[[Sequence[Ruling], Json, Json, Facts, MayMove], list[Ruling]] = lambda rulings, *_: [*rulings]
+    with_moves: Callable[[Sequence[Ruling], Json, Json, MayMove], list[Ruling]] = lambda rulings, *_: [*rulings]
     # Whether the pods would find other storage where their data is now.
     would_strand_data: Callable[[Json, Json, Facts], bool] = lambda old, wanted, facts: False
 

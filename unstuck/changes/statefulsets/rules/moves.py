@@ -18,10 +18,10 @@ _BY_CHANGE = {Change.SHRINK: Misfit.LARGER, Change.GROW: Misfit.SMALLER, Change.
 _BLOCK = "a block volume has no files for kube-unstuck to move"
 
 
-def with_moves(rulings: Sequence[Ruling], old: Json, new: Json, facts: Facts, may_move: MayMove) -> list[Ruling]:
+def with_moves(rulings: Sequence[Ruling], old: Json, new: Json, may_move: MayMove) -> list[Ruling]:
     """A rename takes the place of the two rulings that drop one claim template and add another."""
     before, after = templates_by_name(old), templates_by_name(new)
-    renames = {name: one for name, one in _renames(rulings, old, new, facts) if may_move(name, one.difference.old)}
+    renames = {name: one for name, one in _renames(rulings, old, new) if may_move(name, one.difference.old)}
     gone = {one.difference.old for one in renames.values() if not one.from_plain_claim}
     misfits = {one.difference.template for one in rulings if one.effect is Effect.NEW_ONLY and _misfit(one.difference)}
     moved = []
@@ -45,7 +45,7 @@ def _misfit(difference: Difference) -> Misfit | None:
     return Misfit.MODES if difference.path == ("spec", "accessModes") else _BY_CHANGE.get(difference.change)
 
 
-def _renames(rulings: Sequence[Ruling], old: Json, new: Json, facts: Facts) -> Iterator[tuple[str, Ruling]]:
+def _renames(rulings: Sequence[Ruling], old: Json, new: Json) -> Iterator[tuple[str, Ruling]]:
     changes = {one.difference.change for one in rulings}
     if not (Change.ADD_CLAIM in changes or (Change.DROP_CLAIM in changes and _is_way_back(old, new))):
         return
