@@ -113,11 +113,14 @@ async def tidy(move: Move) -> None:
         if move.run.live and not is_deleting(move.run.live):
             if not claim_names.is_mounted(move.run.live, name_of(claim)):
                 await _give_up(move, claim)
-            continue
-        if not KeptVolume.of(await move.get(VOLUME, volume_of(claim))):  # as in a rename that 756cff6 began
-            await secure(move, claim)
-        if not KeptVolume.of(await move.get(VOLUME, volume_of(claim))):  # or else the step `settle` sees to it
-            await _give_up(move, claim)
+        elif not await _is_kept(move, claim):  # or else the step `settle` sees to it
+            await secure(move, claim)  # a rename that 756cff6 began has kept no volume
+            if not await _is_kept(move, claim):
+                await _give_up(move, claim)
+
+
+async def _is_kept(move: Move, claim: Json) -> bool:
+    return bool(KeptVolume.of(await move.get(VOLUME, volume_of(claim))))
 
 
 async def _give_up(move: Move, claim: Json) -> None:
