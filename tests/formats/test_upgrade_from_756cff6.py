@@ -4,7 +4,6 @@
 the formats only from that file, and today's code only from the outside, so it holds however the code is arranged.
 """
 
-import base64
 import http.client
 import json
 import re
@@ -15,6 +14,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.support.front_door import encoded
 from tests.support.space import Space, is_up
 from unstuck.demo.cluster.api import resource_of
 from unstuck.demo.cluster.processes import TimedOut, wait_for
@@ -79,10 +79,6 @@ def as_of_now(recording):
     for secret in (one for one in objects if one["kind"] == SECRET.kind):
         secret["data"]["journal"] = encoded(json.dumps(secret["data"]["journal"]))
     return objects
-
-
-def encoded(text):
-    return base64.b64encode(text.encode()).decode()
 
 
 def restore(cluster, objects):
