@@ -1,7 +1,8 @@
 """How the mover is called, and how it answers.
 
-Its pod mounts everything below one folder. It is told that the replica has stopped through a file of the downward API.
-It prints its progress as lines of JSON, and leaves its last report as the container's termination message.
+It is run as `python -m unstuck_mover TASK CLAIM=BYTES... --bandwidth=BYTES`. Its pod mounts everything below one
+folder. It is told that the replica has stopped through a file of the downward API. It prints its progress as lines of
+JSON, and leaves its last report as the container's termination message.
 """
 
 from enum import StrEnum
@@ -19,7 +20,7 @@ class Task(StrEnum):
 
     CHECK = "check"  # prove, without copying, that the copy can be made
     COPY = "copy"  # copy and compare while the replica runs
-    FINISH = "finish"  # wait until it has stopped, and then copy and compare what has changed
+    FINISH = "finish"  # keep up until it has stopped, and then copy and compare what has changed
 
 
 class MoverReport(Struct, rename="camel", omit_defaults=True):
@@ -28,6 +29,8 @@ class MoverReport(Struct, rename="camel", omit_defaults=True):
     problem: str = ""
     owner: tuple[int, int] | None = None  # the user and group as which the problem might not arise
     occupied: bool = False  # a new volume holds files that are not the mover's
+    last_pass: float | None = None  # the seconds that it is expected to take, once a round has shown that
+    not_kept: str = ""  # a sentence on the `chattr` flags that the new file system does not have
 
 
 class Problem(Exception):
