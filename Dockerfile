@@ -8,8 +8,6 @@ RUN /opt/unstuck/bin/pip install --no-cache-dir --no-deps .
 RUN /opt/unstuck/bin/pip uninstall --yes pip setuptools
 
 FROM python:3.11-slim
-# For the mover, which copies a volume's files.
-RUN apt-get update && apt-get install --yes --no-install-recommends rsync && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/unstuck /opt/unstuck
 ENV PATH=/opt/unstuck/bin:$PATH PYTHONUNBUFFERED=1
 # A number, so that the kubelet can tell that it is not root. Any other UID works too.

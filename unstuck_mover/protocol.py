@@ -5,13 +5,14 @@ folder. It is told that the replica has stopped through a file of the downward A
 JSON, and leaves its last report as the container's termination message.
 """
 
+import os
 from enum import StrEnum
 
 from msgspec import Struct
 
 ROOT = "/move"
 SOURCES, COPIES = "from", "to"  # each has a folder for every volume
-STATE, SIGNALS, REPORT = "state", "signals", "report"
+SIGNALS, REPORT = "signals", "report"
 STOPPED = "stopped"  # a file in SIGNALS, which is empty until the replica has stopped
 
 
@@ -30,7 +31,7 @@ class MoverReport(Struct, rename="camel", omit_defaults=True):
     owner: tuple[int, int] | None = None  # the user and group as which the problem might not arise
     occupied: bool = False  # a new volume holds files that are not the mover's
     last_pass: float | None = None  # the seconds that it is expected to take, once a round has shown that
-    not_kept: str = ""  # a sentence on the `chattr` flags that the new file system does not have
+    not_kept: str = ""  # a sentence on what the new file system has no means for, such as a `chattr` flag
 
 
 class Problem(Exception):
@@ -39,3 +40,8 @@ class Problem(Exception):
     def __init__(self, text: str, *, owner: tuple[int, int] | None = None, occupied: bool = False) -> None:
         super().__init__(text)
         self.owner, self.occupied = owner, occupied
+
+    @classmethod
+    def of(cls, error: OSError) -> "Problem":
+        where = f": {os.fsdecode(error.filename)[-300:]!r}" if isinstance(error.filename, str | bytes) else ""
+        return cls(f"{error.strerror}{where}")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.node import edits_between_rounds, odd_files
+from tests.mover import odd_files, random_run
+from tests.node import small_volume
 from tests.node.installation import PATIENCE_SECONDS, eventually, ready_once
 from tests.support.moves import assert_nothing_left, budget, set_aside, volumes_of
 from tests.support.objects import obj
@@ -130,22 +131,39 @@ def test_unstuck_move_takes_a_claim_for_one_pod_only_to_its_templates_class(spac
     assert_nothing_left(space)
 
 
-@pytest.mark.parametrize("in_memory", [False, True])
-def test_no_edit_between_two_rounds_is_missed(space, files, pytestconfig, in_memory):
+def run_in_a_pod(space, files, volumes, program, *arguments):
+    """With each volume under its name. Gives what it has printed."""
+    spec = files.pod("") | {"restartPolicy": "Never", "volumes": [{"name": name, **it} for name, it in volumes.items()]}
+    spec["containers"][0] |= {
+        "command": ["python", "-c", Path(program.__file__).read_text(), *arguments],
+        "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in volumes],
+        "startupProbe": None,
+    }
+    space.create(obj("v1", POD.kind, "program", spec=spec))
+
+    def phase():
+        return dig(space.api.get(POD, space.name, "program"), "status", "phase")
+
+    eventually(lambda: phase() in ("Succeeded", "Failed"), "the program to end")
+    said = space.kubectl("logs", "program").stdout
+    assert phase() == "Succeeded", said
+    return json.loads(said)
+
+
+def new_claim(space, name, size, storage_class):
+    space.create(obj("v1", CLAIM.kind, name, spec=claim(size=size, storageClassName=storage_class)["spec"]))
+    return {"persistentVolumeClaim": {"claimName": name}}
+
+
+def test_no_random_edit_is_missed_by_a_mover_that_is_not_root(space, files, pytestconfig):
     """On tmpfs a write through mmap moves no time at all, so it stands for the file systems that cannot be trusted."""
-    spec, seeds = files.pod("", "data") | {"restartPolicy": "Never"}, 25
-    program = Path(edits_between_rounds.__file__).read_text()
-    spec["containers"][0]["command"] = ["python", "-c", program, PROGRAM[-1], "/data", str(seeds)]
-    if in_memory:
-        spec["volumes"] = [{"name": "data", "emptyDir": {"medium": "Memory"}}]
-    else:
-        space.create(
-            obj("v1", CLAIM.kind, "data", spec=claim(storageClassName=pytestconfig.getoption("storage_class"))["spec"])
-        )
+    disk = new_claim(space, "disk", "1Gi", pytestconfig.getoption("storage_class"))
+    volumes = {"disk": disk, "memory": {"emptyDir": {"medium": "Memory"}}}
+    found = run_in_a_pod(space, files, volumes, random_run, "15", "/disk", "/memory")
+    assert [faults for _, faults in found] == [[]] * 30 and sum(names for names, _ in found) > 200
 
-    space.create(obj("v1", POD.kind, "edits", spec=spec))
 
-    eventually(lambda: dig(space.api.get(POD, space.name, "edits"), "status", "phase") in ("Succeeded", "Failed"), "it")
-    said = space.kubectl("logs", "edits").stdout
-    assert dig(space.api.get(POD, space.name, "edits"), "status", "phase") == "Succeeded", said
-    assert [(files > 10, differing) for _, files, differing in json.loads(said)] == [(True, [])] * seeds
+def test_a_small_volume_takes_files_that_change_folder_but_is_never_filled(space, files, other_class):
+    volumes = {"new": new_claim(space, "new", "64Mi", other_class), "old": {"emptyDir": {}}}
+    moved, filled = run_in_a_pod(space, files, volumes, small_volume)
+    assert moved == "" and "more than 95%" in filled

@@ -1,5 +1,7 @@
 """A tree with all that a copy could lose, and a listing of it. It also runs as a program inside a pod."""
 
+import ctypes
+import fcntl
 import hashlib
 import json
 import mmap
@@ -13,6 +15,22 @@ _ACL = struct.pack("<I", 2) + b"".join(
     struct.pack("<HHi", *entry) for entry in ((1, 7, -1), (2, 4, 1234), (4, 5, -1), (16, 5, -1), (32, 0, -1))
 )
 _NAMES = (b"-rf", b"two words", b"new\nline", b"\xff\xfe", "é😀".encode(), b"*?[a]\\", b"\x1b[2J", b"x" * 255)
+_GET_FLAGS, _SET_FLAGS = 0x80086601, 0x40086602
+_FLAGS = 0x8 | 0x40 | 0x80  # chattr's S, d and A
+
+
+def _flags(path, add=0):
+    descriptor = os.open(path, os.O_RDONLY)
+    (flags,) = struct.unpack_from("I", fcntl.ioctl(descriptor, _GET_FLAGS, bytes(8)))
+    if add:
+        fcntl.ioctl(descriptor, _SET_FLAGS, struct.pack("I4x", flags | add))
+    os.close(descriptor)
+    return flags & _FLAGS
+
+
+def write_at(path, offset, content):
+    with open(path, "r+b") as file:
+        os.pwrite(file.fileno(), content, offset)
 
 
 def _write(path, content=b"some content"):
@@ -39,6 +57,11 @@ def make(root):
             for offset in (0, size // 2):
                 os.pwrite(file.fileno(), b"x" * 4096, offset)
             file.truncate(size)
+    for name, mode in (("reserved", 0), ("reserved-beyond-its-end", 1)):
+        with open(name, "wb") as file:
+            assert not ctypes.CDLL(None).fallocate(file.fileno(), mode, ctypes.c_int64(0), ctypes.c_int64(6 << 20))
+    _flags("noted", _FLAGS)
+    _flags("empty", 0x40)
     os.setxattr("noted", "user.note", b"\0binary\xff")
     os.setxattr("with-acl", "system.posix_acl_access", _ACL)
     os.setxattr("empty", "system.posix_acl_default", _ACL)
@@ -53,7 +76,7 @@ def make(root):
 
 
 def _content(path, size):
-    """Only what is not a hole is read, so a hole that was filled shows."""
+    """Holes are not read. What is reserved and unwritten may or may not pass for one, so zeros are left out."""
     parts, end = hashlib.sha256(), 0
     with open(path, "rb") as file:
         while end < size:
@@ -62,7 +85,8 @@ def _content(path, size):
             except OSError:
                 break
             end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
-            parts.update(b"%d" % start + os.pread(file.fileno(), min(end - start, 1 << 24), start))
+            if (data := os.pread(file.fileno(), min(end - start, 1 << 24), start)).strip(b"\0"):
+                parts.update(b"%d" % start + data)
     return parts.hexdigest()
 
 
@@ -84,6 +108,8 @@ def listing(root):
                 if key.startswith(("user.", "system.posix", "security.capability"))
             },
             "content": [its.st_size, _content(path, its.st_size)] if stat.S_ISREG(its.st_mode) else None,
+            "MiB taken": its.st_blocks >> 11,
+            "flags": _flags(path) if stat.S_ISREG(its.st_mode) or stat.S_ISDIR(its.st_mode) else None,
             "target": os.readlink(path) if stat.S_ISLNK(its.st_mode) else None,
         }
     return found
@@ -104,11 +130,14 @@ def serve(root):
 
 
 def flip_a_byte(root):
+    flip_a_byte_of(f"{root}/tree/plain")
+
+
+def flip_a_byte_of(path):
     """As a faulty disk or program would: size and times stay."""
-    path = f"{root}/tree/plain"
     before = os.stat(path)
     with open(path, "r+b", buffering=0) as file:
-        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, 1 << 20)[0] ^ 1]), 1 << 20)
+        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, 1 << 19)[0] ^ 1]), 1 << 19)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 

@@ -1,0 +1,164 @@
+"""The end that has the old volumes. It lists, describes and reads what it is asked to, and keeps nothing.
+
+A write through mmap changes neither a file's size nor its modification time. But a flush makes every mapped page
+read-only, and the next write to one moves the file's ctime. So a file counts as settled only if its ctime is older than
+the flush that began the round. A settled file is not read again for as long as its stamp stays the same.
+"""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, suppress
+
+from xxhash import xxh3_64_intdigest
+
+from unstuck_mover import messages
+from unstuck_mover.files import blocks, facts, layout, linux
+from unstuck_mover.files.blocks import SEGMENT
+from unstuck_mover.files.walk import Changed, Tree, bytes_in, unless_changed
+from unstuck_mover.messages import Description, Entry, FolderPart, Piece, Want
+from unstuck_mover.protocol import Problem
+
+SETTLING_SECONDS = 2.0  # some file systems keep times to the second
+_BUSY_SECONDS = 600  # twice the time between two of PostgreSQL's checkpoints
+_NAMES_AT_ONCE = 1000
+# On these, a write through mmap after a flush moves the file's ctime, and the clock is this node's.
+_TRUSTED = (linux.EXT4, linux.XFS, linux.BTRFS)
+
+
+class Reader:
+    def __init__(self, folder: bytes) -> None:
+        """It has a folder for each volume."""
+        self._folder = folder
+        self._round: _Round | None = None
+
+    def answer(self, request: messages.Request) -> messages.Reply:
+        try:
+            if isinstance(request, messages.Begin):
+                if self._round:
+                    self._round.close_file()
+                self._round = _Round(self._folder + b"/" + os.fsencode(request.volume), request.volume, request.live)
+            assert self._round
+            return self._round.answer(request)
+        except Problem as problem:
+            return messages.Failure(str(problem))
+        except OSError as error:
+            return messages.Failure(str(Problem.of(error)))
+
+
+class _Round:
+    def __init__(self, root: bytes, volume: str, live: bool) -> None:
+        self._root, self._volume, self._live = root, volume, live
+        self._tree, self._device = Tree(root, self._changed), os.stat(root).st_dev
+        self._settled_before = time.time_ns() - int(SETTLING_SECONDS * 10**9)
+        self._busy_since = time.time_ns() - _BUSY_SECONDS * 10**9
+        self._parts = self._tree.walk()
+        self._open, self._open_key, self._descriptor = ExitStack(), 0, -1
+
+    def answer(self, request: messages.Request) -> messages.Reply:
+        match request:
+            case messages.Begin():
+                if self._live:
+                    linux.flush(self._root)
+                with linux.opened(self._root) as root:
+                    return messages.Begun(linux.file_system_of(root) in _TRUSTED, self._tree.has_bare_lost_and_found)
+            case messages.List():
+                began = time.monotonic()
+                return messages.Listed(list(self._next_parts()), time.monotonic() - began)
+            case messages.Describe(entries):
+                self.close_file()
+                return messages.Described(list(map(self._describe, entries)))
+            case messages.Read(wants):
+                return messages.Pieces(list(map(self._read, wants)))
+
+    def _changed(self, path: bytes) -> None:
+        if not self._live:
+            raise Problem(f"something has written to {facts.title(self._volume, path)} after the replica stopped")
+
+    def _unless_changed(self, entry: Entry) -> AbstractContextManager[None]:
+        return unless_changed(self._root + entry.path, entry.stamp, lambda: self._changed(entry.path))
+
+    def _next_parts(self) -> Iterator[FolderPart]:
+        count = 0
+        while count < _NAMES_AT_ONCE and (part := next(self._parts, None)):
+            files = [entry for one in part.files if (entry := self._entry(*one))]
+            folder = self._entry(*part.folder)
+            assert folder
+            yield FolderPart(folder, files, [path for path, _ in part.folders], part.is_last)
+            count += 1 + len(files) + len(part.folders)
+
+    def _entry(self, path: bytes, found: os.stat_result) -> Entry | None:
+        kind, target, room = stat.S_IFMT(found.st_mode), b"", self._tree.room_for(path, found)
+        if kind == stat.S_IFLNK:
+            with unless_changed(self._root + path, facts.stamp(found), lambda: self._changed(path)):
+                target = os.readlink(self._root + path)
+            if not target:
+                return None
+        is_settled, size = found.st_ctime_ns < self._settled_before, bytes_in(found, room)
+        is_busy = size > SEGMENT and found.st_ctime_ns > self._busy_since
+        key = self._key(path, found, target)
+        return Entry(path, key, facts.stamp(found), is_settled, kind, size, room, is_busy, found.st_rdev, target)
+
+    def _key(self, path: bytes, found: os.stat_result, target: bytes) -> int:
+        """An inode's number may come back on a file of another kind. That of the device changes with each mount."""
+        kind, device = stat.S_IFMT(found.st_mode), 0 if found.st_dev == self._device else found.st_dev
+        if kind == stat.S_IFREG and not device and 0 < found.st_ino < 1 << 63:
+            return found.st_ino
+        what = path if kind == stat.S_IFDIR else b"%d %d %d %d " % (device, found.st_ino, kind, found.st_rdev) + target
+        return -1 - (xxh3_64_intdigest(what) >> 1)
+
+    def _still(self, entry: Entry, found: os.stat_result) -> os.stat_result:
+        """A running replica may write to the file meanwhile, and the next round then finds another stamp."""
+        if facts.stamp(found) != entry.stamp:
+            is_same_file = entry.kind == stat.S_IFREG and self._key(entry.path, found, b"") == entry.key
+            if not (self._live and is_same_file):
+                raise Changed
+        return found
+
+    def _describe(self, entry: Entry) -> Description | None:
+        path = self._root + entry.path
+        with self._unless_changed(entry):
+            if not facts.can_be_opened(entry.kind):
+                described = Description(facts.facts_of(path, self._still(entry, os.lstat(path)), None), [])
+                self._still(entry, os.lstat(path))
+                return described if described.facts.target == entry.target else None
+            with linux.opened(path) as descriptor:
+                its = facts.facts_of(path, self._still(entry, os.fstat(descriptor)), descriptor)
+                if stat.S_IFMT(its.mode) != entry.kind:
+                    raise Changed
+                facts.check_flags(facts.title(self._volume, entry.path), its.flags)
+                if entry.kind == stat.S_IFDIR:
+                    return Description(its, [])
+                # A long write moves the ctime when it begins. This waits for its end, as a read would not on ext4.
+                with suppress(OSError):
+                    os.lseek(descriptor, 0, os.SEEK_DATA)
+                return Description(its, blocks.segments_of(descriptor))
+        return None
+
+    def close_file(self) -> None:
+        self._open.close()
+        self._open_key = 0
+
+    def _file(self, entry: Entry) -> int:
+        """It stays open from one request to the next, so that the kernel reads ahead."""
+        if entry.key != self._open_key:
+            self.close_file()
+            self._descriptor = self._open.enter_context(linux.opened(self._root + entry.path))
+            self._still(entry, os.fstat(self._descriptor))
+            os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_SEQUENTIAL)
+            self._open_key = entry.key
+        return self._descriptor
+
+    def _read(self, want: Want) -> Piece | None:
+        with self._unless_changed(want.entry):
+            descriptor, start = self._file(want.entry), want.segment * SEGMENT
+            allocated = list(layout.allocated(descriptor, start, start + SEGMENT))
+            content = blocks.read(descriptor, start, min(start + SEGMENT, want.size), allocated)
+            self._still(want.entry, os.fstat(descriptor))
+            digests = blocks.digests_of(content)
+            differing = blocks.differing(digests, want.known)
+            zeros = list(layout.without(differing, blocks.differing(digests, b""))) if blocks.ZEROS in digests else []
+            data = [(start + first, content[first:last]) for first, last in layout.without(differing, zeros)]
+            return Piece(digests, allocated, data, [(start + first, start + last) for first, last in zeros])
+        return None
