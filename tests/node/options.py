@@ -7,7 +7,7 @@ import pytest
 
 _NEEDED = {
     "--image": "kube-unstuck's image, as REPOSITORY:TAG, built from this checkout",
-    "--postgres-image": "an image with PostgreSQL's programs on its PATH, and a user with the UID 999",
+    "--postgres-image": "an image like the official one: PostgreSQL on its PATH, a user 999, and SIGINT to stop it",
     "--storage-class": "a StorageClass that can grow a volume while it is mounted",
 }
 

@@ -38,8 +38,9 @@ _PYTHON = (
 )
 # As in the official image: the UID is 999, the programs are on the PATH, and no database exists yet. The packages are
 # only unpacked, which is much quicker than installing them, and the largest that no test needs are removed.
+# find and rsync are for the anchors of the benchmark of moves.
 _POSTGRES = (
-    "--include=postgresql,coreutils,dash,libc-bin,util-linux",
+    "--include=postgresql,coreutils,dash,findutils,libc-bin,rsync,util-linux",
     "--variant=extract",
     """--extract-hook=cd "$1" && set -e
     echo 'postgres:x:999:999::/var/lib/postgresql:/bin/sh' > etc/passwd
@@ -49,6 +50,7 @@ _POSTGRES = (
     rm -rf usr/lib/*/libLLVM* usr/lib/*/libz3* usr/lib/*/perl* usr/lib/postgresql/*/lib/bitcode
     rm -rf usr/share/doc usr/share/i18n usr/share/locale usr/share/man usr/share/perl* var/cache/apt var/lib/apt""",
 )
+_FAST_SHUTDOWN = "--stop-signal=SIGINT"  # as in the official image. After SIGTERM, PostgreSQL waits for its clients.
 
 
 def _buildah(*arguments):
@@ -57,9 +59,9 @@ def _buildah(*arguments):
     ).strip()
 
 
-def _debian(recipe, sources):
+def _debian(recipe, sources, *config):
     """Gives the name of an image that is made once for each recipe and set of mirrors."""
-    name = "localhost/debian:" + hashlib.sha256(repr((recipe, sources)).encode()).hexdigest()[:12]
+    name = "localhost/debian:" + hashlib.sha256(repr((recipe, sources, *config)).encode()).hexdigest()[:12]
     if name in _buildah("images", "--format={{.Name}}:{{.Tag}}").split():
         return name
     print(f"Making a Debian image with {recipe[0].removeprefix('--include=')} (only this once)")
@@ -70,7 +72,7 @@ def _debian(recipe, sources):
         Path(root).chmod(0o755)
         run("mmdebstrap", "--mode=root", *recipe, *settings, suite, root, *sources)
         _buildah("add", container, root, "/")
-    _buildah("config", "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin", "--cmd=sleep infinity", container)
+    _buildah("config", "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin", "--cmd=sleep infinity", *config, container)
     _buildah("commit", "--rm", container, name)
     return name
 
@@ -137,7 +139,7 @@ def build(sources):
     ARCHIVES.mkdir()
     with store():
         with ThreadPoolExecutor() as pool:
-            postgres = pool.submit(_debian, _POSTGRES, sources)
+            postgres = pool.submit(_debian, _POSTGRES, sources, _FAST_SHUTDOWN)
             build_product(_CHECKOUT, PRODUCT, python_base(sources), sources)
         _buildah("tag", postgres.result(), POSTGRES)
         for number, image in enumerate((PRODUCT, POSTGRES)):

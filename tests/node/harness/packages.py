@@ -20,7 +20,6 @@ _PACKAGE_OF = {
     "mkfs.ext4": "e2fsprogs",
     "mkfs.xfs": "xfsprogs",
     "mmdebstrap": "mmdebstrap",
-    "rsync": "rsync",
     "runc": "runc",
 }
 
