@@ -31,7 +31,7 @@ chmod 700 /data/db
 exec postgres -D /data/db -c listen_addresses='*' -c unix_socket_directories=/tmp
 """
 # A number is printed only after its commit was acknowledged, and is never used again. A connection costs far more than
-# a row, so each takes 20 rows. It then ends, since PostgreSQL does not shut down while it has a client.
+# a row, so each takes 20 rows.
 _WRITER = r"""
 for first in $(seq 1 20 100000); do
   for id in $(seq "$first" "$((first + 19))"); do
@@ -89,19 +89,24 @@ class Database:
         eventually(lambda: self.pod("reader")["status"]["phase"] in ("Succeeded", "Failed"), f"{path} to be read")
         return self.space.kubectl("logs", "reader").stdout
 
-    def start(self):
-        writers = []
-        for replica in REPLICAS:
-            spec = {
-                "selector": {"statefulset.kubernetes.io/pod-name": replica},
-                "ports": [{"port": 5432}],
-                "publishNotReadyAddresses": True,
-            }
-            address = self.space.create(obj("v1", "Service", replica, spec=spec))["spec"]["clusterIP"]
-            writers.append(self._container(replica, _WRITER, address))
-        self.space.apply(self.manifest())
+    def _address(self, service, replica):
+        """It stays the same when the replica gets another pod. The node has no DNS."""
+        spec = {
+            "selector": {"statefulset.kubernetes.io/pod-name": replica},
+            "ports": [{"port": 5432}],
+            "publishNotReadyAddresses": True,
+        }
+        return self.space.create(obj("v1", "Service", service, spec=spec))["spec"]["clusterIP"]
+
+    def create_client(self, name, script, replicas):
+        """A pod with a container for each replica, in which the script gets that replica's address."""
+        containers = [self._container(one, script, self._address(f"{name}-{one}", one)) for one in replicas]
         pod = {"restartPolicy": "Never", "terminationGracePeriodSeconds": 0, "securityContext": _POD_SECURITY}
-        self.space.create(obj("v1", "Pod", "writer", spec={"containers": writers, **pod}))
+        self.space.create(obj("v1", "Pod", name, spec={"containers": containers, **pod}))
+
+    def start(self):
+        self.space.apply(self.manifest())
+        self.create_client("writer", _WRITER, REPLICAS)
         self.settle()
         eventually(lambda: is_ready(self.pod("writer")), "the writer to start")
         self.wait_for_writes()

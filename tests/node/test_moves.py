@@ -4,6 +4,7 @@ import json
 
 from tests.node.database import REPLICAS
 from tests.node.installation import PATIENCE_SECONDS, eventually
+from tests.node.pgbench import Pgbench
 from tests.support.crashes import Life, crash_after_every_write, live_through
 from tests.support.moves import assert_nothing_left, set_aside, volumes_of
 from tests.support.objects import obj
@@ -19,7 +20,8 @@ def size_of(database, replica):
 
 
 def test_a_shrink_into_another_class_keeps_every_row_and_the_old_volumes_can_be_opened(space, database, other_class):
-    old = volumes_of(space)
+    old, pgbench = volumes_of(space), Pgbench(database, "db-0")
+    pgbench.start(scale=2)
 
     with space.replaying_pods() as moments, space.counting_down_pods() as down:
         space.accept("move-data")
@@ -27,6 +29,7 @@ def test_a_shrink_into_another_class_keeps_every_row_and_the_old_volumes_can_be_
         database.settle()
 
     database.assert_no_row_is_lost()
+    assert (pgbench.corruption(), pgbench.imbalance()) == ("", "")
     assert max(down) == 1 and all(size_of(database, replica) < 1 << 29 for replica in REPLICAS)
     assert set_aside(space) == set(old.values())
     assert_nothing_left(space)
