@@ -26,21 +26,16 @@ unstuck.config.model.Config.model_validate({})
 
 @dataclass
 class _ImageFigures:
-    megabytes: float  # without the mover's tools
-    tools: float
+    megabytes: float
     uncompiled: int  # modules without a .pyc file
     seconds: list[float] = field(default_factory=list)
     peaks: list[float] = field(default_factory=list)
 
 
-def _added_layers(saved: Path, base_layers: int) -> tuple[float, float]:
-    """The megabytes of our own layers and of the one that installs rsync, in an image saved without compression."""
+def _added_megabytes(saved: Path, base_layers: int) -> float:
+    """Of an image that was saved without compression."""
     manifest = json.loads((saved / "manifest.json").read_text())
-    config = json.loads((saved / manifest["config"]["digest"].partition(":")[2]).read_text())
-    steps = [step.get("created_by", "") for step in config["history"] if not step.get("empty_layer")]
-    added = list(zip(steps, manifest["layers"], strict=True))[base_layers:]
-    tools = sum(layer["size"] for step, layer in added if "rsync" in step)
-    return (sum(layer["size"] for _, layer in added) - tools) / 1e6, tools / 1e6
+    return sum(layer["size"] for layer in manifest["layers"][base_layers:]) / 1e6
 
 
 def _uncompiled(root: Path) -> int:
@@ -61,7 +56,7 @@ def build_and_measure(arguments: list[str]) -> None:
             images.build_product(checkout, tag, base, sources)
             buildah("push", "--disable-compression", tag, f"dir:{saved}")
             root = Path(buildah("mount", buildah("from", "--pull-never", tag)))
-            found.append((root, _ImageFigures(*_added_layers(saved, base_layers), _uncompiled(root))))
+            found.append((root, _ImageFigures(_added_megabytes(saved, base_layers), _uncompiled(root))))
             shutil.rmtree(saved)
         for root, figures in alternating(_ROUNDS, found[::-1]):
             # With -B nothing that is compiled is kept, as on a read-only root.
@@ -86,8 +81,7 @@ def _figures(*both: Product) -> list[_ImageFigures]:
 
 def run() -> None:
     (today,) = _figures(products.today())
-    show("added to the base, the mover's tools aside", f"{today.megabytes:.0f} MB")
-    show("the mover's tools", f"{today.tools:.0f} MB")
+    show("added to the base", f"{today.megabytes:.0f} MB")
     show("modules that are not compiled", f"{today.uncompiled}", "none", not today.uncompiled)
     show("loading the daemons", f"{median(today.seconds):.2f} s")
     show("their memory once loaded", f"{median(today.peaks):.0f} MiB")
@@ -96,7 +90,7 @@ def run() -> None:
 def compare(comparison: Comparison) -> None:
     both = comparison.earlier, comparison.today
     for product, figures in zip(both, _figures(*both), strict=True):
-        comparison.add(product, "added to the base, without rsync, MB", figures.megabytes, 0)
+        comparison.add(product, "added to the base, MB", figures.megabytes, 0)
         for seconds, peak in zip(figures.seconds, figures.peaks, strict=True):
             comparison.add(product, "loading the daemons, s", seconds, 2)
             comparison.add(product, "their memory once loaded, MiB", peak, 0)
