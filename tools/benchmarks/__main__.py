@@ -21,7 +21,25 @@ class Part(Protocol):
 @click.argument("parts", nargs=-1, type=click.Choice((*PARTS, "largest", "image", "moves")))
 @click.option("--churn", default=600, show_default=True, help="Seconds of pod changes in the part `scale`.")
 @click.option("--beside", metavar="REV", help="Compare with this git revision, instead of with the targets.")
-def main(parts: tuple[str, ...], churn: int, beside: str | None) -> None:
+@click.option(
+    "--load",
+    "loads",
+    multiple=True,
+    type=moves.known_load,
+    default=moves.LOADS,
+    metavar="NAME",
+    help=f"Run only this load of the part `moves`: {', '.join(moves.LOADS)}, or pgbench at another scale. Repeatable.",
+)
+@click.option("--rounds", type=click.IntRange(1), help="Of a pgbench load. By default 3, and 2 above the scale 130.")
+@click.option(
+    "--fraction",
+    type=click.FloatRange(0, min_open=True),
+    default=1.0,
+    help="Of the size of the other loads of `moves`, for a quick trial. The targets are meant for 1.",
+)
+def main(
+    parts: tuple[str, ...], churn: int, beside: str | None, loads: tuple[str, ...], rounds: int | None, fraction: float
+) -> None:
     """Run these parts, or all but `largest`, which needs 14 GiB of memory, and `image` and `moves`, which need root.
 
     Exits with 1 if a target is missed, or with --beside if a figure is worse.
@@ -34,7 +52,7 @@ def main(parts: tuple[str, ...], churn: int, beside: str | None) -> None:
         "plan": plans,
         "largest": largest,
         "image": image,
-        "moves": moves,
+        "moves": moves.Moves(loads, rounds, fraction),
         "tenth": scale.Scale(claims=1_000, namespaces=10, churn_seconds=15 if beside else 30),
         "scale": scale.Scale(claims=10_000, namespaces=100, churn_seconds=churn, extras=True),
         "one-namespace": scale.Scale(claims=10_000, namespaces=1, churn_seconds=15 if beside else 30),

@@ -1,0 +1,18 @@
+"""A pod's processes in /proc. They are there on the node that the harness makes, and not on an existing cluster."""
+
+from contextlib import suppress
+from pathlib import Path
+
+_NOT_ITS_OWN = ("sleep", "runc")  # the pod's sandbox, and a container that is being started
+
+
+def processes_of(pod_uid):
+    """Their folders, parents first."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*") if pod_uid else ():
+        with suppress(OSError):  # it has ended meanwhile
+            if pod_uid in (process / "cgroup").read_text() and not (process / "comm").read_text().startswith(
+                _NOT_ITS_OWN
+            ):
+                found.append(process)
+    return sorted(found, key=lambda process: int(process.name))
