@@ -11,8 +11,7 @@ def processes_of(pod_uid):
     found = []
     for process in Path("/proc").glob("[0-9]*") if pod_uid else ():
         with suppress(OSError):  # it has ended meanwhile
-            if pod_uid in (process / "cgroup").read_text() and not (process / "comm").read_text().startswith(
-                _NOT_ITS_OWN
-            ):
+            groups, name = (process / "cgroup").read_text(), (process / "comm").read_text()
+            if pod_uid in groups and not name.startswith(_NOT_ITS_OWN):
                 found.append(process)
     return sorted(found, key=lambda process: int(process.name))
