@@ -16,13 +16,15 @@ from xxhash import xxh3_64_intdigest
 from unstuck_mover import messages
 from unstuck_mover.files import blocks, facts, layout, linux
 from unstuck_mover.files.blocks import SEGMENT
-from unstuck_mover.files.walk import Changed, Tree, bytes_in, unless_changed
+from unstuck_mover.files.walk import Changed, Found, Tree, bytes_in, unless_changed
 from unstuck_mover.messages import Description, Entry, FolderPart, Piece, Want
 from unstuck_mover.protocol import Problem
 
 SETTLING_SECONDS = 2.0  # some file systems keep times to the second
 _BUSY_SECONDS = 600  # twice the time between two of PostgreSQL's checkpoints
 _NAMES_AT_ONCE = 1000
+_REGULAR, _KEYS = stat.S_IFREG >> 12, 1 << 63
+_SMALL = 32 << 10
 # On these, a write through mmap after a flush moves the file's ctime, and the clock is this node's.
 _TRUSTED = (linux.EXT4, linux.XFS, linux.BTRFS)
 
@@ -82,11 +84,24 @@ class _Round:
     def _next_parts(self) -> Iterator[FolderPart]:
         count = 0
         while count < _NAMES_AT_ONCE and (part := next(self._parts, None)):
-            files = [entry for one in part.files if (entry := self._entry(*one))]
+            files = self._entries(part.files)
             folder = self._entry(*part.folder)
             assert folder
             yield FolderPart(folder, files, [path for path, _ in part.folders], part.is_last)
             count += 1 + len(files) + len(part.folders)
+
+    def _entries(self, files: list[Found]) -> list[Entry]:
+        """With a million files, this is most of the last pass. So the usual small one is spared all calls."""
+        entries, device, settled_before, pack = [], self._device, self._settled_before, facts.STAMP.pack
+        for path, found in files:
+            mode, inode, on, links, _, _, size = found[:7]
+            is_plain = mode >> 12 == _REGULAR and links == 1 and on == device and 0 < inode < _KEYS
+            if is_plain and size <= (room := found.st_blocks * 512) <= size + 4096 <= SEGMENT:
+                at = found.st_ctime_ns
+                entries.append(Entry(path, inode, pack(inode, at, size), at < settled_before, stat.S_IFREG, size, room))
+            elif entry := self._entry(path, found):
+                entries.append(entry)
+        return entries
 
     def _entry(self, path: bytes, found: os.stat_result) -> Entry | None:
         kind, target, room = stat.S_IFMT(found.st_mode), b"", self._tree.room_for(path, found)
@@ -103,7 +118,7 @@ class _Round:
     def _key(self, path: bytes, found: os.stat_result, target: bytes) -> int:
         """An inode's number may come back on a file of another kind. That of the device changes with each mount."""
         kind, device = stat.S_IFMT(found.st_mode), 0 if found.st_dev == self._device else found.st_dev
-        if kind == stat.S_IFREG and not device and 0 < found.st_ino < 1 << 63:
+        if kind == stat.S_IFREG and not device and 0 < found.st_ino < _KEYS:
             return found.st_ino
         what = path if kind == stat.S_IFDIR else b"%d %d %d %d " % (device, found.st_ino, kind, found.st_rdev) + target
         return -1 - (xxh3_64_intdigest(what) >> 1)
@@ -133,6 +148,8 @@ class _Round:
                 # A long write moves the ctime when it begins. This waits for its end, as a read would not on ext4.
                 with suppress(OSError):
                     os.lseek(descriptor, 0, os.SEEK_DATA)
+                if its.size <= _SMALL:  # the disk fetches many at once, and would else be waited for with each
+                    os.posix_fadvise(descriptor, 0, _SMALL, os.POSIX_FADV_WILLNEED)
                 return Description(its, blocks.segments_of(descriptor))
         return None
 
@@ -159,6 +176,7 @@ class _Round:
             digests = blocks.digests_of(content)
             differing = blocks.differing(digests, want.known)
             zeros = list(layout.without(differing, blocks.differing(digests, b""))) if blocks.ZEROS in digests else []
+            content = content[: want.size - start]
             data = [(start + first, content[first:last]) for first, last in layout.without(differing, zeros)]
             return Piece(digests, allocated, data, [(start + first, start + last) for first, last in zeros])
         return None

@@ -12,7 +12,7 @@ from unstuck_mover.files import linux
 from unstuck_mover.protocol import Problem
 
 LOST_AND_FOUND = b"/lost+found"
-_STAMP = struct.Struct("QqQ")
+STAMP = struct.Struct("QqQ")
 # By their letters in `chattr`. Flags that a file system or a quota sets by itself are not among them.
 FLAGS = {"s": 0x1, "u": 0x2, "c": 0x4, "S": 0x8, "i": 0x10, "a": 0x20, "d": 0x40, "A": 0x80, "m": 0x400, "j": 0x4000}
 FLAGS |= {"t": 0x8000, "D": 0x10000, "T": 0x20000, "C": 0x800000, "x": 0x2000000, "F": 0x40000000}
@@ -35,7 +35,7 @@ class Facts(Struct, array_like=True, gc=False):
 
 def stamp(found: os.stat_result) -> bytes:
     """It changes whenever the file does. Unlike the modification time, no program can set a ctime."""
-    return _STAMP.pack(found.st_ino, found.st_ctime_ns, found.st_size)
+    return STAMP.pack(found.st_ino, found.st_ctime_ns, found.st_size)
 
 
 def look_at(path: bytes) -> os.stat_result | None:

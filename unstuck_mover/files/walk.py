@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from unstuck_mover.files import layout, linux
 from unstuck_mover.files.facts import LOST_AND_FOUND, look_at, shows_nothing, stamp
 
 _AT_ONCE = 1000
+_ENCODING = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()  # os.fsencode is slower
 Found = tuple[bytes, os.stat_result]
 
 
@@ -74,7 +76,7 @@ class Tree:
     def _fill(self, part: Part, entries: list[os.DirEntry[str]]) -> None:
         prefix = part.folder[0] + b"/"
         for entry in entries:
-            path = prefix + os.fsencode(entry.name)
+            path = prefix + entry.name.encode(*_ENCODING)
             try:
                 found = entry.stat(follow_symlinks=False)
             except FileNotFoundError:

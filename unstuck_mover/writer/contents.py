@@ -19,8 +19,9 @@ from unstuck_mover.writer.ledger import Row, inode_of
 from unstuck_mover.writer.survey import names_in
 
 # A group of files shares its flushes, and is what a mover that is killed has to read again.
-_GROUP_FILES, _GROUP_BYTES = 1000, 256 << 20
+_GROUP_FILES, _GROUP_BYTES = 4000, 256 << 20
 _UNFLUSHED_BYTES = 64 << 20  # they count against the mover's memory
+_WANTS_AT_ONCE = 100
 _MANY_HOLES = 1 << 20
 
 
@@ -116,7 +117,7 @@ class Contents:
                 known = self._ledger.digests(file.entry.key, segment)
                 wants.append(Want(file.entry, file.description.facts.size, segment, known))
                 size += _length(wants[-1])
-                if size >= SEGMENT or len(wants) >= _GROUP_FILES // 10:
+                if size >= SEGMENT or len(wants) >= _WANTS_AT_ONCE:
                     if not self._it.pace.may_read(size):
                         return
                     yield messages.Read(wants)

@@ -67,9 +67,16 @@ class Ledger:
         found = self.db.execute("select * from files where key = ?", (key,)).fetchone()
         return Row(*found) if found else None
 
+    def _select(self, columns: str, keys: list[int]) -> sqlite3.Cursor:
+        query = f"select {columns} from json_each(?) as keys join files on files.key = keys.value"
+        return self.db.execute(query, (msgspec.json.encode(keys).decode(),))
+
     def rows(self, keys: list[int]) -> dict[int, Row]:
-        query = "select files.* from json_each(?) as keys join files on files.key = keys.value"
-        return {one[0]: Row._make(one) for one in self.db.execute(query, (msgspec.json.encode(keys).decode(),))}
+        return {one[0]: Row._make(one) for one in self._select("files.*", keys)}
+
+    def vouched_for(self, keys: list[int]) -> set[tuple[bytes, bytes]]:
+        """The paths of these files, each with the stamp at which it was compared."""
+        return set(self._select("files.path, source", keys))
 
     def row_of(self, found: os.stat_result) -> Row | None:
         """Of a file in the copy."""

@@ -48,7 +48,7 @@ class Copy:
             notes.history.is_at_rest = False
             notes.save()
             written = self._carry_out(context, totals)
-            notes.history.is_at_rest = True
+            notes.history.is_at_rest = context.was_at_rest or not pace.is_over()
             notes.save()
         self.volume.check_headroom()
         self.changed()

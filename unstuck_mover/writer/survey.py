@@ -67,12 +67,11 @@ class Survey:
 
     def _take(self, part: FolderPart) -> None:
         agenda, path, entries = self._it.agenda, part.folder.path, part.files
-        rows = self._it.ledger.rows([part.folder.key, *(one.key for one in entries)])
         if path not in self._open:
-            self._open[path] = self._enter(part.folder, rows.get(part.folder.key))
+            self._open[path] = self._enter(part.folder)
         folder = self._open.pop(path) if part.is_last else self._open[path]
-        due = entries if self._is_absent(path) else self._unsure(entries, rows)
-        misplaced = [] if self._is_absent(path) else [one for one in due if not self._has_copy(one, rows.get(one.key))]
+        due = entries if self._is_absent(path) else self._unsure(entries)
+        misplaced = [] if self._is_absent(path) else [one for one in due if not self._has_copy(one)]
         if misplaced and not folder.is_due:  # to put a name in changes the time of the folder's copy
             folder.is_due = True
             agenda.add_due([part.folder])
@@ -96,11 +95,11 @@ class Survey:
     def _is_absent(self, folder: bytes) -> bool:
         return self._absent is not None and (folder + b"/").startswith(self._absent + b"/")
 
-    def _enter(self, folder: Entry, row: Row | None) -> _Folder:
+    def _enter(self, folder: Entry) -> _Folder:
         self.totals.room += folder.room + ROOM_FOR_A_NAME
         is_there = not self._is_absent(folder.path)
         # The root always holds more than it should, and whether its lost+found counts can change at any time.
-        if is_there and not self._unsure([folder], {folder.key: row} if row else {}) and folder.path:
+        if is_there and not self._unsure([folder]) and folder.path:
             return _Folder(is_due=False, is_listed=False)
         if is_there and not ((found := look_at(self._root + folder.path)) and stat.S_ISDIR(found.st_mode)):
             is_there, self._absent = False, folder.path
@@ -109,34 +108,37 @@ class Survey:
         self._it.agenda.add_due([folder])
         return _Folder(is_due=True, is_listed=is_there)
 
-    def _unsure(self, entries: list[Entry], rows: dict[int, Row]) -> list[Entry]:
-        """Those for which the ledger does not vouch."""
-        if not self._it.trusts_stamps:
+    def _unsure(self, entries: list[Entry]) -> list[Entry]:
+        """Those for which the ledger does not vouch, or whose copies are not as it says."""
+        if not (entries and self._it.trusts_stamps):
             return entries
-        is_spare = self._seen > LOOKS_IN_THE_LAST_PASS and not self._is_thorough
+        ledger, is_spare = self._it.ledger, self._seen > LOOKS_IN_THE_LAST_PASS and not self._is_thorough
         self._seen += len(entries)
-        unsure, to_look_at = [], []
-        for entry in entries:
-            if not (row := rows.get(entry.key)) or row.source != entry.stamp:
-                unsure.append(entry)
-            elif row.path != entry.path:  # another of its names, or its folder has been renamed
-                unsure += [] if self._is_intact(entry, row) else [entry]
-            elif self._it.live or not is_spare:
-                to_look_at.append(entry)
-        began = time.monotonic()
-        changed = [entry for entry in to_look_at if not self._is_intact(entry, rows[entry.key])]
-        self._spared_seconds += time.monotonic() - began if is_spare or self._is_thorough else 0
-        self._is_thorough |= bool(changed)
-        return unsure + changed
+        vouched = ledger.vouched_for([one.key for one in entries])
+        # A file that is known by another name may have several, or lie in a folder that has been renamed.
+        unsure = self._not_intact([one for one in entries if (one.path, one.stamp) not in vouched])
+        if self._it.live or not is_spare:
+            began = time.monotonic()
+            changed = self._not_intact([one for one in entries if (one.path, one.stamp) in vouched])
+            self._spared_seconds += time.monotonic() - began if self._seen > LOOKS_IN_THE_LAST_PASS else 0
+            self._is_thorough |= bool(changed)
+            unsure += changed
+        return unsure
 
-    def _is_intact(self, entry: Entry, row: Row) -> bool:
-        return (found := look_at(self._root + entry.path)) is not None and stamp(found) == row.copy
+    def _not_intact(self, entries: list[Entry]) -> list[Entry]:
+        rows = self._it.ledger.rows([one.key for one in entries]) if entries else {}
 
-    def _has_copy(self, entry: Entry, row: Row | None) -> bool:
+        def is_intact(entry: Entry) -> bool:
+            found = (row := rows.get(entry.key)) and row.source == entry.stamp and look_at(self._root + entry.path)
+            return bool(row and found and stamp(found) == row.copy)
+
+        return [one for one in entries if not is_intact(one)]
+
+    def _has_copy(self, entry: Entry) -> bool:
         """Under this name. Anything else that has the name is unwanted."""
         if not (found := look_at(path := self._root + entry.path)):
             return False
-        if not (row and is_copy(entry, row, path, found)):
+        if not ((row := self._it.ledger.row(entry.key)) and is_copy(entry, row, path, found)):
             self._it.agenda.add_unwanted(entry.path, entry.key if entry.kind == stat.S_IFREG else None)
             return False
         if row.path != entry.path:  # which may have gone, while a new name needs one to be linked to

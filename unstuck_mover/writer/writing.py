@@ -18,7 +18,7 @@ _FLAGS_TO_CLEAR = sum(FLAGS[letter] for letter in "SDdA")
 def write_piece(descriptor: int, want: Want, piece: Piece) -> bool:
     """Gives whether the file system could reserve all that the old one had."""
     for offset, content in piece.data:
-        _write(descriptor, offset, content[: want.size - offset])
+        _write(descriptor, offset, content)
     for first, last in piece.zeros:
         if not linux.fallocate(descriptor, linux.PUNCH, first, last):
             _write(descriptor, first, memoryview(bytes(min(last, want.size) - first)))
