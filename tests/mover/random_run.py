@@ -37,7 +37,7 @@ class Replica:
     """It uses few names, contents and times, so that each comes back. Many of its edits fail, which does no harm."""
 
     def __init__(self, root, dice):
-        self.root, self.dice, self.maps = root, dice, []
+        self.root, self.dice, self.maps, self.ways_back = root, dice, [], []
 
     def _name(self):
         return self.root.joinpath(*self.dice.choices("abcde", k=self.dice.choice((1, 2, 2, 2, 3, 3, 3))))
@@ -61,11 +61,33 @@ class Replica:
     def _content(self):
         return self.dice.choice((b"\0", b"x", b"y", b"z")) * self.dice.choice(_LENGTHS)
 
+    def _file_to_edit(self):
+        path = self._some(stat.S_ISREG)
+        content = path.read_bytes()
+        parts = {at: part for at in range(0, len(content), BLOCK) if (part := content[at : at + BLOCK]).strip(b"\0")}
+
+        size = len(content)
+
+        def restore():
+            with open(os.open(path, os.O_WRONLY | os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK), "wb") as file:
+                file.truncate(size)
+                for at, part in parts.items():
+                    os.pwrite(file.fileno(), part, at)
+
+        self.ways_back.append(restore)
+        return path
+
+    def go_back(self):
+        """To contents and names that a round has seen before, and of which the ledger may have kept a trace."""
+        while self.ways_back:
+            with contextlib.suppress(OSError):
+                self.ways_back.pop()()
+
     def create(self):
-        self._free_name().write_bytes(self._content())
+        self._free_name().write_bytes(self.dice.choice((b"", b"w" * 4 * BLOCK, b"w" * 4 * BLOCK)) + self._content())
 
     def write(self):
-        with (path := self._some(stat.S_ISREG)).open("r+b") as file:
+        with (path := self._file_to_edit()).open("r+b") as file:
             os.pwrite(file.fileno(), self._content(), self.dice.choice(_OFFSETS))
         os.utime(path, (0, 1e9))
 
@@ -78,16 +100,17 @@ class Replica:
                 one[0] = self.dice.randrange(256)
 
     def truncate(self):
-        os.truncate(self._some(stat.S_ISREG), self.dice.choice(_OFFSETS))
+        os.truncate(self._file_to_edit(), self.dice.choice(_OFFSETS))
 
     def allocate(self):
         mode = self.dice.choice((0, _KEEP_SIZE, _PUNCH, _PUNCH, _ZERO))
         where = (ctypes.c_int64(self.dice.choice(some)) for some in (_OFFSETS, (*_LENGTHS, 1 << 20)))
-        with self._some(stat.S_ISREG).open("r+b") as file:
+        with self._file_to_edit().open("r+b") as file:
             _fallocate(file.fileno(), mode, *where)
 
     def rename(self):
-        self._some().rename(self._free_name())
+        new = (old := self._some()).rename(self._free_name())
+        self.ways_back.append(lambda: new.rename(old))
 
     def exchange(self):
         one, other = self._some(), self._some()
@@ -118,8 +141,9 @@ class Replica:
         os.removexattr(path, self.dice.choice(("user.note", "user.none")))
 
     EDITS = (
+        *(write, truncate) * 4,
         *(create, write, write_through_mmap, link) * 3,
-        *(truncate, allocate, rename, exchange) * 2,
+        *(allocate, rename, exchange) * 2,
         *(replace_by_its_like, change_type, remove, change_attributes),
     )
 
@@ -168,11 +192,12 @@ def _round(replica, volume, *, live, fate):
         return not status
     try:
         answering, calls = reader.Reader(bytes(replica.root.parent)), itertools.count()
-        killed_at, ended_at = int(2 ** writer_dice.uniform(5, 10)), writer_dice.randrange(15)
+        killed_at, ended_at = writer_dice.randrange(20, 500), writer_dice.randrange(15)
+        rate = dice.choice((0, 0.01, 0.03))
 
         def answer(request):
             if live:
-                _at_system_calls(lambda: dice.random() < 0.02 and replica.edit())
+                _at_system_calls(lambda: dice.random() < rate and replica.edit())
             try:
                 return answering.answer(request)
             finally:
@@ -198,6 +223,7 @@ def faults_of(folder, seed):
     copy.mkdir()
     replica, volume = Replica(source, dice), NewVolume("data", bytes(copy), 1 << 30)
     replica.edit(60)
+    replica.ways_back.clear()
     with contextlib.ExitStack() as undo:
         for module, name, value in (
             (reader, "SETTLING_SECONDS", _SETTLING_SECONDS),
@@ -205,15 +231,22 @@ def faults_of(folder, seed):
         ):
             undo.callback(setattr, module, name, getattr(module, name))
             setattr(module, name, value)
-        for _ in range(dice.randrange(2, 6)):
+        for _ in range(dice.randrange(3, 8)):
             time.sleep(dice.choice((0, 1, 1)) * _SETTLING_SECONDS)  # so that the round trusts all that it can
             # After a round that is not live, the replica was released and has run again.
             live = dice.random() < 0.9
-            _round(replica, volume, live=live, fate=dice.choice(("", "", "killed", "cut short" if live else "")))
-            replica.edit(dice.choice((0, 1, 3, 10)))
+            _round(
+                replica, volume, live=live, fate=dice.choice(("", "", "killed", "killed", "cut short" if live else ""))
+            )
+            if dice.random() < 0.4:
+                replica.go_back()
+            else:
+                replica.ways_back.clear()
+                replica.edit(dice.choice((0, 1, 3, 10, 20)))
         for one in replica.maps:
             one.close()
-        if not _round(replica, volume, live=False, fate=dice.choice(("", "", "killed"))):
+        if not _round(replica, volume, live=False, fate=dice.choice(("", "killed"))):
+            replica.go_back()
             _round(replica, volume, live=False, fate="")
     old, new = listing(source), listing(copy)
     differing = [(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]

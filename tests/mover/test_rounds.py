@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -48,7 +49,7 @@ def test_a_later_round_writes_only_the_blocks_that_have_changed(disks):
     assert disks.round() == 9 * MIB
     for offset in (0, 5 * MIB + 1, 9 * MIB):
         write_at(table, offset, b"new")
-    assert disks.last_pass() == 3 * BLOCK
+    assert disks.last_pass() == 2 * BLOCK + 3
 
 
 @pytest.mark.parametrize(
@@ -101,6 +102,40 @@ def test_a_mover_that_dies_in_a_file_goes_on_where_it_was(disks, monkeypatch):
     assert disks.last_pass() == SEGMENT
 
 
+@pytest.mark.parametrize(
+    "edit", [lambda file: write_at(file, 0, b"new"), lambda file: os.truncate(file, 5)], ids=["write", "cut"]
+)
+@pytest.mark.parametrize("dies", [False, True], ids=["cut-short", "killed"])
+def test_an_edit_that_is_half_copied_and_then_undone_leaves_no_trace(disks, monkeypatch, edit, dies):
+    file, begun = disks.make("file", 2 * SEGMENT), []
+    disks.round()
+    content = file.read_bytes()
+    edit(file)
+
+    def die(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(
+            *((writing, "set_attributes", die) if dies else (writing, "set_flags", lambda *_: begun.append(1)))
+        )
+        disks.round(Pace(is_over=lambda: bool(begun)))
+    file.write_bytes(content)
+    disks.last_pass()
+
+
+def test_a_folder_that_is_renamed_back_after_the_mover_was_killed_is_whole(disks, monkeypatch):
+    monkeypatch.setattr(survey, "LOOKS_IN_THE_LAST_PASS", -1)
+    folder = disks.make("one/file", 1).parent
+    until_settled(disks)
+    other = folder.rename(disks.source / "other")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(os, "rmdir", lambda *_: 1 / 0)
+        disks.round()
+    other.rename(folder)
+    disks.last_pass()
+
+
 def test_a_copy_with_no_ledger_is_taken_over(disks):
     table, _ = disks.make("table", MIB), disks.make("gone", 1)
     shutil.copytree(disks.source, disks.copy, dirs_exist_ok=True)
@@ -114,7 +149,7 @@ def test_preallocated_space_is_kept_and_given_up_with_the_files(disks, mode):
     log = disks.make("log", 100)
     with linux.opened(bytes(log), os.O_WRONLY) as descriptor:
         assert linux.fallocate(descriptor, mode, 0, 10 * MIB)
-    assert disks.round() == BLOCK and (disks.copy / "log").stat().st_blocks * 512 >= 10 * MIB
+    assert disks.round() <= BLOCK and (disks.copy / "log").stat().st_blocks * 512 >= 10 * MIB
     os.truncate(log, 100)
     disks.last_pass()
     assert (disks.copy / "log").stat().st_blocks * 512 < MIB

@@ -36,12 +36,6 @@ def part_of(digests: bytes, start: int, end: int) -> bytes:
     return digests[start // BLOCK * _DIGEST : end // BLOCK * _DIGEST]
 
 
-def cut_off(digests: bytes, length: int) -> bytes:
-    """What is still known of a segment that is cut to this length. A block that is cut through matches no other."""
-    whole = part_of(digests + ZEROS * (SEGMENT // BLOCK), 0, length)
-    return whole + bytes(_DIGEST if length % BLOCK else 0)
-
-
 def differing(digests: bytes, known: bytes) -> list[Range]:
     """The blocks of `digests` that `known` does not have, in bytes from the start of the segment."""
     if digests == known:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain, groupby
 
 from unstuck_mover import messages
-from unstuck_mover.files import blocks, linux
+from unstuck_mover.files import linux
 from unstuck_mover.files.blocks import SEGMENT
 from unstuck_mover.files.facts import can_be_opened, stamp
 from unstuck_mover.messages import Description, Entry, Piece, Want
@@ -32,7 +32,7 @@ class _File:
     segments: list[int] = field(default_factory=list)  # those that either side has
     received: int = 0  # how many of them
     allocated: int = 0
-    was_cut: bool = False
+    was_cut: bool = False  # its digests are wrong until all of its segments have come
     unchecked: dict[int, bytes] = field(default_factory=dict)  # by segment, the digests that it should now have
 
 
@@ -102,10 +102,6 @@ class Contents:
                 return
             file.was_cut = os.fstat(descriptor).st_size > facts.size
             os.ftruncate(descriptor, facts.size)  # which also gives up what was reserved beyond the end
-        if file.was_cut:
-            last, length = divmod(facts.size, SEGMENT)
-            self._ledger.note_digests(entry.key, last, blocks.cut_off(self._ledger.digests(entry.key, last), length))
-            self._ledger.forget_digests(entry.key, last + 1)
         theirs = chain.from_iterable(range(*some) for some in file.description.segments)
         file.segments = [one for one, _ in groupby(heapq.merge(theirs, self._ledger.segments(entry.key)))]
 
@@ -129,7 +125,7 @@ class Contents:
         with self._volume.writing(want.entry.path), linux.opened(self._path(want.entry), os.O_WRONLY) as descriptor:
             if not writing.write_piece(descriptor, want, piece):
                 self._ledger.history.not_kept.setdefault("preallocated space", self._volume.title(want.entry.path))
-        if piece.digests != want.known or not want.known:
+        if piece.digests != want.known:
             file.unchecked[want.segment] = piece.digests
             self._unflushed += len(piece.digests)
         file.received += 1

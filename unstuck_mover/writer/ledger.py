@@ -106,8 +106,8 @@ class Ledger:
     def note_digests(self, key: int, segment: int, digests: bytes) -> None:
         self.db.execute("replace into segments values (?, ?, ?)", (key, segment, digests))
 
-    def forget_digests(self, key: int, first: int = 0) -> None:
-        self.db.execute("delete from segments where key = ? and number >= ?", (key, first))
+    def forget_digests(self, key: int) -> None:
+        self.db.execute("delete from segments where key = ?", (key,))
 
 
 @contextmanager
