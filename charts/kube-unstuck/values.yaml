@@ -44,6 +44,7 @@ auditor:
 # The pod that copies a volume, in that volume's namespace. See docs/moves.md.
 mover:
   image: ""  # the image above
+  bandwidth: 0  # bytes a second while the replica runs, such as 50Mi; 0 is no limit. The last pass is never limited.
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 256Mi}

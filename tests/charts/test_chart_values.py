@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from tests.support.chart import EVERYTHING, helm, render, rendered
+from unstuck.config import model as config
 
 DIGEST = "sha256:" + "0123456789abcdef" * 4
 SELECTOR = {"app.kubernetes.io/name": "kube-unstuck", "app.kubernetes.io/instance": "kube-unstuck"}
@@ -84,6 +85,12 @@ def test_both_containers_and_the_mover_run_the_same_image(image, reference):
     assert [one["image"] for one in (*pod_of(objects)["containers"], mover)] == [reference] * 3
 
 
+@pytest.mark.parametrize(("value", "in_bytes"), [(0, 0), ("1.5Mi", 3 << 19), (50_000_000, 50_000_000)])
+def test_the_movers_bandwidth_reaches_the_config(value, in_bytes):
+    text = by_kind({"mover": {"bandwidth": value}})["ConfigMap"]["data"]["config.yaml"]
+    assert config.parse(text, "the ConfigMap").mover.bandwidth == in_bytes
+
+
 @pytest.mark.parametrize("program", ["helm3", "helm"])
 def test_security_contexts_are_merged_over_the_charts_own_and_null_removes_a_key(program):
     values = {
@@ -157,6 +164,7 @@ def test_the_service_account_that_the_chart_makes_takes_a_name_and_annotations()
         ({"extraEnv": [{"name": "DEBUG", "value": 1}]}, "/extraEnv/0/value"),
         ({"image": {"digest": DIGEST.removeprefix("sha256:")}}, "/image/digest"),
         ({"nameOverride": "Guard"}, "/nameOverride"),
+        ({"mover": {"bandwidth": "50MB"}}, "/mover/bandwidth"),
     ],
 )
 def test_values_that_cannot_work_are_refused_by_name(values, message):

@@ -56,6 +56,12 @@ def lock(entry):
         ("statefulsets: {accept: restart-pods}", "must be a list"),
         ("budget: {per: 10}", "budget.per must be a duration"),
         ("budget: {per: -1h}", "budget.per must be a duration"),
+        ("moves: {maxDown: 0s}", "moves.maxDown must be longer than 0s"),
+        ("moves: {maxDown: 30}", "moves.maxDown must be a duration"),
+        *(
+            (f"mover: {{bandwidth: {value}}}", "mover.bandwidth must be the bytes a second, such as 50Mi")
+            for value in ("50MB", "50Mi/s", "50m", "50", "-1Mi", "true", "[1Mi]")
+        ),
         ("budget: {fixes: -1}", "budget.fixes is not valid"),
         (
             lock("kind: Secret, name: a, maxAge: 1h"),

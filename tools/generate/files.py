@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from tools.generate import rights, tables
-from tools.generate.values_schema import config_schema
+from tools.generate.values_schema import bandwidth_schema, config_schema
 
 ROOT = Path(__file__).parents[2]
 _CHART, _DOCS = ROOT / "charts" / "kube-unstuck", ROOT / "docs"
@@ -16,6 +16,7 @@ def up_to_date() -> dict[Path, str]:
     schema = _CHART / "values.schema.json"
     values = json.loads(schema.read_text())
     values["properties"]["config"] = config_schema()
+    values["properties"]["mover"]["properties"]["bandwidth"] = bandwidth_schema()
     pages = {"checks.md": tables.checks(), "configuration.md": tables.own_keys(), "security.md": tables.rights()}
     return {
         schema: json.dumps(values, indent=2) + "\n",

@@ -1,11 +1,18 @@
-"""The `config` part of the chart's values schema, as it follows from the config model."""
+"""The parts of the chart's values schema that follow from the config model."""
 
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from unstuck.config.model import Config
+from unstuck.config.settings import Bandwidth
 
 # A default here would be in seconds, and Helm ignores it anyway. The descriptions are written for the docs.
 _LEFT_OUT = ("$defs", "title", "default", "description")
+
+
+def bandwidth_schema() -> Any:
+    return TypeAdapter(Bandwidth).json_schema()
 
 
 def config_schema() -> Any:

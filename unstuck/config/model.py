@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from unstuck import documents
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.checks import CHECKS
-from unstuck.config.settings import DAY, MINUTE, AcceptWord, Duration, ModeWord, Section, Word, nearest
+from unstuck.config.settings import DAY, MINUTE, AcceptWord, Bandwidth, Duration, ModeWord, Section, Span, Word, nearest
 from unstuck.config.timings import Timings
 from unstuck.formats.annotations import Mode, lowest
 from unstuck.kube.installation import DEFAULT_NAME
@@ -26,6 +26,10 @@ class StatefulSets(Section):
     move_data: Annotated[bool, Field(strict=True)] = True
 
 
+class Moves(Section):
+    max_down: Span = 10 * MINUTE
+
+
 class MoverSettings(Section):
     """The pod that copies a volume. The chart fills this in from its own values."""
 
@@ -35,6 +39,7 @@ class MoverSettings(Section):
         "requests": {"cpu": "100m", "memory": "128Mi"},
         "limits": {"memory": "256Mi"},
     }
+    bandwidth: Bandwidth = 0  # while the replica runs, in bytes a second; 0 is no limit
 
 
 class Workloads(Section):
@@ -82,6 +87,7 @@ class Config(Section):
     exclude_namespaces: tuple[Word, ...] = ()
     statefulsets: StatefulSets = StatefulSets.model_construct()
     workloads: Workloads = Workloads.model_construct()
+    moves: Moves = Moves.model_construct()
     mover: MoverSettings = MoverSettings.model_construct()
     budget: Budget = Budget.model_construct()
     checks: Checks = Checks.model_construct()

@@ -1,17 +1,20 @@
 """The parts that every section of the config file is built from."""
 
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Annotated, Any
 
 import durationpy
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
 
 from unstuck.formats.annotations import Accept, Mode
+from unstuck.kube.objects import byte_count, quantity
 from unstuck.text import quoted
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 DURATION_PATTERN = r"0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w|y))+"
+_LEAST_BANDWIDTH = 1000  # less is a slip: 50 lacks its unit, and 50m is a twentieth of a byte
 
 
 def parse_duration(value: Any) -> float:
@@ -22,6 +25,21 @@ def parse_duration(value: Any) -> float:
     if seconds < 0:
         raise ValueError(f"must be a duration such as 0s, 90s, 1h30m or 14d, not {quoted(str(value))}")
     return seconds
+
+
+def _longer_than_zero(seconds: float) -> float:
+    if not seconds:
+        raise ValueError("must be longer than 0s; leave it out to get the default")
+    return seconds
+
+
+def _parse_bandwidth(value: Any) -> int:
+    with suppress(ValueError):
+        if not quantity(value) or byte_count(value) >= _LEAST_BANDWIDTH:
+            return byte_count(value)
+    raise ValueError(
+        f"must be the bytes a second, such as 50Mi and at least 1k, or 0 for no limit, not {quoted(str(value))}"
+    )
 
 
 def nearest(word: str, valid: list[str]) -> str:
@@ -45,11 +63,19 @@ def _duration_schema(words: str = "") -> WithJsonSchema:
 
 
 Duration = Annotated[float, BeforeValidator(parse_duration), _duration_schema()]
+_NOT_ZERO = {"type": "string", "allOf": [{"pattern": f"^({DURATION_PATTERN})$"}, {"pattern": "[1-9]"}]}
+Span = Annotated[Duration, AfterValidator(_longer_than_zero), WithJsonSchema(_NOT_ZERO)]
 DurationOrForever = Annotated[
     float | None,
     BeforeValidator(lambda value: None if value == "forever" else parse_duration(value)),
     _duration_schema("forever|"),
 ]
+_BANDWIDTHS = [
+    {"type": "string", "pattern": r"^([0-9]+(\.[0-9]+)?([kMGT]|[KMGT]i)|[1-9][0-9]{3,})$"},
+    {"type": "integer", "minimum": _LEAST_BANDWIDTH},
+    {"enum": [0, "0", "", None]},
+]
+Bandwidth = Annotated[int, BeforeValidator(_parse_bandwidth), WithJsonSchema({"anyOf": _BANDWIDTHS})]
 ModeWord = Annotated[Mode, _word_of(Mode), WithJsonSchema({"enum": [*Mode, False]})]
 AcceptWord = Annotated[Accept, _word_of(Accept), WithJsonSchema({"enum": [*Accept]})]
 Word = Annotated[str, Field(min_length=1)]

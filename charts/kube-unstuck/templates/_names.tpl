@@ -62,5 +62,5 @@ namespace: {{ .Release.Namespace | quote }}
 {{- define "unstuck.config" -}}
 {{- $given := .Values.mover | default dict }}
 {{- $mover := dict "image" ($given.image | default (include "unstuck.image" .)) "imagePullPolicy" .Values.image.pullPolicy }}
-{{- set (.Values.config | default dict | deepCopy) "mover" (merge $mover (pick $given "resources")) | toYaml }}
+{{- set (.Values.config | default dict | deepCopy) "mover" (merge $mover (pick $given "resources" "bandwidth")) | toYaml }}
 {{- end }}
