@@ -1,5 +1,7 @@
 """The two ways in which any work stops short: it cannot be done, or not yet."""
 
+import math
+
 
 class UnstuckError(Exception):
     """The job cannot be done, and the message says why."""
@@ -9,8 +11,11 @@ class Waiting(Exception):
     """The work cannot go on yet, and is tried again later.
 
     It is `blocked` if it is unlikely to without a person, and `advancing` if what it waits for is seen to get on.
+    The next try comes `within` so many seconds, however long the wait has lasted.
     """
 
-    def __init__(self, reason: str, *, blocked: bool = False, advancing: bool = False) -> None:
+    def __init__(
+        self, reason: str, *, blocked: bool = False, advancing: bool = False, within: float = math.inf
+    ) -> None:
         super().__init__(reason)
-        self.blocked, self.advancing = blocked, advancing
+        self.blocked, self.advancing, self.within = blocked, advancing, within

@@ -236,6 +236,7 @@ class Procedure:
                 if journal := await secret.load():
                     journal.waiting = str(pause)
                     await secret.save(journal)
+        left = pause.within - (time.monotonic() - now)
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(max(timings.first_poll, waited / 4), timings.poll)):
+            async with asyncio.timeout(min(max(timings.first_poll, waited / 4), timings.poll, left)):
                 await change.woken.wait()
