@@ -1,5 +1,6 @@
 """Formatting values for messages. Text from the cluster or from a file may hold anything, so it is escaped here."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -55,6 +56,19 @@ def age(seconds: float) -> str:
         if seconds >= 2 * length or seconds == length:
             return f"{seconds // length:.0f}{unit}"
     return f"{max(seconds, 0):.0f}s"
+
+
+def duration(seconds: float) -> str:
+    """Write a duration as the config takes it, such as 4.5s or 1h30m."""
+    minutes, rest = divmod(round(seconds, 3), 60)
+    parts = (minutes // 60, "h"), (minutes % 60, "m"), (rest, "s")
+    return "".join(f"{number:.10g}{unit}" for number, unit in parts if number) or "0s"
+
+
+def rounded_up(seconds: float) -> str:
+    """Write an estimate so coarsely that a message which names it seldom changes."""
+    unit = 60 if seconds > 120 else 1
+    return duration(math.ceil(seconds / unit) * unit)
 
 
 def some_of(names: Sequence[str], limit: int = 5) -> str:

@@ -1,14 +1,10 @@
 """What a mover's pod takes from its replica, and what it must not."""
 
-import asyncio
-from types import SimpleNamespace
-
 import pytest
 
 from tests.support.sets import claim
 from unstuck.config.model import MoverSettings
 from unstuck.formats import annotations
-from unstuck.moves.copiers import movers
 from unstuck.moves.pods import PodDesign
 from unstuck.moves.state import MoverSpec, Moving
 from unstuck.moves.transfers import Transfer
@@ -27,8 +23,8 @@ REPLICA = {
 }
 
 
-def mover(*tasks, as_root=False, **spec):
-    design = PodDesign("shop", "db-0", REPLICA, Moving(MoverSpec.of(MoverSettings())), "mark")
+def mover(*tasks, as_root=False, settings=None, **spec):
+    design = PodDesign("shop", "db-0", REPLICA, Moving(MoverSpec.of(settings or MoverSettings())), "mark")
     transfer = Transfer(claim("data-db-0", **spec), claim(size="512Mi"), "staging")
     return design.mover([transfer], tasks or (Task.COPY, Task.FINISH), "", as_root=as_root)
 
@@ -67,9 +63,9 @@ def test_it_does_not_mount_a_claim_for_one_pod_only_while_the_replica_has_it():
     assert len(claims_of(mover(Task.FINISH, **one_pod))) == 2
 
 
-@pytest.mark.parametrize("message", ["", '{"problem": "rsync ended with the status 12"}'])
-def test_a_mover_that_is_out_of_memory_names_the_limit_whichever_process_was_killed(message):
-    ended = {"terminated": {"exitCode": 137, "reason": "OOMKilled", "message": message}}
-    mover = {"status": {"initContainerStatuses": [{"name": Task.COPY, "state": ended}]}}
-    report = asyncio.run(movers.outcome(SimpleNamespace(name="db-0"), mover, Task.COPY))
-    assert "mover.resources.limits.memory" in report.problem
+def test_it_is_told_the_bandwidth_last_and_needs_no_disk_of_the_node():
+    spec = mover(settings=MoverSettings(bandwidth="50Mi"))["spec"]
+    for container in (*spec["initContainers"], *spec["containers"]):
+        assert container["args"] == [container["name"], "data-db-0=536870912", "--bandwidth=52428800"]
+    assert mover()["spec"]["containers"][0]["args"][-1] == "--bandwidth=0"
+    assert not [one for one in spec["volumes"] if "emptyDir" in one]

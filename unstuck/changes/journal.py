@@ -43,7 +43,7 @@ class Journal(stored.Stored, kw_only=True):
 
     def progress_of_replicas(self) -> dict[str, stored.ReplicaProgress]:
         begun = {
-            name: stored.ReplicaProgress(one.step, one.copied, one.total, one.down_since, one.down_before)
+            name: stored.ReplicaProgress(one.step, one.copied, one.total, one.down_since, one.down_before, one.estimate)
             for name, one in self.replicas.items()
             if one.is_under_way or not one.called_off
         }

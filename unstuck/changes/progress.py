@@ -8,7 +8,7 @@ from unstuck.kube.resources import Ref
 
 STARTED, WAITING, BLOCKED, APPLIED = "ChangeStarted", "ChangeWaiting", "ChangeBlocked", "ChangeApplied"
 COPYING, HELD, MOVED, RELEASED = "ReplicaCopying", "ReplicaHeld", "ReplicaMoved", "ReplicaReleased"
-CREATED = "ReplicaCreated"
+CREATED, MOVER_LOST = "ReplicaCreated", "MoverLost"
 NOT_MADE = (events.CHANGE_DROPPED, events.CHANGE_FAILED)
 
 

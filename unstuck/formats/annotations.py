@@ -7,6 +7,7 @@ from unstuck.kube.objects import Json, annotations_of, digest
 PREFIX = "kube-unstuck.io/"
 MODE = PREFIX + "mode"
 ACCEPT = PREFIX + "accept"
+MAX_DOWN = PREFIX + "max-down"
 PENDING = PREFIX + "pending"
 PREVIOUS = PREFIX + "previous"
 UNUSED_SINCE = PREFIX + "unused-since"

@@ -117,6 +117,7 @@ class ReplicaProgress(msgspec.Struct, rename="camel", omit_defaults=True):
     total: int = 0
     down_since: float | None = None
     down_before: float = 0  # the seconds for which it was down, but for those since `down_since`
+    estimate: float | None = None  # the seconds for which it is, or was, expected to be down
 
     @property
     def is_under_way(self) -> bool:

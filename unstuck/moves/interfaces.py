@@ -18,6 +18,7 @@ class Usage:
     like: Json  # the spec of that pod, or of one that could come
     hold: str  # empty unless the holder is held. It is another value if the holder could have run meanwhile.
     changing: str  # why no copy should begin, since a pod is about to come or to go
+    restart: float  # the seconds that a stop costs beyond the last pass. It is 0 if there is nothing to stop.
 
     @property
     def node(self) -> str:
@@ -57,10 +58,10 @@ class Copier(Protocol):
         """Whether the new volumes are empty, and could take the files."""
 
     async def copy(self, usage: Usage, due: Sequence[Transfer]) -> None:
-        """While the holder runs, until little is left."""
+        """While the holder runs, until little is left. It records `Turn.estimate`."""
 
     async def stand_by(self, usage: Usage, due: Sequence[Transfer]) -> None:
-        """After `copy`. It starts the turn over unless the last pass could follow at once."""
+        """After `copy`. It starts the turn over unless the last pass could follow at once, and renews the estimate."""
 
     async def finish(self, usage: Usage, due: Sequence[Transfer]) -> str:
         """The last pass and the comparison. Gives the API server's time at which this copier was started."""

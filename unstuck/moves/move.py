@@ -16,7 +16,7 @@ from unstuck.kube.client import Kube, KubeError, Query
 from unstuck.kube.objects import Json, is_deleting
 from unstuck.kube.resources import NAMESPACE, POD, Ref, Resource
 from unstuck.moves.interfaces import Copier, Holder, Usage
-from unstuck.moves.state import Moving, SoFar, Turn
+from unstuck.moves.state import MoverSpec, Moving, SoFar, Turn
 from unstuck.moves.transfers import Due
 from unstuck.text import excerpt
 from unstuck_mover.protocol import MoverReport
@@ -85,6 +85,12 @@ class Move:
         """The label by which it finds what it has made and what it has changed, whatever its journal knows."""
         return annotations.mark_for(self.run.ref.name, self.caller.by)
 
+    def follow_config(self) -> None:
+        """The journal may be from another release, or older than the config. `unstuck resume` has only the journal."""
+        if self.run.cache is not None:
+            config = self.run.inquiry.config
+            self.state.mover, self.state.max_down = MoverSpec.of(config.mover), config.moves.max_down
+
     async def marked(self, resource: Resource, label: str = annotations.MOVE) -> list[Json]:
         return await self.kube.select(Query(resource, self.namespace, f"{label}={self.mark}"))
 
@@ -138,6 +144,8 @@ class Move:
         """The holder goes on with its old volumes until its turn comes again. What has been copied is kept."""
         turn = self.turn
         if turn.step:
+            turn.so_far.starts_over = why  # or after a crash, what follows would look like somebody else's doing
+            await self.run.save()
             await self.let_go()
             was_down, turn.down_before = turn.down_since, turn.seconds_down(time.time())
             turn.step, turn.down_since, turn.so_far = "", None, SoFar()

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import msgspec
-
 from unstuck.formats import annotations
 from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import Json, byte_count, dig, map_at, maps_at, pruned, text_at, union
@@ -78,11 +76,14 @@ class PodDesign:
     def _container(self, task: Task, arguments: Sequence[str], *, as_root: bool = False) -> Json:
         capabilities = {"drop": ["ALL"]} | ({"add": _CAPABILITIES} if as_root else {})
         security = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": capabilities}
+        mover = self.moving.mover
         return {
             "name": task,
-            **msgspec.to_builtins(self.moving.mover),
+            "image": mover.image,
+            "imagePullPolicy": mover.image_pull_policy,
+            "resources": mover.resources,
             "command": ["python", "-m", "unstuck_mover"],
-            "args": [task, *arguments],
+            "args": [task, *arguments, f"--bandwidth={mover.bandwidth}"],
             "securityContext": security,
             "terminationMessagePath": f"{protocol.ROOT}/{protocol.REPORT}",
             "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -119,10 +120,7 @@ def mover_name(replica: str) -> str:
 
 def _volumes(transfers: Sequence[Transfer], tasks: Sequence[Task]) -> tuple[list[Json], list[Json]]:
     signal = {"path": protocol.STOPPED, "fieldRef": {"fieldPath": f"metadata.annotations['{STOPPED}']"}}
-    by_path: dict[str, Json] = {
-        protocol.STATE: {"emptyDir": {}},
-        protocol.SIGNALS: {"downwardAPI": {"items": [signal]}},
-    }
+    by_path: dict[str, Json] = {protocol.SIGNALS: {"downwardAPI": {"items": [signal]}}}
     for one in transfers:
         # Read-only as a volume, and not only as a mount, or the kubelet would apply the fsGroup to the live files.
         source: Json = {"persistentVolumeClaim": {"claimName": one.name, "readOnly": True}}

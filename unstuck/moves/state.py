@@ -2,7 +2,7 @@
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from unstuck.config.model import MoverSettings
+from unstuck.config.model import Config, MoverSettings, Moves
 from unstuck.formats import stored
 from unstuck.kube.objects import Json
 
@@ -13,22 +13,37 @@ class MoverSpec(Struct, rename="camel"):
     image: str
     image_pull_policy: str
     resources: Json
+    bandwidth: int = 0
 
     @classmethod
     def of(cls, settings: MoverSettings) -> "MoverSpec":
-        return cls(settings.image, settings.image_pull_policy, settings.model_dump()["resources"])
+        return cls(settings.image, settings.image_pull_policy, settings.model_dump()["resources"], settings.bandwidth)
+
+
+class Deaths(Struct):
+    """Of one holder's movers."""
+
+    counted: int = 0  # those that bring the move nearer to failing
+    last: str = ""  # the UID of the last mover that died, so that none is counted twice
+    furthest: int = 0  # the most bytes that had been copied by then
 
 
 class Moving(Struct, rename="camel"):
     """What all turns share."""
 
     mover: MoverSpec
+    max_down: float = Moves.model_construct().max_down  # from the config too
     by_hand: bool = False  # whose journal this is. No step reads it, since what differs is in the `Caller`.
     owner: tuple[int, int] | None = None  # of the files, if the pod template does not say who its containers run as
     refused_since: float | None = None
     began: bool = False  # the first turn has come
     moved: list[str] = []  # the holders that are on new volumes
     plain: dict[str, Json] = {}  # by name, each plain claim that gets a template's volume, as its deployer made it
+    deaths: dict[str, Deaths] = {}  # by holder. A mover can die in the step `stage`, before there is a turn.
+
+    @classmethod
+    def of(cls, config: Config) -> "Moving":
+        return cls(MoverSpec.of(config.mover), config.moves.max_down)
 
 
 class Swap(Struct):
@@ -43,6 +58,8 @@ class SoFar(Struct, rename="camel"):
 
     live: bool = False  # the files have been copied while the holder ran
     announced: bool = field(default=False, name="ReplicaCopying")
+    mover: str = ""  # the UID of the pod that copies, by which its deletion is noticed
+    starts_over: str = ""  # why, from the moment that this is decided
     was_up: bool = False
     swaps: list[Swap] = []
     began: str = ""  # when the copier started that made the last pass
@@ -58,3 +75,13 @@ class Turn(stored.ReplicaProgress, omit_defaults=False):
     called_off: bool = False
     held: str = ""  # `Usage.hold`, as it was when the holder was stopped
     so_far: SoFar = field(default_factory=SoFar, name="notes")
+    furthest: int = 0  # the most that `copied` has been
+    last_pass: float | None = None  # the seconds that the copier expects it to take
+    restart: float = 0  # `Usage.restart`, as it was before the holder was stopped
+    overran: float = 0  # the limit on the time down for which it was last released
+    not_kept: str = ""  # the copier's sentence on what the new volumes lack, escaped
+
+    def expect(self, last_pass: float | None, restart: float) -> None:
+        # An int would be stored as other text than was read, and so cause a write at every try.
+        self.last_pass, self.restart = last_pass, float(restart)
+        self.estimate = None if last_pass is None else round(last_pass + restart, 1)

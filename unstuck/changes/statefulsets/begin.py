@@ -9,7 +9,7 @@ from unstuck.changes.statefulsets.journal import SetRun
 from unstuck.errors import Waiting
 from unstuck.kube import set_pods, statefulset
 from unstuck.kube.objects import TEMPLATE_LABELS
-from unstuck.moves.state import MoverSpec, Moving
+from unstuck.moves.state import Moving
 
 
 async def begin(run: SetRun) -> None:
@@ -34,7 +34,7 @@ async def begin(run: SetRun) -> None:
         run.journal.inherited = run.interrupted.work
     await conditions.safe_now(run, rulings, release)
     if run.journal.pending.moves or (run.interrupted and run.interrupted.moving):
-        run.journal.moving = Moving(MoverSpec.of(run.inquiry.config.mover))
+        run.journal.moving = Moving.of(run.inquiry.config)
     pruning.note_if_needed(run)
 
 

@@ -35,7 +35,7 @@ from unstuck.kube.resources import CLAIM, VOLUME
 from unstuck.kube.statefulset import ordinals
 from unstuck.moves.interfaces import NodeNotReady
 from unstuck.moves.move import Move
-from unstuck.moves.state import MoverSpec, Moving
+from unstuck.moves.state import Moving
 from unstuck.moves.steps import turns
 from unstuck.moves.volumes import binding
 from unstuck.moves.volumes.kept import KeptVolume
@@ -53,7 +53,7 @@ async def unfinished(inquiry: Inquiry, live: Json) -> StatefulSetJournal | None:
         pending=stored.Pending(uid=uid_of(live), fields={}, changes=[str(Change.RENAME)], base=str(time.time())),
         uid=uid_of(live),
         summary=f"it was deleted during a rename, so these claims get its volumes: {', '.join(map(name_of, waiting))}",
-        moving=Moving(MoverSpec.of(inquiry.config.mover)),
+        moving=Moving.of(inquiry.config),
         keeps=True,
     )
 

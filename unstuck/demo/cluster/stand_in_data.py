@@ -3,7 +3,8 @@
 A pod with the annotation `stand-in/signs` adds its UID to each of its volumes' annotation `stand-in/data` as it starts.
 So a volume is whole and current only if it lists every pod that its replica has had.
 A mover copies that annotation when it is told that the replica has stopped. Until then the copy says `partial`.
-Its source's claim steers it with the annotation `stand-in/mover`: `wait:<task>` or `fail:<task>`.
+Its source's claim steers it with the annotation `stand-in/mover`: `wait:<task>`, `fail:<task>` or `oom:<task>`.
+What that claim's annotation `stand-in/report` holds, as JSON, is added to the mover's reports.
 """
 
 import msgspec
@@ -15,7 +16,8 @@ from unstuck.moves.pods import STOPPED
 from unstuck_mover.protocol import MoverReport, Task
 
 SIGNS, DATA, STEERING = "stand-in/signs", "stand-in/data", "stand-in/mover"
-SIZE = 1 << 20
+REPORT = "stand-in/report"
+SIZE, LAST_PASS = 1 << 20, 0.5
 
 
 async def _storage(kube: Kube, pod: Json, name: str) -> tuple[Json, Json]:
@@ -58,18 +60,23 @@ async def act_as_mover(kube: Kube, pod: Json) -> None:
 
 
 async def _run(kube: Kube, pod: Json, container: Json) -> Json:
-    task, report = container["name"], MoverReport(SIZE, SIZE)
+    task, volumes = container["name"], [one for one in container["args"][1:] if not one.startswith("--")]
+    estimates = task == Task.COPY and container["args"][-1].startswith("--bandwidth=")  # an older release's does not
+    report = msgspec.to_builtins(MoverReport(SIZE, SIZE, last_pass=LAST_PASS if estimates else None))
     if "broken" in container["image"]:
         return {"waiting": {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{container["image"]}"'}}
     copies = [name for name in claims_named_by(pod) if name.endswith("-new")]
-    for argument, copy in zip(container["args"][1:], copies, strict=True):
+    for argument, copy in zip(volumes, copies, strict=True):
         claim, source = await _storage(kube, pod, argument.partition("=")[0])
         steering = annotations_of(claim).get(STEERING)
         if steering == f"wait:{task}" or (task == Task.FINISH and not annotations_of(pod).get(STOPPED)):
             return {"running": {}}
+        if steering == f"oom:{task}":
+            return {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}
+        report |= msgspec.json.decode(annotations_of(claim).get(REPORT, "{}"))
         if steering == f"fail:{task}":
-            report = MoverReport(problem=f"the stand-in's {task} has failed")
+            report = msgspec.to_builtins(MoverReport(problem=f"the stand-in's {task} has failed"))
         elif task != Task.CHECK:
             data = annotations_of(source).get(DATA, "") if task == Task.FINISH else "partial"
             await _write(kube, (await _storage(kube, pod, copy))[1], data)
-    return {"terminated": {"exitCode": int(bool(report.problem)), "message": msgspec.json.encode(report).decode()}}
+    return {"terminated": {"exitCode": int("problem" in report), "message": msgspec.json.encode(report).decode()}}

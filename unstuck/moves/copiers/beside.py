@@ -16,10 +16,11 @@ from unstuck.kube.objects import (
     maps_at,
     name_of,
     text_at,
+    uid_of,
     with_annotation,
 )
 from unstuck.kube.resources import POD, Ref
-from unstuck.moves.copiers import movers
+from unstuck.moves.copiers import deaths, movers
 from unstuck.moves.interfaces import Usage
 from unstuck.moves.move import HOLD_LOST, Move
 from unstuck.moves.pods import STOPPED, PodDesign, mover_name
@@ -33,7 +34,12 @@ class Beside:
     move: Move
 
     async def try_out(self, usage: Usage, due: Sequence[Transfer]) -> MoverReport:
-        move, mover = self.move, await self._ensure(usage, due, Task.CHECK)
+        move, mover = self.move, await self._current()
+        if not is_deleting(mover) and (cause := deaths.cause_of(mover)):
+            why = await deaths.record(move, uid_of(mover), cause, furthest=0, held=False)
+            await self.stop()
+            raise Waiting(why)
+        mover = await self._ensure(mover, usage, due, Task.CHECK)
         if not (report := await movers.outcome(move, mover, Task.CHECK)):
             raise Waiting(f"the files of {move.name} are being measured")
         # A pod may leave its user or its group to its image, and then only its files tell who that is.
@@ -46,25 +52,30 @@ class Beside:
         return report
 
     async def copy(self, usage: Usage, due: Sequence[Transfer]) -> None:
-        move, mover = self.move, await self._ensure(usage, due, Task.COPY, Task.FINISH)
-        if not move.turn.so_far.announced:
-            move.turn.so_far.announced = True
-            await move.run.save()
+        move, so_far = self.move, self.move.turn.so_far
+        mover = await self._ensure(await self._living(usage), usage, due, Task.COPY, Task.FINISH)
+        was_announced, so_far.announced, so_far.mover = so_far.announced, True, uid_of(mover)
+        await move.run.save()
+        if not was_announced:
             names = ", ".join(one.name for one in due)
             await move.run.tell(progress.COPYING, f"{move.name}: copying {names} while it runs")
         await movers.follow(move, mover, Task.COPY, f"the files of {move.name} are being copied while it runs")
 
     async def stand_by(self, usage: Usage, due: Sequence[Transfer]) -> None:
-        if ended := await movers.outcome(self.move, await self._waiting(usage, due), Task.FINISH):
+        mover = await self._waiting(usage, due)
+        if ended := await movers.outcome(self.move, mover, Task.FINISH):
             self.move.require(ended)
             await self.move.start_over(f"the mover of {self.move.name} has ended too early")
+        await movers.renew_estimate(self.move, mover)
 
     async def finish(self, usage: Usage, due: Sequence[Transfer]) -> str:
         move, doing = self.move, f"the last changes of {self.move.name} are being copied"
         if move.turn.so_far.live:
             mover = await self._waiting(usage, due)
         else:
-            mover = await self._ensure(usage, due, Task.FINISH, stopped=usage.hold)
+            mover = await self._ensure(await self._living(usage), usage, due, Task.FINISH, stopped=usage.hold)
+            move.turn.so_far.mover = uid_of(mover)
+            await move.run.save()
         if not (told := annotations_of(mover).get(STOPPED)):
             await move.kube.patch(Ref.to(POD, mover), with_annotation({}, STOPPED, usage.hold))
             raise Waiting(doing)
@@ -83,20 +94,40 @@ class Beside:
             raise Waiting(f"the name of the mover's pod, {name_of(mover)}, is taken by another pod", blocked=True)
         return mover
 
+    async def _living(self, usage: Usage) -> Json:
+        """The turn's mover, if there is one. One that has died is cleared away for another."""
+        move, turn, mover = self.move, self.move.turn, await self._current()
+        uid, present = turn.so_far.mover, {} if is_deleting(mover) else mover
+        if not (cause := deaths.DELETED if uid and not present else deaths.cause_of(present)):
+            return mover
+        why = await deaths.record(move, uid_of(present) or uid, cause, furthest=turn.furthest, held=bool(usage.hold))
+        if turn.so_far.live:  # the next one catches up while the holder runs
+            await move.start_over(why)
+        await self.stop()
+        turn.so_far.mover = ""
+        await move.run.save()
+        raise Waiting(why)
+
     async def _waiting(self, usage: Usage, due: Sequence[Transfer]) -> Json:
         """The mover that has copied while the holder ran."""
-        if not _fits(mover := await self._current(), usage, due, Task.COPY):
+        if not _fits(mover := await self._living(usage), usage, due, Task.COPY):
             await self.move.start_over(f"the mover of {self.move.name} has gone, or is no longer beside it")
         return mover
 
-    async def _ensure(self, usage: Usage, due: Sequence[Transfer], *tasks: Task, stopped: str = "") -> Json:
+    async def _ensure(
+        self, mover: Json, usage: Usage, due: Sequence[Transfer], *tasks: Task, stopped: str = ""
+    ) -> Json:
         """As root if the namespace admits that, and else as the holder's user."""
         move, design = self.move, PodDesign.of(self.move, usage)
-        if mover := await self._current():
+        if mover:
             if _fits(mover, usage, due, tasks[0]):
                 return mover
+            if tasks[0] is not Task.CHECK:  # its going is no death
+                move.turn.so_far.mover = ""
+                await move.run.save()
             await pins.delete(move.kube, POD, mover)
             raise Waiting(f"an earlier mover of {move.name} is ending")
+        move.follow_config()
         candidates = (design.mover(due, tasks, stopped, as_root=as_root) for as_root in (True, False))
         return await move.create(POD, f"the mover of {move.name}", *candidates)
 

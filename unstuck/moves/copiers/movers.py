@@ -17,6 +17,7 @@ from unstuck.kube.objects import (
     container_statuses,
     dig,
     map_at,
+    maps_at,
     name_of,
     parse_time,
     text_at,
@@ -24,38 +25,50 @@ from unstuck.kube.objects import (
 )
 from unstuck.kube.resources import EVENT, POD
 from unstuck.moves.move import Move, failure
-from unstuck.text import excerpt
+from unstuck.text import excerpt, rounded_up
 from unstuck_mover.protocol import MoverReport, Task
 
 # One failed pull is not among these: the kubelet backs off only after it, and says so within seconds.
 _CANNOT_START = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError")
 _LOG_SECONDS = 2
-_OUT_OF_MEMORY = (
-    "its mover ran out of memory, as it can if one folder holds several hundred thousand files. "
-    "Raise mover.resources.limits.memory"
-)
+_BAD_USAGE = 2  # argparse's exit code
+OUT_OF_MEMORY = "ran out of memory (raise mover.resources.limits.memory)"
 
 
 def _status(mover: Json, task: Task) -> Json:
     return next((map_at(one, "state") for one in container_statuses(mover) if one["name"] == task), {})
 
 
+def report_in(ended: Json) -> MoverReport | None:
+    with suppress(ValueError):
+        return msgspec.json.decode(text_at(ended, "message"), type=MoverReport)
+    return None
+
+
+def is_out_of_memory(ended: Json) -> bool:
+    return bool(ended.get("exitCode")) and ended.get("reason") == "OOMKilled"
+
+
+def _last_report(mover: Json, ended: Json) -> MoverReport:
+    report, said = report_in(ended), text_at(ended, "message")
+    if report and report.problem and is_out_of_memory(ended):  # the kernel has killed one of its other processes
+        return MoverReport(problem=f"its mover {OUT_OF_MEMORY}: {report.problem}")
+    if report and (report.problem or not ended["exitCode"]):
+        return report
+    if ended["exitCode"] == _BAD_USAGE and "unrecognized arguments" in said:
+        return MoverReport(
+            problem=f"its mover's image, {maps_at(mover, 'spec', 'containers')[0]['image']}, is of an older release. "
+            "Use the image of this release, in the chart's value mover.image or in the flag --image of unstuck move"
+        )
+    how = f"{text_at(ended, 'reason')} ({ended['exitCode']})"
+    return MoverReport(problem=f"its mover ended with {how}: {said[-300:].strip()}".rstrip(": "))
+
+
 async def outcome(move: Move, mover: Json, task: Task) -> MoverReport | None:
     """The task's report once it has ended, and None while it runs. It waits for the task to start."""
     state, about = _status(mover, task), f"the mover of {move.name}"
     if ended := state.get("terminated"):
-        if ended["exitCode"] and text_at(ended, "reason") == "OOMKilled":
-            return MoverReport(problem=_OUT_OF_MEMORY)
-        with suppress(ValueError):
-            report = msgspec.json.decode(text_at(ended, "message"), type=MoverReport)
-            if report.problem or not ended["exitCode"]:
-                return report
-        said = text_at(mover, "status", "message") or text_at(ended, "message")[-300:].strip()
-        return MoverReport(
-            problem=f"its mover ended with {text_at(ended, 'reason')} ({ended['exitCode']}): {said}".rstrip(": ")
-        )
-    if text_at(mover, "status", "phase") == "Failed":
-        return MoverReport(problem=f"its mover has failed: {text_at(mover, 'status', 'message')}")
+        return _last_report(mover, ended)
     if "running" in state:
         return None
     waiting = map_at(state, "waiting")
@@ -88,14 +101,29 @@ async def _why_not_started(move: Move, mover: Json) -> str:
 
 async def follow(move: Move, mover: Json, task: Task, doing: str) -> None:
     """Returns when the task has succeeded, and keeps the turn's figures current until then."""
-    state = move.turn
-    before, ended = (state.copied, state.total), await outcome(move, mover, task)
+    turn = move.turn
+    before, ended = (turn.copied, turn.total), await outcome(move, mover, task)
     if report := ended or await _last_line(move, mover, task):
         move.require(report)
-        state.copied, state.total = report.copied, report.total
+        turn.copied, turn.total, turn.furthest = report.copied, report.total, max(turn.furthest, report.copied)
+        turn.not_kept = f"{excerpt(report.not_kept).rstrip('.')}." if report.not_kept else turn.not_kept
+        if task is Task.COPY:  # from the stop on, the estimate stays what it was
+            _note_estimate(move, report)
     if not ended:
         await move.run.save()
-        raise Waiting(doing, advancing=(state.copied, state.total) != before)
+        # Those who may not read the journal see the estimate only once a new reason to wait has caused an Event.
+        doing += f", and its estimated time down is {rounded_up(turn.estimate)}" if turn.estimate else ""
+        raise Waiting(doing, advancing=(turn.copied, turn.total) != before)
+
+
+async def renew_estimate(move: Move, mover: Json) -> None:
+    """From the rounds by which it keeps up until the holder stops."""
+    _note_estimate(move, await _last_line(move, mover, Task.FINISH))
+
+
+def _note_estimate(move: Move, report: MoverReport | None) -> None:
+    if report and report.last_pass is not None:
+        move.turn.expect(report.last_pass, move.turn.restart)
 
 
 async def _last_line(move: Move, mover: Json, task: Task) -> MoverReport | None:

@@ -40,7 +40,10 @@ from unstuck.moves.interfaces import NodeNotReady, Usage
 from unstuck.moves.move import Move
 from unstuck.moves.pods import PodDesign
 from unstuck.moves.volumes import pins
-from unstuck.text import kubectl
+from unstuck.text import kubectl, rounded_up
+
+_KUBERNETES_SECONDS = 3  # to stop a pod, exchange its volumes and start another
+_LONGEST_START_SECONDS = 300  # a pod that turned ready later than this has lost its readiness in between
 
 
 @dataclass(frozen=True)
@@ -67,11 +70,13 @@ class ReplicaHolder:
         pod = await self.move.get(POD, name)
         template = map_at(run.live or run.journal.workload, *TEMPLATE, "spec")
         is_changing = is_deleting(pod) or bool(pod) != self.is_wanted
+        is_own = bool(pod) and not held_pods.is_gate(pod)
         return Usage(
             pod,
-            like=pod["spec"] if pod and not held_pods.is_gate(pod) else template,
+            like=pod["spec"] if is_own else template,
             hold=uid_of(pod) if held_pods.is_held(pod) else "",
             changing=f"the pod {name} is being {'deleted' if pod else 'created'}" if is_changing else "",
+            restart=restart_seconds(pod) if is_own else 0,
         )
 
     async def wait_until_steady(self) -> None:
@@ -100,6 +105,7 @@ class ReplicaHolder:
             turn.down_since = time.time()
             await move.run.save()
             said = f"{move.name} is stopped, and is held until its volumes have been exchanged"
+            said += f". Its estimated time down is {rounded_up(turn.estimate)}" if turn.estimate else ""
             await move.run.tell(progress.HELD, said)
         if not _has_stopped(pod):
             raise Waiting(f"the pod {move.name} is stopping")
@@ -185,6 +191,16 @@ class ReplicaHolder:
             claim = await self.move.get(CLAIM, name)
             if claim and not owners_of(claim) and await read_workload(run) and uid_of(run.live) == owner["uid"]:
                 await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": {"ownerReferences": [owner]}})
+
+
+def restart_seconds(pod: Json) -> float:
+    """Its successor is expected to take as long to become ready as it did, init containers included."""
+    ready = condition_of(pod, "Ready")
+    ready_at = parse_time(ready.get("lastTransitionTime")) if ready.get("status") == "True" else None
+    states = (state for one in container_statuses(pod) for state in map_at(one, "state").values())
+    starts = filter(None, (parse_time(dig(state, "startedAt")) for state in states))
+    took = [ready_at - start for start in starts] if ready_at else []
+    return _KUBERNETES_SECONDS + max((one for one in took if 0 <= one <= _LONGEST_START_SECONDS), default=0)
 
 
 def _has_stopped(pod: Json) -> bool:

@@ -10,7 +10,7 @@ from unstuck.kube.objects import annotations_of, finalizers_of
 from unstuck.kube.resources import CLAIM
 from unstuck.moves.interfaces import NodeNotReady, Usage
 from unstuck.moves.move import HOLD_LOST, Move
-from unstuck.moves.steps import staging, swapping, turns
+from unstuck.moves.steps import staging, swapping, time_down, turns
 from unstuck.moves.transfers import Transfer
 
 
@@ -33,8 +33,9 @@ async def may_go_on(move: Move) -> None:
     if not await read_workload(move.run):
         raise CalledOff(str(preconditions.deleted_by_another(move.run)), Ending.DROPPED)
     await is_not_cancelled(move)
-    if why := turns.why_pause(move):
+    if why := move.turn.so_far.starts_over or turns.why_pause(move):
         await move.start_over(why)
+    move.follow_config()
 
 
 async def _due(move: Move) -> list[Transfer]:
@@ -54,8 +55,10 @@ async def copy(move: Move) -> None:
         raise Waiting(usage.changing)
     await staging.prove(move, due)
     await _wait_for_others(move, due)
-    move.turn.so_far.live = _can_copy_live(usage, due)
-    if move.turn.so_far.live:
+    turn = move.turn
+    turn.so_far.live = _can_copy_live(usage, due)
+    turn.expect(turn.last_pass if turn.so_far.live else None, usage.restart)
+    if turn.so_far.live:
         await move.copier.copy(usage, due)
 
 
@@ -73,10 +76,14 @@ async def hold(move: Move) -> None:
     usage = await move.holder.usage()
     if not usage.hold:
         due = await _due(move)
+        move.turn.expect(move.turn.last_pass, usage.restart)
         if move.turn.so_far.live:
             await move.copier.stand_by(usage, due)
         elif _can_copy_live(usage, due):
             await move.start_over(f"{move.name} has started")
+        await move.run.save()
+        if usage.restart:
+            time_down.wait_until_it_fits(move, due)
         await move.holder.wait_until_steady()
         await _wait_for_others(move, due)
     try:
@@ -92,5 +99,9 @@ async def finish(move: Move) -> None:
     if why := await move.holder.why_release(usage) if move.is_intact(usage) else HOLD_LOST:
         await move.start_over(why)
     due = await _due(move)
-    move.turn.so_far.began = await move.copier.finish(usage, due)
+    try:
+        move.turn.so_far.began = await move.copier.finish(usage, due)
+    except Waiting as waiting:
+        waiting.within = await time_down.release_if_over(move, due)
+        raise
     await swapping.note_copies(move, due)

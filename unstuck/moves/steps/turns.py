@@ -34,6 +34,7 @@ async def end(move: Move, *, waits: bool = True) -> None:
     down = f"it was down for {turn.down_before:.1f}s" if turn.down_before else "it had no pod"
     if turn.so_far.done:
         copied = f"{size(turn.total)} were copied and compared, and " if turn.total else ""
-        await move.run.tell(progress.MOVED, f"{move.name}: {copied}{down}. {turn.so_far.done}")
+        said = " ".join(filter(None, (f"{move.name}: {copied}{down}.", turn.not_kept, turn.so_far.done)))
+        await move.run.tell(progress.MOVED, said)
     elif turn.down_before:
         await move.run.tell(progress.RELEASED, f"{move.name} goes on with its old volumes; {down}")
