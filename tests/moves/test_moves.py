@@ -218,8 +218,9 @@ def test_status_and_the_metrics_show_each_replicas_phase_bytes_and_time_down(spa
         done, held, waiting = change["replicas"]
         assert (done["phase"], done["copied"], waiting["phase"], waiting["down"]) == ("done", SIZE, "waiting", 0)
         assert held["phase"] in ("hold", "finish-copy") and done["down"] > 0
+        assert (done["estimate"], held["estimate"], waiting["estimate"]) == (3.5, 3.5, None)
     shown = space.unstuck("status", "-n", space.name).stdout
-    assert "finish-copy  1Mi of 1Mi" in shown and "--as data-db-0-old" in shown
+    assert "finish-copy  1Mi of 1Mi  4s" in shown and "ESTIMATE" in shown and "--as data-db-0-old" in shown
     metric, here = running.auditor.metric, {"namespace": space.name}
     assert metric("unstuck_replica_held", **here) == metric("unstuck_replica_held", replica="db-1", **here) == 1
     assert metric("unstuck_move_copied_bytes", **here) == metric("unstuck_move_size_bytes", **here) == 2 * SIZE

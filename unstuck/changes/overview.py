@@ -45,12 +45,15 @@ class ReplicaRow:
     copied: int  # in bytes
     total: int
     down: float  # in seconds
+    estimate: float | None  # of the time down
 
 
 def replica_rows(replicas: dict[str, stored.ReplicaProgress]) -> list[ReplicaRow]:
     now, words = time.time(), {"": "waiting", FINISH: "done"}
     return [
-        ReplicaRow(name, words.get(one.step, one.step), one.copied, one.total, round(one.seconds_down(now), 1))
+        ReplicaRow(
+            name, words.get(one.step, one.step), one.copied, one.total, round(one.seconds_down(now), 1), one.estimate
+        )
         for name, one in sorted(replicas.items(), key=lambda pair: (len(pair[0]), pair[0]))
     ]
 

@@ -50,7 +50,8 @@ def command(
         journal = await secret.load() or (None if cancel else await beginning.new_journal(kube, ref, mover))
         if not (journal and journal.moving):
             return True
-        journal.moving.mover = mover  # whoever works in the namespace can edit the journal
+        # Whoever works in the namespace can edit the journal.
+        journal.moving.mover, journal.moving.max_down = mover, target.config.moves.max_down
         await secret.save(journal)
         showing = asyncio.create_task(_keep_showing(change, show))
         holding = asyncio.create_task(running.keep_holding(kube, ref))
@@ -66,6 +67,9 @@ def command(
         return
     with render.bars() as show:
         ended = target.run(lambda kube: move(kube, lambda row, words, *sizes: show(row, completed(words), *sizes)))
+    for replica, turn in change.journal.replicas.items() if change.journal else ():
+        if turn.so_far.done and turn.not_kept:
+            render.line(f"{replica}: {turn.not_kept}", "yellow")
     if not ended:
         again = completed(text.command("unstuck", "move", "-n", namespace, name))
         render.line(f"Interrupted. No replica is held. To go on, run: {again}", "yellow")
@@ -100,7 +104,10 @@ def _show(change: ActiveChange, show: Show) -> None:
     show("all replicas", (why or "making and checking the new volumes") if staging else "", 0, 0)
     for row in rows:
         down = f", down for {row.down:.1f}s" if row.down and row.phase == "done" else ""
-        show(row.name, row.phase + down + (f" ({why})" if why and row is turn else ""), row.copied, row.total)
+        estimate = f", estimated time down {text.rounded_up(row.estimate)}" if row.estimate else ""
+        show(
+            row.name, row.phase + down + estimate + (f" ({why})" if why and row is turn else ""), row.copied, row.total
+        )
 
 
 @contextmanager

@@ -104,7 +104,8 @@ def _progress(one: UnderWay) -> str:
 
 def _cells(replica: ReplicaRow) -> tuple[str, ...]:
     copied = f"{text.size(replica.copied)} of {text.size(replica.total)}" if replica.total else ""
-    return replica.name, replica.phase, copied, text.age(replica.down) if replica.down else ""
+    estimate = text.rounded_up(replica.estimate) if replica.estimate else ""
+    return replica.name, replica.phase, copied, estimate, text.age(replica.down) if replica.down else ""
 
 
 def _as_json(volume: Volume) -> dict[str, object]:
@@ -128,7 +129,7 @@ def _print(
         ]
         render.block("\n".join(render.table([("KIND", "NAME", "CHANGE", "STEP", "WAITING BECAUSE"), *doing])))
         for one in (one for one in changes if one.replicas):
-            head = f"REPLICA OF {one.namespace}/{one.name}", "PHASE", "COPIED", "DOWN"
+            head = f"REPLICA OF {one.namespace}/{one.name}", "PHASE", "COPIED", "ESTIMATE", "DOWN"
             render.block("\n".join(["", *render.table([head, *map(_cells, one.replicas)])]))
     elif complete:
         render.line("No change is under way.", "green")
