@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.crashes import Life, live_through
-from tests.support.moves import MOVE, keeping_promises, set_aside, signing, smaller, steer, volumes_of
+from tests.support.moves import MOVE, drifted, keeping_promises, set_aside, signing, smaller, steer, volumes_of
 from tests.support.sets import claim
 from unstuck.changes.journal_secret import JournalSecret
 from unstuck.demo.cluster.processes import wait_for
@@ -22,14 +22,6 @@ NOT_INSTALLED = "--install-namespace=nowhere"
 @pytest.fixture
 def ref(space):
     return Ref(STATEFUL_SET, space.name, "db")
-
-
-def drifted(space, manifest):
-    """A set that was created again by hand, with other claim templates than its claims were made from."""
-    space.start(signing())
-    space.kubectl("delete", "statefulset", "db", "--cascade=orphan")
-    space.start(manifest)
-    return volumes_of(space)
 
 
 def move(space, *flags, **more):

@@ -1,5 +1,6 @@
 """Sets whose pods sign their volumes, and the promises of a move as assertions."""
 
+import json
 from contextlib import contextmanager
 
 from tests.support.objects import obj
@@ -8,7 +9,7 @@ from tests.support.space import is_up
 from unstuck.changes.statefulsets import move_steps as steps
 from unstuck.changes.steps import flattened
 from unstuck.demo.cluster.processes import wait_for
-from unstuck.demo.cluster.stand_in_data import DATA, SIGNS, STEERING
+from unstuck.demo.cluster.stand_in_data import DATA, REPORT, SIGNS, STEERING
 from unstuck.formats import annotations, stored
 from unstuck.kube.objects import (
     TEMPLATE,
@@ -55,14 +56,31 @@ def quota(space, **hard):
     wait_for(lambda: dig(space.get(made), "status", "used"), "the quota to count")
 
 
-def budget(space, **limit):
+def budget(space, **bound):
     return space.create(
-        obj("policy/v1", "PodDisruptionBudget", "db", spec={"selector": {"matchLabels": {"app": "db"}}, **limit})
+        obj("policy/v1", "PodDisruptionBudget", "db", spec={"selector": {"matchLabels": {"app": "db"}}, **bound})
     )
 
 
 def steer(space, name, how):
     space.api.patch(CLAIM, space.name, name, {"metadata": {"annotations": {STEERING: how}}})
+
+
+def report(space, name, **fields):
+    """What the next mover of this claim is to say."""
+    space.api.patch(CLAIM, space.name, name, {"metadata": {"annotations": {REPORT: json.dumps(fields)}}})
+
+
+def limit(space, resource, name, value):
+    space.api.patch(resource, space.name, name, {"metadata": {"annotations": {annotations.MAX_DOWN: value}}})
+
+
+def drifted(space, manifest):
+    """A set that was created again by hand, with other claim templates than its claims were made from."""
+    space.start(signing(replicas=manifest["spec"]["replicas"]))
+    space.kubectl("delete", "statefulset", "db", "--cascade=orphan")
+    space.start(manifest)
+    return volumes_of(space)
 
 
 def volumes_of(space):
@@ -102,7 +120,7 @@ def leftovers(space, prefix=""):
     """Of the objects whose names, or whose claims' names, have this in them."""
     for resource in (POD, CLAIM):
         for one in (one for one in space.api.select(resource, space.name) if prefix in name_of(one)):
-            ours = (*labels_of(one), *annotations_of(one), *finalizers_of(one))
+            ours = {*labels_of(one), *annotations_of(one), *finalizers_of(one)} - {annotations.MAX_DOWN}
             yield from (f"{name_of(one)} has {key}" for key in ours if key.startswith(annotations.PREFIX))
     for one in (one for one in all_volumes(space) if prefix in one["spec"]["claimRef"]["name"]):
         state = one["status"]["phase"], one["spec"]["persistentVolumeReclaimPolicy"]
