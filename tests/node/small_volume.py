@@ -1,4 +1,4 @@
-"""A program for a pod: it copies /old to /new, a volume of 64 MiB, and prints the problem of each of two last passes."""
+"""A program for a pod: it copies /old to /new, a volume of 64 MiB, and prints the problems of two last passes."""
 
 import json
 import os

@@ -22,7 +22,7 @@ _MILLION, _SMALL_BYTES, _CHANGING = 1_000_000, 100, 100
 _SEGMENTS, _SEGMENT_BYTES = 64, 16 << 20
 _VOLUME_MEBIBYTES = 8 << 10
 _SECTOR_BYTES = 512
-_FIND = "find /data -printf '%s %C@\\n' > /dev/null"
+_FIND = "find /data -size +1G"  # it stats every file and prints none. To format a time would cost more than the stat.
 # As Cassandra takes a snapshot. The new names sort before the old ones, so that a walk meets them first.
 _LINK = "cp --archive --link /data/files /data/a-snapshot"
 # As PostgreSQL recycles its WAL, and into another folder too.
