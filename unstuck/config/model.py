@@ -26,7 +26,7 @@ class StatefulSets(Section):
     move_data: Annotated[bool, Field(strict=True)] = True
 
 
-class Moves(Section):
+class MoveLimits(Section):
     max_down: Span = 10 * MINUTE
 
 
@@ -87,7 +87,7 @@ class Config(Section):
     exclude_namespaces: tuple[Word, ...] = ()
     statefulsets: StatefulSets = StatefulSets.model_construct()
     workloads: Workloads = Workloads.model_construct()
-    moves: Moves = Moves.model_construct()
+    moves: MoveLimits = MoveLimits.model_construct()
     mover: MoverSettings = MoverSettings.model_construct()
     budget: Budget = Budget.model_construct()
     checks: Checks = Checks.model_construct()

@@ -2,7 +2,7 @@
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from unstuck.config.model import Config, MoverSettings, Moves
+from unstuck.config.model import Config, MoveLimits, MoverSettings
 from unstuck.formats import stored
 from unstuck.kube.objects import Json
 
@@ -32,7 +32,7 @@ class Moving(Struct, rename="camel"):
     """What all turns share."""
 
     mover: MoverSpec
-    max_down: float = Moves.model_construct().max_down  # from the config too
+    max_down: float = MoveLimits.model_construct().max_down  # from the config too
     by_hand: bool = False  # whose journal this is. No step reads it, since what differs is in the `Caller`.
     owner: tuple[int, int] | None = None  # of the files, if the pod template does not say who its containers run as
     refused_since: float | None = None
