@@ -10,7 +10,7 @@ import msgspec
 
 from unstuck_mover import link, protocol, trial
 from unstuck_mover.protocol import MoverReport, Problem, Task
-from unstuck_mover.reader import Reader
+from unstuck_mover.reader import VolumeReader
 from unstuck_mover.tasks import Mover
 from unstuck_mover.writer.volume import NewVolume
 
@@ -24,7 +24,7 @@ def _carry_out(task: Task, root: Path, capacities: dict[str, int], bandwidth: in
     sources, stopped = root / protocol.SOURCES, root / protocol.SIGNALS / protocol.STOPPED
     if task is Task.CHECK:
         return MoverReport(total=sum(trial.check(bytes(sources / one.name), one) for one in volumes))
-    with link.to_child(Reader(bytes(sources)).answer) as reader:
+    with link.to_child(VolumeReader(bytes(sources)).answer) as reader:
         mover = Mover(volumes, reader, bandwidth, _print)
         mover.copy() if task is Task.COPY else mover.finish(lambda: bool(stopped.read_text()))
     return mover.report

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from unstuck_mover.files.facts import Facts
+from unstuck_mover.files.facts import FileFacts
 from unstuck_mover.files.layout import Range
 
 
@@ -64,7 +64,7 @@ class Describe(Message):
 
 
 class Description(Struct, array_like=True):
-    facts: Facts
+    facts: FileFacts
     segments: list[Range]  # the numbers of those that are more than a hole
 
 

@@ -29,7 +29,7 @@ _SMALL = 32 << 10
 _TRUSTED = (linux.EXT4, linux.XFS, linux.BTRFS)
 
 
-class Reader:
+class VolumeReader:
     def __init__(self, folder: bytes) -> None:
         """It has a folder for each volume."""
         self._folder = folder

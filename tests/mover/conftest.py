@@ -47,5 +47,5 @@ class Disks:
 @pytest.fixture
 def disks(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "SETTLING_SECONDS", 0.015)
-    with link.to_child(reader.Reader(bytes(tmp_path / "from")).answer) as to_reader:
+    with link.to_child(reader.VolumeReader(bytes(tmp_path / "from")).answer) as to_reader:
         yield Disks(tmp_path, to_reader)

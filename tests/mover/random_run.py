@@ -191,7 +191,7 @@ def _round(replica, volume, *, live, fate):
         assert status in (0, -signal.SIGKILL), "the round has failed"
         return not status
     try:
-        answering, calls = reader.Reader(bytes(replica.root.parent)), itertools.count()
+        answering, calls = reader.VolumeReader(bytes(replica.root.parent)), itertools.count()
         killed_at, ended_at = writer_dice.randrange(20, 500), writer_dice.randrange(15)
         rate = dice.choice((0, 0.01, 0.03))
 

@@ -33,5 +33,5 @@ def main(old, copy):
 
 
 if __name__ == "__main__":
-    with link.to_child(reader.Reader(b"").answer) as to_reader:
+    with link.to_child(reader.VolumeReader(b"").answer) as to_reader:
         print(json.dumps(list(main(Path("/old"), Copy(NewVolume("old", b"/new", 64 << 20), to_reader)))))

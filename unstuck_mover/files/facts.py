@@ -21,7 +21,7 @@ _KNOWN_FLAGS = sum(FLAGS.values())
 _OUT_OF_REACH = {"i": "immutable", "a": "append-only", "F": "case-insensitive"}
 
 
-class Facts(Struct, array_like=True, gc=False):
+class FileFacts(Struct, array_like=True, gc=False):
     mode: int
     owner: tuple[int, int]
     modified: int  # in nanoseconds
@@ -60,9 +60,9 @@ def can_be_opened(mode: int) -> bool:
     return stat.S_ISREG(mode) or stat.S_ISDIR(mode)
 
 
-def facts_of(path: bytes, found: os.stat_result, descriptor: int | None) -> Facts:
+def facts_of(path: bytes, found: os.stat_result, descriptor: int | None) -> FileFacts:
     """Give the descriptor of a file that can be opened."""
-    return Facts(
+    return FileFacts(
         found.st_mode,
         (found.st_uid, found.st_gid),
         found.st_mtime_ns,

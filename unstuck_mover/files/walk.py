@@ -21,7 +21,7 @@ class Changed(Exception):
 
 
 @dataclass
-class Part:
+class Stretch:
     """Some of what a folder holds."""
 
     folder: Found
@@ -48,7 +48,7 @@ class Tree:
         self.root, self._changed = root, changed
         self.has_bare_lost_and_found = shows_nothing(root + LOST_AND_FOUND)  # which only its file system uses
 
-    def walk(self) -> Iterator[Part]:
+    def walk(self) -> Iterator[Stretch]:
         """Each folder comes before those in it, and these come before any other."""
         stack = [self._parts(b"", os.stat(self.root))]
         while stack:
@@ -58,7 +58,7 @@ class Tree:
             else:
                 stack.pop()
 
-    def _parts(self, folder: bytes, listed: os.stat_result) -> Iterator[Part]:
+    def _parts(self, folder: bytes, listed: os.stat_result) -> Iterator[Stretch]:
         path = self.root + folder
         with unless_changed(path, stamp(listed), lambda: self._changed(folder)), ExitStack() as open_files:
             descriptor = open_files.enter_context(linux.opened(path, os.O_DIRECTORY))
@@ -67,13 +67,13 @@ class Tree:
             entries, is_last = open_files.enter_context(os.scandir(descriptor)), False
             while not is_last:
                 some = list(islice(entries, _AT_ONCE))
-                part = Part((folder, found), [], [], is_last := len(some) < _AT_ONCE)
+                part = Stretch((folder, found), [], [], is_last := len(some) < _AT_ONCE)
                 self._fill(part, some)
                 if is_last:
                     open_files.close()
                 yield part
 
-    def _fill(self, part: Part, entries: list[os.DirEntry[str]]) -> None:
+    def _fill(self, part: Stretch, entries: list[os.DirEntry[str]]) -> None:
         prefix = part.folder[0] + b"/"
         for entry in entries:
             path = prefix + entry.name.encode(*_ENCODING)

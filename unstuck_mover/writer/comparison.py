@@ -9,20 +9,20 @@ import stat
 
 from unstuck_mover.files import blocks, linux
 from unstuck_mover.files.blocks import SEGMENT
-from unstuck_mover.files.facts import FLAGS, Facts, can_be_opened, facts_of
+from unstuck_mover.files.facts import FLAGS, FileFacts, can_be_opened, facts_of
 from unstuck_mover.writer.ledger import Ledger
 
 _TICKS = (1, 100, 10**3, 10**6, 10**9)  # the nanoseconds that file systems round times down to
 
 
-def facts_at(path: bytes) -> Facts:
+def facts_at(path: bytes) -> FileFacts:
     if not can_be_opened((found := os.lstat(path)).st_mode):
         return facts_of(path, found, None)
     with linux.opened(path) as descriptor:
         return facts_of(path, found, descriptor)
 
 
-def difference(source: Facts, copy: Facts, *, may_change: bool = True) -> str | None:
+def difference(source: FileFacts, copy: FileFacts, *, may_change: bool = True) -> str | None:
     """The first respect in which they differ. Without `may_change`, the copy keeps its own owner, mode and time."""
     if (stat.S_IFMT(source.mode), source.device) != (stat.S_IFMT(copy.mode), copy.device):
         return "type"
@@ -43,7 +43,7 @@ def difference(source: Facts, copy: Facts, *, may_change: bool = True) -> str | 
     return None
 
 
-def missing_flags(source: Facts, copy: Facts) -> list[str]:
+def missing_flags(source: FileFacts, copy: FileFacts) -> list[str]:
     return [letter for letter, flag in FLAGS.items() if flag & source.flags & ~copy.flags] if source.flags else []
 
 

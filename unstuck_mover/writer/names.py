@@ -14,7 +14,7 @@ from unstuck_mover.files import linux
 from unstuck_mover.files.facts import look_at, stamp
 from unstuck_mover.messages import Entry
 from unstuck_mover.writer.context import Context
-from unstuck_mover.writer.ledger import ASIDE, Row, inode_of
+from unstuck_mover.writer.ledger import ASIDE, Record, inode_of
 from unstuck_mover.writer.survey import is_copy
 
 SHRINKING, OTHER_FILES, FOLDERS = TURNS = range(3)  # in the third part
@@ -60,7 +60,7 @@ class Names:
                 self._ledger.hand_over(row, heir)
             else:
                 self._ledger.forget(heir)
-                self._ledger.note(Row(heir, None, None, inode_of(found), path))
+                self._ledger.note(Record(heir, None, None, inode_of(found), path))
         else:
             self._unlink(path, found)
 
@@ -89,14 +89,14 @@ class Names:
             self._ledger.forget(row.key)
 
     @contextmanager
-    def _renaming(self, row: Row, path: bytes) -> Iterator[None]:
+    def _renaming(self, row: Record, path: bytes) -> Iterator[None]:
         """Any change of its names gives a file another stamp, although its digests still hold."""
         with linux.opened(self._root + path, os.O_PATH) as descriptor:
             was_intact = stamp(os.fstat(descriptor)) == row.copy
             yield
             self._ledger.note(row._replace(copy=stamp(os.fstat(descriptor))) if was_intact else row)
 
-    def _copy_at(self, path: bytes, entry: Entry, row: Row) -> bool:
+    def _copy_at(self, path: bytes, entry: Entry, row: Record) -> bool:
         with suppress(OSError):
             found = os.lstat(self._root + path)
             return found.st_dev == self._device and is_copy(entry, row, self._root + path, found)
@@ -106,7 +106,7 @@ class Names:
         if not look_at(path := self._root + entry.path):
             self._open_folder_of(entry.path)
             os.mkdir(path, 0o700)
-        self._ledger.note(Row(entry.key, None, None, inode_of(os.lstat(path)), entry.path))
+        self._ledger.note(Record(entry.key, None, None, inode_of(os.lstat(path)), entry.path))
         self._agenda.add_stale(entry, FOLDERS)
 
     def _open_folder_of(self, path: bytes) -> None:
@@ -126,7 +126,7 @@ class Names:
             shrinks = entry.room * found.st_nlink < found.st_blocks * 512
             self._agenda.add_stale(entry, SHRINKING if shrinks else OTHER_FILES)
 
-    def _put(self, entry: Entry, row: Row | None) -> None:
+    def _put(self, entry: Entry, row: Record | None) -> None:
         path = self._root + entry.path
         self._open_folder_of(entry.path)
         if found := look_at(path):
@@ -147,8 +147,8 @@ class Names:
             os.mknod(path, entry.kind | 0o600, entry.device)
         made = os.lstat(path)
         self._ledger.forget_digests(entry.key)
-        self._ledger.note(Row(entry.key, None, stamp(made), inode_of(made), entry.path))
+        self._ledger.note(Record(entry.key, None, stamp(made), inode_of(made), entry.path))
 
 
-def _aside(row: Row) -> bytes:
+def _aside(row: Record) -> bytes:
     return b"%s/%d" % (ASIDE, row.inode)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from unstuck_mover.files import layout, linux
 from unstuck_mover.files.blocks import SEGMENT
-from unstuck_mover.files.facts import FLAGS, Facts, attributes_of
+from unstuck_mover.files.facts import FLAGS, FileFacts, attributes_of
 from unstuck_mover.messages import Piece, Want
 from unstuck_mover.writer.volume import NewVolume
 
@@ -46,7 +46,7 @@ def set_flags(descriptor: int, wanted: int) -> None:
                 flags ^= flag
 
 
-def set_attributes(volume: NewVolume, name: bytes, wanted: Facts) -> None:
+def set_attributes(volume: NewVolume, name: bytes, wanted: FileFacts) -> None:
     """In this order, since a new owner takes away capabilities and the set-user-ID bit, and an ACL sets the mode."""
     path, may_change = volume.root + name, bool(name) or volume.owns_root
     found = os.lstat(path)
