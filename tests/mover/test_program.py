@@ -16,7 +16,7 @@ from unstuck_mover.protocol import MoverReport
 from unstuck_mover.writer import estimate
 from unstuck_mover.writer.ledger import History
 
-CLAIMS = ("data", "wal")
+CLAIMS, GIB = ("data", "wal"), 1 << 30
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def pod(tmp_path):
 
 
 def start(pod, task, *more):
-    volumes = [f"{claim}={1 << 30}" for claim in CLAIMS]
+    volumes = [f"{claim}={GIB}" for claim in CLAIMS]
     return subprocess.Popen([sys.executable, "-m", "unstuck_mover", task, *volumes, f"--root={pod}", *more])
 
 
@@ -63,7 +63,8 @@ def test_a_mover_whose_reader_is_killed_ends_as_killed(pod):
 def test_the_estimate_counts_busy_files_that_a_round_had_no_need_to_read_and_rises_with_a_bulk_load():
     history = History()
     assert estimate.during_round(history, 1000) is None
-    estimate.note_round(history, walking=1, working=9, due_work=900, idle_work=0)
-    estimate.note_round(history, walking=1, working=1, due_work=100, idle_work=200)
-    assert history.last_pass == 1 + 1 + 2
-    assert [estimate.during_round(history, due) for due in (0, 300, 800)] == [4, 4, 9]
+    estimate.note_round(history, walking=1, working=9, due_work=GIB, idle_work=0)
+    estimate.note_round(history, walking=1, working=1, due_work=GIB, idle_work=0)
+    estimate.note_round(history, walking=1, working=0.5, due_work=0, idle_work=2 * GIB)
+    assert history.last_pass == 1 + 0.5 + 2
+    assert [estimate.during_round(history, due * GIB) for due in (0, 2, 7)] == [3.5, 3.5, 8.5]

@@ -28,7 +28,7 @@ if [ ! -d /data/db ]; then
   mv /data/new /data/db
 fi
 chmod 700 /data/db
-exec postgres -D /data/db -c listen_addresses='*' -c unix_socket_directories=/tmp
+exec postgres -D /data/db -c jit=off -c listen_addresses='*' -c unix_socket_directories=/tmp
 """
 # A number is printed only after its commit was acknowledged, and is never used again. A connection costs far more than
 # a row, so each takes 20 rows.

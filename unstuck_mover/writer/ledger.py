@@ -31,9 +31,8 @@ class Record(NamedTuple):
 
 class History(msgspec.Struct):
     is_at_rest: bool = False  # no round has been cut short, so the rows tell all that the copy holds
-    work: int = 0  # what all rounds have done, as `estimate.py` counts it
-    seconds: float = 0
-    last_work: int = 0
+    pace: float = 0  # in seconds for a unit of work, as `estimate.py` counts it
+    last_work: int = 0  # that the estimate is for
     last_pass: float | None = None
     not_kept: dict[str, str] = {}  # by what was not, one file that had it
 
