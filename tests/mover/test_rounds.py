@@ -197,6 +197,14 @@ class TestTheComparison:
         with pytest.raises(Problem, match=f"differs from it in its {difference}"):
             disks.round(live=False)
 
+    def test_it_catches_holes_that_were_filled_while_the_replica_still_runs(self, disks, monkeypatch):
+        os.truncate(disks.make("file", 1), 2 * MIB)
+        monkeypatch.setattr(
+            writing, "write_piece", lambda file, _, it: os.write(file, bytes(it.data[0][1]).ljust(2 * MIB, b"\0"))
+        )
+        with pytest.raises(Problem, match="differs from it in its holes"):
+            disks.round()
+
     @pytest.mark.parametrize("live", [True, False])
     def test_it_catches_another_writer_to_the_copy(self, disks, live):
         disks.make("file", MIB)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain, groupby
 
 from unstuck_mover import messages
-from unstuck_mover.files import linux
+from unstuck_mover.files import layout, linux
 from unstuck_mover.files.blocks import SEGMENT
 from unstuck_mover.files.facts import can_be_opened, stamp
 from unstuck_mover.messages import Description, Entry, Piece, Want
@@ -34,6 +34,10 @@ class _File:
     allocated: int = 0
     was_cut: bool = False  # its digests are wrong until all of its segments have come
     unchecked: dict[int, bytes] = field(default_factory=dict)  # by segment, the digests that it should now have
+
+    @property
+    def is_whole(self) -> bool:
+        return self.received == len(self.segments)
 
 
 def groups(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
@@ -112,7 +116,7 @@ class Contents:
             for segment in file.segments:
                 known = self._ledger.digests(file.entry.key, segment)
                 wants.append(Want(file.entry, file.description.facts.size, segment, known))
-                size += _length(wants[-1])
+                size += layout.in_pages(_length(wants[-1]))
                 if size >= SEGMENT or len(wants) >= _WANTS_AT_ONCE:
                     if not self._it.pace.may_read(size):
                         return
@@ -156,21 +160,21 @@ class Contents:
         copy, may_change = comparison.facts_at(path), bool(entry.path) or self._volume.owns_root
         if difference := comparison.difference(source, copy, may_change=may_change):
             raise self._differs(entry, difference)
+        if file.is_whole and source.size - file.allocated >= _MANY_HOLES and not comparison.has_holes(path):
+            raise self._differs(entry, "holes")
         for letter in comparison.missing_flags(source, copy):
             self._ledger.history.not_kept.setdefault(f"the flag `chattr +{letter}`", self._volume.title(entry.path))
         # A running replica can explain these.
-        if file.received < len(file.segments):
+        if not file.is_whole:
             difference = "content"
         elif source.links != copy.links:
             difference = "hard links"
         elif entry.kind == stat.S_IFDIR and not self._holds_all(entry.path):
             difference = "list of files"
-        elif source.size - file.allocated >= _MANY_HOLES and not comparison.has_holes(path):
-            difference = "holes"
         if difference and not self._it.live:
             raise self._differs(entry, difference)
         found, is_sure = os.lstat(path), entry.is_settled and not difference
-        has_digests = not (file.was_cut and file.received < len(file.segments))
+        has_digests = file.is_whole or not file.was_cut
         stamps = entry.stamp if is_sure else None, stamp(found) if has_digests else None
         self._ledger.note(Record(entry.key, *stamps, inode_of(found), entry.path))
 
