@@ -100,6 +100,18 @@ class TestWithAnAuditor:
         refusal = space.apply(renamed(annotations=MOVE), check=False).stderr
         assert "the pod backup mounts the claim data-db-1 too" in refusal and "store-db-0 exists already" in refusal
 
+    def test_a_copy_that_another_pod_has_mounted_is_gone_through_again_once_that_pod_has_left(self, space):
+        space.start(signing(replicas=1))
+        with keeping_promises(space):
+            hold_first(space, smaller(annotations=MOVE, replicas=1))
+            (staging,) = volumes_of(space).keys() - {"data-db-0"}
+            space.create(mounting("curious", staging))
+            steer(space, "data-db-0", None)
+            space.event("ReplicaReleased", "the pod curious has mounted one of its claims")
+            space.event("ChangeBlocked", f"the pod curious mounts the claim {staging}")
+            space.api.delete(POD, space.name, "curious")
+        assert len(set_aside(space)) == 1
+
     def test_a_requester_who_may_not_create_pods_is_refused(self, space):
         space.start(signing())
         user = space.user("deployer", ("apps", "statefulsets", "*"), ("", "persistentvolumeclaims", "*"))

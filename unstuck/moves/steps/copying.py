@@ -66,7 +66,7 @@ async def _wait_for_others(move: Move, due: list[Transfer]) -> None:
     """For whatever else uses the claims. A finalizer such as a snapshot's would keep the holder down."""
     pods = await move.other_pods()
     for one in due:
-        for why in shared_with(one.name, pods):
+        for why in (*shared_with(one.name, pods), *shared_with(one.staging, pods)):
             raise Waiting(why, blocked=True)
         if others := set(finalizers_of(one.claim)) - {PROTECTION, annotations.MOVE}:
             raise Waiting(f"the claim {one.name} has the finalizer {min(others)}, which would keep its name taken")

@@ -77,7 +77,7 @@ def _way_back(move: Move, one: Swap) -> str:
 async def _why_stale(move: Move, swaps: list[Swap]) -> str | None:
     if not move.is_intact(await move.holder.usage()):
         return HOLD_LOST
-    names, began = {name_of(one.old) for one in swaps}, move.turn.so_far.began
+    names, began = {name for one in swaps for name in (name_of(one.old), one.staging)}, move.turn.so_far.began
     for pod in await move.other_pods():
         is_old = text_at(pod, "metadata", "creationTimestamp") < began and has_finished(pod)
         if names & claims_used_by(pod) and not is_old:
