@@ -11,6 +11,7 @@ from tests.node.installation import PATIENCE_SECONDS, eventually, ready_once
 from tests.support.moves import assert_nothing_left, budget, set_aside, volumes_of
 from tests.support.objects import obj
 from tests.support.sets import claim, db
+from unstuck.formats.annotations import MAX_DOWN
 from unstuck.kube.objects import dig
 from unstuck.kube.resources import CLAIM, DISRUPTION_BUDGET, NAMESPACE, POD
 
@@ -102,14 +103,18 @@ def test_a_byte_that_is_changed_in_the_copy_is_caught_and_the_replica_keeps_its_
     files.apply("1Gi")
     files.settle()
     old, before = volumes_of(space), files.listing()
-    files.copy_while_it_runs(other_class)
+    space.kubectl("annotate", "statefulset/db", f"{MAX_DOWN}=1s")
+    space.accept("move-data")
+    files.apply("400Mi", other_class)
+    space.event("ChangeBlocked", "its estimated time down", seconds=PATIENCE_SECONDS)  # the live copy has ended
 
     (staging,) = volumes_of(space).keys() - old
     space.create(obj("v1", POD.kind, "fault", spec=files.pod("flip_a_byte", staging) | {"restartPolicy": "Never"}))
     eventually(lambda: dig(space.api.get(POD, space.name, "fault"), "status", "phase") == "Succeeded", "the fault")
     space.api.delete(POD, space.name, "fault")
 
-    shown = files.let_it_stop()
+    space.kubectl("annotate", "--overwrite", "statefulset/db", f"{MAX_DOWN}=5m")
+    shown = files.settle()
     assert shown.exit_code == 1 and "the copy of '/tree/plain' in data-db-0" in shown.stderr
     assert (volumes_of(space), files.listing()) == (old, before)
     assert_nothing_left(space)
