@@ -31,6 +31,7 @@ class MoverReport(Struct, rename="camel", omit_defaults=True):
     owner: tuple[int, int] | None = None  # the user and group as which the problem might not arise
     occupied: bool = False  # a new volume holds files that are not the mover's
     last_pass: float | None = None  # the seconds that it is expected to take, once a round has shown that
+    is_whole: bool = False  # the last pass is over, which the log tells up to a second before the pod's status does
     not_kept: str = ""  # a sentence on what the new file system has no means for, such as a `chattr` flag
 
 

@@ -21,6 +21,7 @@ class Mover:
     ) -> None:
         self._copies = [Copy(volume, link, self._changed) for volume in volumes]
         self._bandwidth, self._tell, self._told_at = bandwidth, tell, 0.0
+        self._is_whole = False
 
     @property
     def report(self) -> MoverReport:
@@ -31,6 +32,7 @@ class Mover:
             sum(one.copied for one in standings),
             sum(one.total for one in standings),
             last_pass=round(sum(estimates), 2) if len(estimates) == len(standings) else None,
+            is_whole=self._is_whole,
             not_kept=not_kept and f"The new volume could not keep {not_kept[:500]}.",
         )
 
@@ -56,6 +58,7 @@ class Mover:
         self._round(Pace(), live=False)
         for one in self._copies:
             ledger.remove(one.volume)
+        self._is_whole = True
 
     def _round(self, pace: Pace, *, live: bool) -> int:
         written = sum(one.round(pace, live=live) for one in self._copies if not pace.is_over())

@@ -48,7 +48,8 @@ def test_its_three_tasks_copy_every_volume_and_the_last_pass_is_never_limited(po
     for claim in CLAIMS:
         (pod / protocol.SOURCES / claim / "more").write_bytes(os.urandom(9 << 20))
     (pod / protocol.SIGNALS / protocol.STOPPED).write_text("uid")
-    assert report_of(pod, finishing).copied == 16384 + (18 << 20)
+    finished = report_of(pod, finishing)
+    assert (finished.copied, finished.is_whole, copied.is_whole) == (16384 + (18 << 20), True, False)
     assert all(listing(pod / protocol.COPIES / one) == listing(pod / protocol.SOURCES / one) for one in CLAIMS)
 
 

@@ -6,6 +6,8 @@ from unstuck.config.model import Config, MoveLimits, MoverSettings
 from unstuck.formats import stored
 from unstuck.kube.objects import Json
 
+_SHORTEST_PAUSE_SECONDS, _PAUSE_SHARE = 0.15, 0.05
+
 
 class MoverSpec(Struct, rename="camel"):
     """That section of the config, which `unstuck resume` does not have."""
@@ -80,6 +82,10 @@ class Turn(stored.ReplicaProgress, omit_defaults=False):
     restart: float = 0  # `Usage.restart`, as it was before the holder was stopped
     overran: float = 0  # the limit on the time down for which it was last released
     not_kept: str = ""  # the copier's sentence on what the new volumes lack, escaped
+
+    def patience(self, now: float) -> float:
+        """The longest pause between two looks at a holder that is down, since each pause adds to that."""
+        return max(_SHORTEST_PAUSE_SECONDS, (now - (self.down_since or now)) * _PAUSE_SHARE)
 
     def expect(self, last_pass: float | None, restart: float) -> None:
         # An int would be stored as other text than was read, and so cause a write at every try.

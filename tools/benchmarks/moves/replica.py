@@ -71,6 +71,7 @@ class Replica:
         with timeline.following(self.space) as seen:
             action()
             self._until(lambda: Moment.READY in seen, "the replica to be ready again")
+        print(f"  Without a move: {seen}", flush=True)
         return seen.down
 
     def _is_moving(self) -> bool:

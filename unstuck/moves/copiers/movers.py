@@ -109,7 +109,7 @@ async def follow(move: Move, mover: Json, task: Task, doing: str) -> None:
         turn.not_kept = f"{excerpt(report.not_kept).rstrip('.')}." if report.not_kept else turn.not_kept
         if task is Task.COPY:  # from the stop on, the estimate stays what it was
             _note_estimate(move, report)
-    if not ended:
+    if not (ended or (report and report.is_whole)):
         await move.run.save()
         # Those who may not read the journal see the estimate only once a new reason to wait has caused an Event.
         doing += f", and its estimated time down is {rounded_up(turn.estimate)}" if turn.estimate else ""

@@ -108,7 +108,7 @@ class ReplicaHolder:
             said += f". Its estimated time down is {rounded_up(turn.estimate)}" if turn.estimate else ""
             await move.run.tell(progress.HELD, said)
         if not _has_stopped(pod):
-            raise Waiting(f"the pod {move.name} is stopping")
+            raise Waiting(f"the pod {move.name} is stopping", within=turn.patience(time.time()))
 
     async def _evict(self, pod: Json) -> None:
         """The finalizer is on the pod only for the moment that this takes. Otherwise a drain would hold the replica."""
@@ -204,6 +204,6 @@ def restart_seconds(pod: Json) -> float:
 
 
 def _has_stopped(pod: Json) -> bool:
-    """The kubelet lowers the grace period to 0 once it has released the volumes, but so does a forced delete."""
+    """A forced delete takes the grace period away while the containers may run on, so only their states count."""
     ended = has_finished(pod) and not any(dig(one, "state", "running") for one in container_statuses(pod))
-    return dig(pod, "metadata", "deletionGracePeriodSeconds") == 0 and (ended or not text_at(pod, "spec", "nodeName"))
+    return is_deleting(pod) and (ended or not text_at(pod, "spec", "nodeName"))

@@ -8,9 +8,6 @@ from unstuck.moves.limit import BadLimit, Limit
 from unstuck.moves.move import Move
 from unstuck.moves.transfers import Transfer
 
-# The holder is also down from the end of the last pass until that is noticed, so the looks are close together.
-_SHORTEST_PAUSE_SECONDS, _PAUSE_SHARE = 0.25, 0.05
-
 
 def _limit(move: Move, due: list[Transfer]) -> Limit:
     return Limit.of(move.state.max_down, move.run.live, [one.claim for one in due])
@@ -38,4 +35,4 @@ async def release_if_over(move: Move, due: list[Transfer]) -> float:
     if (left := limit.seconds - turn.restart - down) <= 0:
         turn.overran = limit.seconds
         await move.start_over(f"its last pass did not end in time for {limit}. What has been copied is kept")
-    return min(left, max(_SHORTEST_PAUSE_SECONDS, down * _PAUSE_SHARE))
+    return min(left, turn.patience(time.time()))
