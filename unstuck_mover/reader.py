@@ -25,6 +25,7 @@ _BUSY_SECONDS = 600  # twice the time between two of PostgreSQL's checkpoints
 _NAMES_AT_ONCE = 1000
 _REGULAR, _KEYS = stat.S_IFREG >> 12, 1 << 63
 _SMALL = 32 << 10
+_MOSTLY = 0.75
 # On these, a write through mmap after a flush moves the file's ctime, and the clock is this node's.
 _TRUSTED = (linux.EXT4, linux.XFS, linux.BTRFS)
 
@@ -55,6 +56,8 @@ class _Round:
         self._tree, self._device = Tree(root, self._changed), os.stat(root).st_dev
         self._settled_before = time.time_ns() - int(SETTLING_SECONDS * 10**9)
         self._busy_since = time.time_ns() - _BUSY_SECONDS * 10**9
+        with linux.opened(root) as descriptor:
+            self._is_trusted = linux.file_system_of(descriptor) in _TRUSTED
         self._parts = self._tree.walk()
         self._open, self._open_key, self._descriptor = ExitStack(), 0, -1
 
@@ -63,8 +66,7 @@ class _Round:
             case messages.Begin():
                 if self._live:
                     linux.flush(self._root)
-                with linux.opened(self._root) as root:
-                    return messages.Begun(linux.file_system_of(root) in _TRUSTED, self._tree.has_bare_lost_and_found)
+                return messages.Begun(self._is_trusted, self._tree.has_bare_lost_and_found)
             case messages.List():
                 began = time.monotonic()
                 return messages.Listed(list(self._next_parts()), time.monotonic() - began)
@@ -158,20 +160,31 @@ class _Round:
         self._open_key = 0
 
     def _file(self, entry: Entry) -> int:
-        """It stays open from one request to the next, so that the kernel reads ahead."""
+        """It stays open from one request to the next, so that the kernel can read ahead on a network file system."""
         if entry.key != self._open_key:
             self.close_file()
             self._descriptor = self._open.enter_context(linux.opened(self._root + entry.path))
             self._still(entry, os.fstat(self._descriptor))
-            os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_SEQUENTIAL)
+            os.posix_fadvise(
+                self._descriptor, 0, 0, os.POSIX_FADV_RANDOM if self._is_trusted else os.POSIX_FADV_SEQUENTIAL
+            )
             self._open_key = entry.key
         return self._descriptor
+
+    def _content(self, descriptor: int, start: int, end: int, allocated: list[layout.Range]) -> memoryview:
+        """A database leaves single pages of its files in the cache. To fill the gaps between them takes the kernel
+        several times as long as to read all from the disk.
+        """
+        is_whole = self._is_trusted and allocated == [(start, end)] == [(start, start + SEGMENT)]
+        if is_whole and linux.cached_share(descriptor, start, SEGMENT) < _MOSTLY:
+            return linux.read_directly(descriptor, start, SEGMENT) or blocks.read(descriptor, start, end)
+        return blocks.read(descriptor, start, end, allocated)
 
     def _read(self, want: Want) -> Piece | None:
         with self._unless_changed(want.entry):
             descriptor, start = self._file(want.entry), want.segment * SEGMENT
             allocated = list(layout.allocated(descriptor, start, start + SEGMENT))
-            content = blocks.read(descriptor, start, min(start + SEGMENT, want.size), allocated)
+            content = self._content(descriptor, start, min(start + SEGMENT, want.size), allocated)
             self._still(want.entry, os.fstat(descriptor))
             digests = blocks.digests_of(content)
             differing = blocks.differing(digests, want.known)

@@ -52,6 +52,16 @@ def test_a_later_round_writes_only_the_blocks_that_have_changed(disks):
     assert disks.last_pass() == 2 * BLOCK + 3
 
 
+def test_a_write_that_is_only_in_the_cache_is_seen_in_a_file_that_is_read_past_the_cache(disks):
+    table = disks.make("table", 2 * SEGMENT)
+    disks.round()
+    with linux.opened(bytes(table), os.O_RDWR) as descriptor:
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        os.pwrite(descriptor, b"n" * 4096, SEGMENT + 4096)
+        assert disks.round(live=False) == BLOCK
+    assert (disks.copy / "table").read_bytes() == table.read_bytes()
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -198,10 +208,8 @@ class TestTheComparison:
             disks.round(live=False)
 
     def test_it_catches_holes_that_were_filled_while_the_replica_still_runs(self, disks, monkeypatch):
-        os.truncate(disks.make("file", 1), 2 * MIB)
-        monkeypatch.setattr(
-            writing, "write_piece", lambda file, _, it: os.write(file, bytes(it.data[0][1]).ljust(2 * MIB, b"\0"))
-        )
+        os.truncate(file := disks.make("file", 1), 2 * MIB)
+        monkeypatch.setattr(writing, "write_piece", lambda descriptor, *_: os.write(descriptor, file.read_bytes()))
         with pytest.raises(Problem, match="differs from it in its holes"):
             disks.round()
 

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import fcntl
+import mmap
 import os
 import struct
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ _XFLAG_PREALLOC = 2
 _MAP, _EXTENT = struct.Struct("QQIIII"), struct.Struct("Q8xQ32x")
 _EXTENTS_AT_ONCE = 128
 _libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_ssize_t
 
 
 def _checked(result: int) -> None:
@@ -51,6 +53,32 @@ def fallocate(descriptor: int, mode: int, start: int, end: int) -> bool:
     if failed and ctypes.get_errno() not in _UNSUPPORTED:
         _checked(failed)
     return not failed
+
+
+def cached_share(descriptor: int, start: int, length: int) -> float:
+    """How much of this range is in the page cache. It counts as all if the kernel does not tell."""
+    size, pages = ctypes.c_size_t(length), bytearray(b"\1" * (length // mmap.PAGESIZE))
+    address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, ctypes.c_int64(start))
+    if address != -1:
+        _libc.mincore(ctypes.c_void_p(address), size, (ctypes.c_char * len(pages)).from_buffer(pages))
+        _libc.munmap(ctypes.c_void_p(address), size)
+    return 1 - pages.count(0) / len(pages)
+
+
+def read_directly(descriptor: int, start: int, length: int) -> memoryview | None:
+    """Past the page cache, after the kernel has written what was dirty there. None unless it has got all."""
+    room = bytearray(length + mmap.PAGESIZE)
+    aligned = memoryview(room)[-ctypes.addressof(ctypes.c_char.from_buffer(room)) % mmap.PAGESIZE :][:length]
+    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_DIRECT)
+        return aligned if os.preadv(descriptor, [aligned], start) == length else None
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+        return None
+    finally:
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
 
 
 def _ioctl(descriptor: int, request: int, buffer: bytearray) -> bool:
