@@ -20,6 +20,7 @@ import traceback
 from pathlib import Path
 
 from unstuck_mover import link, reader
+from unstuck_mover.files import walk
 from unstuck_mover.files.blocks import BLOCK, SEGMENT
 from unstuck_mover.writer import ledger, survey
 from unstuck_mover.writer.pace import Pace
@@ -194,6 +195,8 @@ def _round(replica, volume, *, live, fate):
         answering, calls = reader.VolumeReader(bytes(replica.root.parent)), itertools.count()
         killed_at, ended_at = writer_dice.randrange(20, 500), writer_dice.randrange(15)
         rate = dice.choice((0, 0.01, 0.03))
+        if live and dice.random() < 0.3:  # a folder that changes while it is read can list any of its names again
+            walk.Tree.walk = lambda tree, once=walk.Tree.walk: itertools.chain(once(tree), once(tree))
 
         def answer(request):
             if live:
@@ -227,6 +230,7 @@ def faults_of(folder, seed):
     with contextlib.ExitStack() as undo:
         for module, name, value in (
             (reader, "SETTLING_SECONDS", _SETTLING_SECONDS),
+            (walk, "_AT_ONCE", dice.choice((2, 1000))),
             (survey, "LOOKS_IN_THE_LAST_PASS", dice.choice((-1, 1000))),
         ):
             undo.callback(setattr, module, name, getattr(module, name))

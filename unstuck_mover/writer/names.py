@@ -13,6 +13,7 @@ from itertools import islice
 from unstuck_mover.files import linux
 from unstuck_mover.files.facts import look_at, stamp
 from unstuck_mover.messages import Entry
+from unstuck_mover.protocol import Problem
 from unstuck_mover.writer.context import Context
 from unstuck_mover.writer.ledger import ASIDE, Record, inode_of
 from unstuck_mover.writer.survey import is_copy
@@ -25,7 +26,8 @@ class Names:
     def __init__(self, context: Context) -> None:
         self._volume, self._root = context.volume, context.volume.root
         self._ledger, self._agenda = context.ledger, context.agenda
-        self._trusts_stamps = context.trusts_stamps
+        self._trusts_stamps, self._live = context.trusts_stamps, context.live
+        self._real_root, self._folder = os.path.realpath(self._root), b""
         self._device = os.stat(self._root).st_dev
 
     def arrange(self) -> None:
@@ -33,6 +35,8 @@ class Names:
             with self._volume.writing(path, "be removed from the copy"):
                 self._vacate(path, heir)
         for number, entry in enumerate(self._agenda.due(), 1):
+            if not self._is_folder(entry.path.rpartition(b"/")[0]):
+                continue
             with self._volume.writing(entry.path):
                 self._place_folder(entry) if entry.kind == stat.S_IFDIR else self._place(entry)
             if not number % _AT_ONCE:
@@ -40,6 +44,17 @@ class Names:
         with os.scandir(self._root + ASIDE) as left:
             for one in left:
                 self._unlink(ASIDE + b"/" + one.name, one.stat(follow_symlinks=False))
+
+    def _is_folder(self, path: bytes) -> bool:
+        """A walk can list a name as a folder, with all that it holds, and later as a link that must not be followed."""
+        if path != self._folder:
+            whole = self._real_root + path
+            if os.path.realpath(whole) != whole or not os.path.isdir(whole):
+                if self._live:
+                    return False
+                raise Problem(f"something has written to {self._volume.title(path)} after the replica stopped")
+            self._folder = path
+        return True
 
     def _vacate(self, path: bytes, heir: int | None) -> None:
         if not (found := look_at(self._root + path)):
