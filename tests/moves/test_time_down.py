@@ -148,6 +148,23 @@ class TestWithAnAuditorInTheTest:
         assert space.event("ChangeBlocked", "1m3s, is over the limit of 30s")
         assert space.event("ReplicaHeld", "Its estimated time down is 5s")
 
+    def test_the_swap_follows_the_last_line_of_the_movers_log_and_does_not_wait_for_its_status(
+        self, space, live, monkeypatch
+    ):
+        request = Kube.request
+
+        async def with_a_log(kube, method, path, body=None, params=None):
+            is_log = path.endswith("/log") and params["container"] == "finish"
+            return {"isWhole": True} if is_log else await request(kube, method, path, body, params)
+
+        monkeypatch.setattr(Kube, "request", with_a_log)
+        space.start(signing(**ONE))
+        old = volumes_of(space)
+        steer(space, "data-db-0", "wait:finish")
+        space.apply(smaller(annotations=MOVE, **ONE))
+        live()
+        assert set_aside(space) == set(old.values())
+
     def test_the_next_mover_follows_the_auditors_config_and_not_the_journal(self, space, live):
         space.start(signing(**ONE))
         space.apply(smaller(annotations=MOVE, **ONE))
