@@ -15,7 +15,7 @@ from unstuck_mover.messages import Description, Entry, Piece, Want
 from unstuck_mover.protocol import Problem
 from unstuck_mover.writer import comparison, writing
 from unstuck_mover.writer.context import Context
-from unstuck_mover.writer.ledger import Record, inode_of
+from unstuck_mover.writer.ledger import Pairing, inode_of
 from unstuck_mover.writer.survey import names_in
 
 # A group of files shares its flushes, and is what a mover that is killed has to read again.
@@ -176,7 +176,7 @@ class Contents:
         found, is_sure = os.lstat(path), entry.is_settled and not difference
         has_digests = file.is_whole or not file.was_cut
         stamps = entry.stamp if is_sure else None, stamp(found) if has_digests else None
-        self._ledger.note(Record(entry.key, *stamps, inode_of(found), entry.path))
+        self._ledger.note(Pairing(entry.key, *stamps, inode_of(found), entry.path))
 
     def _holds_all(self, folder: bytes) -> bool:
         return sum(1 for _ in names_in(self._it, folder)) == self._it.agenda.names_in(folder)

@@ -21,7 +21,7 @@ from unstuck_mover.writer.volume import OURS, NewVolume
 ASIDE = OURS + b"/aside"  # for files between two names
 
 
-class Record(NamedTuple):
+class Pairing(NamedTuple):
     key: int
     source: bytes | None  # the stamp of the old volume's file, if the copy was found equal to it in that state
     copy: bytes | None  # the stamp of the copy, if the digests are those of it in that state
@@ -62,34 +62,34 @@ class Ledger:
         self.db.execute("replace into history values (1, ?)", (msgspec.json.encode(self.history),))
         self.db.commit()
 
-    def row(self, key: int) -> Record | None:
+    def row(self, key: int) -> Pairing | None:
         found = self.db.execute("select * from files where key = ?", (key,)).fetchone()
-        return Record(*found) if found else None
+        return Pairing(*found) if found else None
 
     def _select(self, columns: str, keys: list[int]) -> sqlite3.Cursor:
         query = f"select {columns} from json_each(?) as keys join files on files.key = keys.value"
         return self.db.execute(query, (msgspec.json.encode(keys).decode(),))
 
-    def rows(self, keys: list[int]) -> dict[int, Record]:
-        return {one[0]: Record._make(one) for one in self._select("files.*", keys)}
+    def rows(self, keys: list[int]) -> dict[int, Pairing]:
+        return {one[0]: Pairing._make(one) for one in self._select("files.*", keys)}
 
     def vouched_for(self, keys: list[int]) -> set[tuple[bytes, bytes]]:
         """The paths of these files, each with the stamp at which it was compared."""
         return set(self._select("files.path, source", keys))
 
-    def row_of(self, found: os.stat_result) -> Record | None:
+    def row_of(self, found: os.stat_result) -> Pairing | None:
         """Of a file in the copy."""
         row = self.db.execute("select * from files where inode = ?", (inode_of(found),)).fetchone()
-        return Record(*row) if row else None
+        return Pairing(*row) if row else None
 
-    def note(self, row: Record) -> None:
+    def note(self, row: Pairing) -> None:
         self.db.execute("replace into files values (?, ?, ?, ?, ?)", row)
 
     def forget(self, key: int) -> None:
         self.db.execute("delete from files where key = ?", (key,))
         self.forget_digests(key)
 
-    def hand_over(self, row: Record, key: int) -> None:
+    def hand_over(self, row: Pairing, key: int) -> None:
         """Its copy is to become that of another file."""
         self.forget(key)
         self.db.execute("update files set key = ?, source = null where key = ?", (key, row.key))

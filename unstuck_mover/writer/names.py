@@ -15,7 +15,7 @@ from unstuck_mover.files.facts import look_at, stamp
 from unstuck_mover.messages import Entry
 from unstuck_mover.protocol import Problem
 from unstuck_mover.writer.context import Context
-from unstuck_mover.writer.ledger import ASIDE, Record, inode_of
+from unstuck_mover.writer.ledger import ASIDE, Pairing, inode_of
 from unstuck_mover.writer.survey import is_copy
 
 SHRINKING, OTHER_FILES, FOLDERS = TURNS = range(3)  # in the third part
@@ -75,7 +75,7 @@ class Names:
                 self._ledger.hand_over(row, heir)
             else:
                 self._ledger.forget(heir)
-                self._ledger.note(Record(heir, None, None, inode_of(found), path))
+                self._ledger.note(Pairing(heir, None, None, inode_of(found), path))
         else:
             self._unlink(path, found)
 
@@ -104,14 +104,14 @@ class Names:
             self._ledger.forget(row.key)
 
     @contextmanager
-    def _renaming(self, row: Record, path: bytes) -> Iterator[None]:
+    def _renaming(self, row: Pairing, path: bytes) -> Iterator[None]:
         """Any change of its names gives a file another stamp, although its digests still hold."""
         with linux.opened(self._root + path, os.O_PATH) as descriptor:
             was_intact = stamp(os.fstat(descriptor)) == row.copy
             yield
             self._ledger.note(row._replace(copy=stamp(os.fstat(descriptor))) if was_intact else row)
 
-    def _copy_at(self, path: bytes, entry: Entry, row: Record) -> bool:
+    def _copy_at(self, path: bytes, entry: Entry, row: Pairing) -> bool:
         with suppress(OSError):
             found = os.lstat(self._root + path)
             return found.st_dev == self._device and is_copy(entry, row, self._root + path, found)
@@ -121,7 +121,7 @@ class Names:
         if not look_at(path := self._root + entry.path):
             self._open_folder_of(entry.path)
             os.mkdir(path, 0o700)
-        self._ledger.note(Record(entry.key, None, None, inode_of(os.lstat(path)), entry.path))
+        self._ledger.note(Pairing(entry.key, None, None, inode_of(os.lstat(path)), entry.path))
         self._agenda.add_stale(entry, FOLDERS)
 
     def _open_folder_of(self, path: bytes) -> None:
@@ -141,7 +141,7 @@ class Names:
             shrinks = entry.room * found.st_nlink < found.st_blocks * 512
             self._agenda.add_stale(entry, SHRINKING if shrinks else OTHER_FILES)
 
-    def _put(self, entry: Entry, row: Record | None) -> None:
+    def _put(self, entry: Entry, row: Pairing | None) -> None:
         path = self._root + entry.path
         self._open_folder_of(entry.path)
         if found := look_at(path):
@@ -162,8 +162,8 @@ class Names:
             os.mknod(path, entry.kind | 0o600, entry.device)
         made = os.lstat(path)
         self._ledger.forget_digests(entry.key)
-        self._ledger.note(Record(entry.key, None, stamp(made), inode_of(made), entry.path))
+        self._ledger.note(Pairing(entry.key, None, stamp(made), inode_of(made), entry.path))
 
 
-def _aside(row: Record) -> bytes:
+def _aside(row: Pairing) -> bytes:
     return b"%s/%d" % (ASIDE, row.inode)

@@ -12,7 +12,7 @@ from unstuck_mover.files.facts import LOST_AND_FOUND, look_at, shows_nothing, st
 from unstuck_mover.messages import Entry, FolderPart
 from unstuck_mover.writer import estimate
 from unstuck_mover.writer.context import Context
-from unstuck_mover.writer.ledger import Record, inode_of
+from unstuck_mover.writer.ledger import Pairing, inode_of
 from unstuck_mover.writer.volume import OURS, ROOM_FOR_A_NAME
 
 # A round looks at each copy too, in case somebody else has changed it. The mover's memory keeps few inodes cached, so
@@ -146,7 +146,7 @@ class Survey:
         return True
 
 
-def is_copy(entry: Entry, row: Record, path: bytes, found: os.stat_result) -> bool:
+def is_copy(entry: Entry, row: Pairing, path: bytes, found: os.stat_result) -> bool:
     """After a crash the ledger may name an inode whose number has gone to another file."""
     is_alike = (inode_of(found), stat.S_IFMT(found.st_mode), found.st_rdev) == (row.inode, entry.kind, entry.device)
     return is_alike and (entry.kind != stat.S_IFLNK or os.readlink(path) == entry.target)
