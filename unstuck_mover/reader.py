@@ -78,7 +78,7 @@ class _Round:
 
     def _changed(self, path: bytes) -> None:
         if not self._live:
-            raise Problem(f"something has written to {facts.title(self._volume, path)} after the replica stopped")
+            raise facts.late_write(self._volume, path)
 
     def _unless_changed(self, entry: Entry) -> AbstractContextManager[None]:
         return unless_changed(self._root + entry.path, entry.stamp, lambda: self._changed(entry.path))

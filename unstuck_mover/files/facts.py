@@ -101,6 +101,10 @@ def check_flags(file: str, flags: int) -> None:
             )
 
 
+def late_write(volume: str, path: bytes) -> Problem:
+    return Problem(f"something has written to {title(volume, path)} after the replica stopped")
+
+
 def title(volume: str, path: bytes) -> str:
     """How a message names a file."""
     return f"{(path or b'/')[-300:].decode(errors='backslashreplace')!r} in {volume}"

@@ -97,7 +97,7 @@ class Contents:
 
     def _prepare(self, file: _File) -> None:
         entry, facts = file.entry, file.description.facts
-        if not can_be_opened(entry.kind) or not (entry.path or self._volume.owns_root):
+        if not can_be_opened(entry.kind) or not self._volume.may_change(entry.path):
             return
         self._volume.open_up(entry.path)
         with linux.opened(self._path(entry), os.O_RDONLY if entry.kind == stat.S_IFDIR else os.O_WRONLY) as descriptor:
@@ -157,8 +157,8 @@ class Contents:
     def _enter(self, file: _File) -> None:
         """Into the ledger again, once it has been compared."""
         entry, source, path = file.entry, file.description.facts, self._path(file.entry)
-        copy, may_change = comparison.facts_at(path), bool(entry.path) or self._volume.owns_root
-        if difference := comparison.difference(source, copy, may_change=may_change):
+        copy = comparison.facts_at(path)
+        if difference := comparison.difference(source, copy, may_change=self._volume.may_change(entry.path)):
             raise self._differs(entry, difference)
         if file.is_whole and source.size - file.allocated >= _MANY_HOLES and not comparison.has_holes(path):
             raise self._differs(entry, "holes")

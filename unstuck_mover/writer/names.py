@@ -11,9 +11,8 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 
 from unstuck_mover.files import linux
-from unstuck_mover.files.facts import look_at, stamp
+from unstuck_mover.files.facts import late_write, look_at, stamp
 from unstuck_mover.messages import Entry
-from unstuck_mover.protocol import Problem
 from unstuck_mover.writer.context import Context
 from unstuck_mover.writer.ledger import ASIDE, Pairing, inode_of
 from unstuck_mover.writer.survey import is_copy
@@ -52,7 +51,7 @@ class Names:
             if os.path.realpath(whole) != whole or not os.path.isdir(whole):
                 if self._live:
                     return False
-                raise Problem(f"something has written to {self._volume.title(path)} after the replica stopped")
+                raise late_write(self._volume.name, path)
             self._folder = path
         return True
 

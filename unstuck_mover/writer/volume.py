@@ -32,6 +32,10 @@ class NewVolume:
         """The root of a new volume is root's. Any other user can write into it, but not change it."""
         return os.geteuid() in (0, os.stat(self.root).st_uid)
 
+    def may_change(self, path: bytes) -> bool:
+        """Whether this copy can be given an owner, a mode, a time and flags."""
+        return bool(path) or self.owns_root
+
     def open_up(self, path: bytes) -> None:
         """Only root can write to what is read-only. The mode is put back with the other attributes."""
         if os.geteuid() and not os.access(self.root + path, os.R_OK | os.W_OK):

@@ -48,7 +48,7 @@ def set_flags(descriptor: int, wanted: int) -> None:
 
 def set_attributes(volume: NewVolume, name: bytes, wanted: FileFacts) -> None:
     """In this order, since a new owner takes away capabilities and the set-user-ID bit, and an ACL sets the mode."""
-    path, may_change = volume.root + name, bool(name) or volume.owns_root
+    path, may_change = volume.root + name, volume.may_change(name)
     found = os.lstat(path)
     if may_change and (found.st_uid, found.st_gid) != wanted.owner:
         with volume.writing(name, "be given its owner ({}:{})".format(*wanted.owner)):
