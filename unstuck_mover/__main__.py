@@ -26,8 +26,7 @@ def _carry_out(task: Task, root: Path, capacities: dict[str, int], bandwidth: in
         return MoverReport(total=sum(trial.check(bytes(sources / one.name), one) for one in volumes))
     with link.to_child(VolumeReader(bytes(sources)).answer) as reader:
         mover = Mover(volumes, reader, bandwidth, _print)
-        mover.copy() if task is Task.COPY else mover.finish(lambda: bool(stopped.read_text()))
-    return mover.report
+        return mover.copy() if task is Task.COPY else mover.finish(lambda: bool(stopped.read_text()))
 
 
 def main(arguments: list[str]) -> int:

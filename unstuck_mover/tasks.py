@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from unstuck_mover.link import Link
 from unstuck_mover.protocol import MoverReport
 from unstuck_mover.writer import ledger
@@ -10,7 +12,7 @@ from unstuck_mover.writer.pace import POLL_SECONDS, Pace
 from unstuck_mover.writer.rounds import Copy
 from unstuck_mover.writer.volume import NewVolume
 
-CATCH_UP_SECONDS = 30.0
+_CATCH_UP_SECONDS = 30.0
 _MOST_ROUNDS = 5
 _LITTLE_BYTES = 16 << 20
 
@@ -21,10 +23,8 @@ class Mover:
     ) -> None:
         self._copies = [Copy(volume, link, self._changed) for volume in volumes]
         self._bandwidth, self._tell, self._told_at = bandwidth, tell, 0.0
-        self._is_whole = False
 
-    @property
-    def report(self) -> MoverReport:
+    def _report(self) -> MoverReport:
         standings = [one.standing for one in self._copies]
         estimates = [one.last_pass for one in standings if one.last_pass is not None]
         not_kept = ", ".join(f"{what}, as of {file}" for one in standings for what, file in one.not_kept.items())
@@ -32,41 +32,41 @@ class Mover:
             sum(one.copied for one in standings),
             sum(one.total for one in standings),
             last_pass=round(sum(estimates), 2) if len(estimates) == len(standings) else None,
-            is_whole=self._is_whole,
             not_kept=not_kept and f"The new volume could not keep {not_kept[:500]}.",
         )
 
-    def copy(self) -> None:
+    def copy(self) -> MoverReport:
         """Each round copies what was written during the last, so they get shorter until the writes keep pace."""
         pace = Pace(self._bandwidth)
         earlier = self._round(pace, live=True)
         for _ in range(_MOST_ROUNDS - 1):
             written = self._round(pace, live=True)
             if written < _LITTLE_BYTES or written > earlier / 2:
-                return
+                break
             earlier = written
+        return self._report()
 
-    def finish(self, has_stopped: Callable[[], bool]) -> None:
+    def finish(self, has_stopped: Callable[[], bool]) -> MoverReport:
         """The replica may run on for hours, as when a disruption budget protects it. The copy keeps up meanwhile."""
-        pace, due_at = Pace(self._bandwidth, has_stopped), time.monotonic() + CATCH_UP_SECONDS
+        pace, due_at = Pace(self._bandwidth, has_stopped), time.monotonic() + _CATCH_UP_SECONDS
         while not has_stopped():
             time.sleep(POLL_SECONDS)
             if time.monotonic() > due_at:
                 began = pace.clock()
                 self._round(pace, live=True)
-                due_at = time.monotonic() + max(CATCH_UP_SECONDS, 4 * (pace.clock() - began))
+                due_at = time.monotonic() + max(_CATCH_UP_SECONDS, 4 * (pace.clock() - began))
         self._round(Pace(), live=False)
         for one in self._copies:
             ledger.remove(one.volume)
-        self._is_whole = True
+        return replace(self._report(), is_whole=True)
 
     def _round(self, pace: Pace, *, live: bool) -> int:
         written = sum(one.round(pace, live=live) for one in self._copies if not pace.is_over())
         if not pace.is_over():
-            self._tell(self.report)
+            self._tell(self._report())
         return written
 
     def _changed(self) -> None:
         if time.monotonic() - self._told_at >= 1:
             self._told_at = time.monotonic()
-            self._tell(self.report)
+            self._tell(self._report())

@@ -9,7 +9,7 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 import msgspec
@@ -30,7 +30,9 @@ class Pairing(NamedTuple):
 
 
 class History(msgspec.Struct):
-    is_at_rest: bool = False  # no round has been cut short, so the rows tell all that the copy holds
+    is_at_rest: bool = (
+        False  # no mover has died in a round since the last whole one, so the rows tell all that the copy holds
+    )
     pace: float = 0  # in seconds for a unit of work, as `estimate.py` counts it
     last_work: int = 0  # that the estimate is for
     last_pass: float | None = None
@@ -129,8 +131,7 @@ def remove(volume: NewVolume) -> None:
     """It leaves no trace."""
     before = os.stat(volume.root)
     volume.open_up(b"")
-    with suppress(FileNotFoundError):
-        shutil.rmtree(volume.root + OURS)
+    shutil.rmtree(volume.root + OURS)
     if volume.owns_root:
         os.chmod(volume.root, before.st_mode)
         os.utime(volume.root, ns=(before.st_atime_ns, before.st_mtime_ns))
