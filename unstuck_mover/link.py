@@ -1,70 +1,83 @@
-"""The stream between the writer and the reader."""
+"""Requests and replies between the writer and the reader, on as many connections as that takes.
 
-import io
+The writer numbers the requests of a conversation. After a break it sends the unanswered one again, and the reader
+repeats a reply that it has already made, so no request is carried out twice. A reader that has not had the request
+before knows nothing of the round, and says so. The writer then begins that round again, as another mover would.
+"""
+
 import os
+import secrets
 import socket
-import struct
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import msgspec
 
-from unstuck_mover.messages import Failure, Message, Reply, Request
+from unstuck_mover.messages import Failure, Message, Reply, Request, Unknown
 from unstuck_mover.protocol import Problem
+from unstuck_mover.stream import Broken, Stream
 
-_LENGTH = struct.Struct("!I")
-_REQUESTS, _REPLIES = msgspec.msgpack.Decoder(Request), msgspec.msgpack.Decoder(Reply)
+_REQUESTS = msgspec.msgpack.Decoder(tuple[int, int, Request])  # after its conversation, and its number in that
+_REPLIES = msgspec.msgpack.Decoder(Reply)
 Q = TypeVar("Q", bound=Message)
 R = TypeVar("R", bound=Message)
+T = TypeVar("T")
 
 
-class Broken(Exception):
-    """The other end has gone."""
+class _Forgotten(Exception):
+    """The reader is another than the one that had the earlier requests."""
 
 
 class Link:
-    def __init__(self, stream: io.BufferedIOBase) -> None:
-        self._stream, self._is_reply_due = stream, False
+    """The writer's end."""
 
-    def _send(self, message: Message) -> None:
-        body = msgspec.msgpack.encode(message)
-        try:
-            self._stream.writelines((_LENGTH.pack(len(body)), body))
-            self._stream.flush()
-        except ConnectionError:
-            raise Broken from None
+    def __init__(self, connect: Callable[[Broken | None], Stream]) -> None:
+        """`connect` is given what has ended the last connection. It is first called when one is needed."""
+        self._connect, self._is_sent = connect, False
+        self._stream: Stream | None = None
+        self._begin_conversation()
 
-    def _read(self, length: int) -> bytes:
-        try:
-            if len(got := self._stream.read(length)) == length:
-                return got
-        except ConnectionError:
-            pass
-        raise Broken
+    def _begin_conversation(self) -> None:
+        self._conversation, self._number, self._unanswered = secrets.randbits(63), 0, b""
 
-    def _receive(self) -> bytes:
-        return self._read(*_LENGTH.unpack(self._read(_LENGTH.size)))
+    def with_one_reader(self, work: Callable[[], T]) -> T:
+        """All asking is done within this. It begins the work again each time that the reader is replaced."""
+        while True:
+            with suppress(_Forgotten):
+                return work()
 
-    def serve(self, answer: Callable[[Request], Reply]) -> None:
-        """Until the writer has gone."""
-        try:
-            while True:
-                self._send(answer(_REQUESTS.decode(self._receive())))
-        except Broken:
-            return
+    def _connected(self, action: Callable[[Stream], T]) -> T:
+        broken = None
+        while True:
+            stream = self._stream = self._stream or self._connect(broken)
+            try:
+                if self._unanswered and not self._is_sent:
+                    stream.send(self._unanswered)
+                    self._is_sent = True
+                return action(stream)
+            except Broken as error:
+                stream.close()
+                broken, self._stream, self._is_sent = error, None, False
+
+    def _receive(self) -> Reply:
+        reply: Reply = _REPLIES.decode(self._connected(Stream.receive))
+        self._number, self._unanswered = self._number + 1, b""
+        if isinstance(reply, Unknown):
+            self._begin_conversation()
+            raise _Forgotten
+        return reply
 
     def _request(self, request: Message) -> None:
-        if self._is_reply_due:  # to a request whose sender has lost interest
+        if self._unanswered:  # and its sender has lost interest
             self._receive()
-        self._send(request)
-        self._is_reply_due = True
+        self._unanswered, self._is_sent = msgspec.msgpack.encode((self._conversation, self._number, request)), False
+        self._connected(lambda _: None)
 
     def _reply(self, kind: type[R]) -> R:
-        reply, self._is_reply_due = _REPLIES.decode(self._receive()), False
-        if isinstance(reply, Failure):
-            raise Problem(reply.problem)
+        if isinstance(reply := self._receive(), Failure):
+            raise Problem(reply.problem, owner=reply.owner)
         assert isinstance(reply, kind)
         return reply
 
@@ -84,26 +97,60 @@ class Link:
         if answered:
             yield answered, self._reply(kind)
 
+    def idle(self, seconds: float) -> None:
+        """A pause between two rounds, in which a break is noticed. It then lasts until the reader is back."""
+        self.with_one_reader(lambda: self._unanswered and self._receive())
+        self._connected(lambda stream: stream.idle(seconds))
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+
+
+class Replies:
+    """The reader's end."""
+
+    def __init__(self, answer: Callable[[Request], Reply]) -> None:
+        self._answer, self._last, self._reply = answer, (-1, 0), b""
+
+    def to(self, frame: bytearray) -> bytes:
+        """A fault of the reader's own ends the writer too, which would else ask the same again for ever."""
+        try:
+            conversation, number, request = _REQUESTS.decode(frame)
+            if (conversation, number) != self._last:
+                if number and (conversation, number - 1) != self._last:
+                    return msgspec.msgpack.encode(Unknown())
+                self._last, self._reply = (conversation, number), msgspec.msgpack.encode(self._answer(request))
+            return self._reply
+        except Exception as error:
+            traceback.print_exc()
+            return msgspec.msgpack.encode(Failure(f"the reader has failed with {error!r}"))
+
 
 @contextmanager
 def to_child(answer: Callable[[Request], Reply]) -> Iterator[Link]:
     """Has the requests answered by another process on this machine. If that is killed, this one ends as if it were."""
     ours, theirs = socket.socketpair()
     if not (child := os.fork()):
-        ours.close()
         try:
-            Link(theirs.makefile("rwb")).serve(answer)
-        except BaseException:
-            traceback.print_exc()
-            os._exit(1)
-        os._exit(0)
+            ours.close()
+            stream, replies = Stream(theirs), Replies(answer)
+            while True:
+                stream.send(replies.to(stream.receive()))
+        finally:
+            os._exit(0)
     theirs.close()
-    try:
-        yield Link(ours.makefile("rwb"))
-    except Broken:
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        raise SystemExit(128 - status if status < 0 else 1) from None
-    finally:
-        ours.shutdown(socket.SHUT_RDWR)
-        ours.close()
+
+    def connect(broken: Broken | None) -> Stream:
+        if broken:
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            raise SystemExit(128 - status if status < 0 else 1)
+        return Stream(ours)
+
+    with ours:
+        try:
+            yield Link(connect)
+        finally:
+            with suppress(OSError):
+                ours.shutdown(socket.SHUT_RDWR)
     os.waitpid(child, 0)

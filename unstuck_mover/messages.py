@@ -29,6 +29,36 @@ class Failure(Message):
     """The reply to any request that cannot be met."""
 
     problem: str
+    owner: tuple[int, int] | None = None  # as in a `Problem`
+
+
+class Unknown(Message):
+    """The reply to a request that follows on others which this reader has not had."""
+
+
+class Seek(Message):
+    volume: str
+    name: bytes  # in its root
+
+
+class Sought(Message):
+    is_there: bool
+
+
+class Measure(Message):
+    """A whole volume, for a writer that runs as this user."""
+
+    volume: str
+    user: int
+    groups: set[int]
+    owns_root: bool  # of the new volume
+
+
+class Measured(Message):
+    size: int  # the bytes to copy
+    room: int  # that they take
+    names: int
+    files: int
 
 
 class Begin(Message):
@@ -96,5 +126,6 @@ class Pieces(Message):
     pieces: list[Piece | None]  # None for one of a file that has gone
 
 
-Request = Begin | List | Describe | Read
-Reply = Begun | Listed | Described | Pieces | Failure
+InRound = Begin | List | Describe | Read
+Request = Seek | Measure | InRound
+Reply = Sought | Measured | Begun | Listed | Described | Pieces | Failure | Unknown

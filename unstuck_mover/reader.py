@@ -8,12 +8,12 @@ the flush that began the round. A settled file is not read again for as long as 
 import os
 import stat
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Container, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from xxhash import xxh3_64_intdigest
 
-from unstuck_mover import messages
+from unstuck_mover import measuring, messages
 from unstuck_mover.files import blocks, facts, layout, linux
 from unstuck_mover.files.blocks import SEGMENT
 from unstuck_mover.files.walk import Changed, Found, Tree, bytes_in, unless_changed
@@ -31,23 +31,36 @@ _TRUSTED = (linux.EXT4, linux.XFS, linux.BTRFS)
 
 
 class VolumeReader:
-    def __init__(self, folder: bytes) -> None:
-        """It has a folder for each volume."""
-        self._folder = folder
+    def __init__(self, folder: bytes, only: Container[str] | None = None) -> None:
+        """It has a folder for each volume. `only` names those that may be read."""
+        self._folder, self._only = folder, only
         self._round: _Round | None = None
 
     def answer(self, request: messages.Request) -> messages.Reply:
         try:
-            if isinstance(request, messages.Begin):
-                if self._round:
-                    self._round.close_file()
-                self._round = _Round(self._folder + b"/" + os.fsencode(request.volume), request.volume, request.live)
-            assert self._round
-            return self._round.answer(request)
+            return self._answer(request)
         except Problem as problem:
-            return messages.Failure(str(problem))
+            return messages.Failure(str(problem), problem.owner)
         except OSError as error:
             return messages.Failure(str(Problem.of(error)))
+
+    def _root(self, volume: str) -> bytes:
+        if self._only is not None and volume not in self._only:
+            raise Problem(f"the reader has no volume of {volume}")
+        return self._folder + b"/" + os.fsencode(volume)
+
+    def _answer(self, request: messages.Request) -> messages.Reply:
+        match request:
+            case messages.Seek(volume, name):
+                return messages.Sought(b"/" not in name and bool(facts.look_at(self._root(volume) + b"/" + name)))
+            case messages.Measure(volume):
+                return measuring.measure(self._root(volume), request)
+            case messages.Begin(volume, live):
+                if self._round:
+                    self._round.close_file()
+                self._round = _Round(self._root(volume), volume, live)
+        assert self._round
+        return self._round.answer(request)
 
 
 class _Round:
@@ -58,10 +71,11 @@ class _Round:
         self._busy_since = time.time_ns() - _BUSY_SECONDS * 10**9
         with linux.opened(root) as descriptor:
             self._is_trusted = linux.file_system_of(descriptor) in _TRUSTED
+            self._real_root = linux.path_of(descriptor) + b"/"
         self._parts = self._tree.walk()
         self._open, self._open_key, self._descriptor = ExitStack(), 0, -1
 
-    def answer(self, request: messages.Request) -> messages.Reply:
+    def answer(self, request: messages.InRound) -> messages.Reply:
         match request:
             case messages.Begin():
                 if self._live:
@@ -82,6 +96,14 @@ class _Round:
 
     def _unless_changed(self, entry: Entry) -> AbstractContextManager[None]:
         return unless_changed(self._root + entry.path, entry.stamp, lambda: self._changed(entry.path))
+
+    @contextmanager
+    def _opened(self, entry: Entry, flags: int = os.O_RDONLY) -> Iterator[int]:
+        """The path is the writer's word, and a link in the place of one of its folders may lead anywhere."""
+        with linux.opened(self._root + entry.path, flags) as descriptor:
+            if not (linux.path_of(descriptor) + b"/").startswith(self._real_root):
+                raise Changed
+            yield descriptor
 
     def _next_parts(self) -> Iterator[FolderPart]:
         count = 0
@@ -137,10 +159,11 @@ class _Round:
         path = self._root + entry.path
         with self._unless_changed(entry):
             if not facts.can_be_opened(entry.kind):
-                described = Description(facts.facts_of(path, self._still(entry, os.lstat(path)), None), [])
+                with self._opened(entry, os.O_PATH) as descriptor:
+                    described = Description(facts.facts_of(path, self._still(entry, os.fstat(descriptor)), None), [])
                 self._still(entry, os.lstat(path))
                 return described if described.facts.target == entry.target else None
-            with linux.opened(path) as descriptor:
+            with self._opened(entry) as descriptor:
                 its = facts.facts_of(path, self._still(entry, os.fstat(descriptor)), descriptor)
                 if stat.S_IFMT(its.mode) != entry.kind:
                     raise Changed
@@ -161,9 +184,9 @@ class _Round:
 
     def _file(self, entry: Entry) -> int:
         """It stays open from one request to the next, so that the kernel can read ahead on a network file system."""
-        if entry.key != self._open_key:
+        if not self._open_key or entry.key != self._open_key:
             self.close_file()
-            self._descriptor = self._open.enter_context(linux.opened(self._root + entry.path))
+            self._descriptor = self._open.enter_context(self._opened(entry))
             self._still(entry, os.fstat(self._descriptor))
             os.posix_fadvise(
                 self._descriptor, 0, 0, os.POSIX_FADV_RANDOM if self._is_trusted else os.POSIX_FADV_SEQUENTIAL

@@ -22,7 +22,7 @@ class Mover:
         self, volumes: Sequence[NewVolume], link: Link, bandwidth: int, tell: Callable[[MoverReport], None]
     ) -> None:
         self._copies = [Copy(volume, link, self._changed) for volume in volumes]
-        self._bandwidth, self._tell, self._told_at = bandwidth, tell, 0.0
+        self._link, self._bandwidth, self._tell, self._told_at = link, bandwidth, tell, 0.0
 
     def _report(self) -> MoverReport:
         standings = [one.standing for one in self._copies]
@@ -50,7 +50,7 @@ class Mover:
         """The replica may run on for hours, as when a disruption budget protects it. The copy keeps up meanwhile."""
         pace, due_at = Pace(self._bandwidth, has_stopped), time.monotonic() + _CATCH_UP_SECONDS
         while not has_stopped():
-            time.sleep(POLL_SECONDS)
+            self._link.idle(POLL_SECONDS)
             if time.monotonic() > due_at:
                 began = pace.clock()
                 self._round(pace, live=True)
@@ -61,7 +61,9 @@ class Mover:
         return replace(self._report(), is_whole=True)
 
     def _round(self, pace: Pace, *, live: bool) -> int:
-        written = sum(one.round(pace, live=live) for one in self._copies if not pace.is_over())
+        written = self._link.with_one_reader(
+            lambda: sum(one.round(pace, live=live) for one in self._copies if not pace.is_over())
+        )
         if not pace.is_over():
             self._tell(self._report())
         return written

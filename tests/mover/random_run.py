@@ -184,7 +184,7 @@ def _at_system_calls(action):
     sys.setprofile(profile)
 
 
-def _round(replica, volume, *, live, fate):
+def _round(replica, volume, connect, *, live, fate):
     """In a process of its own. Gives whether it has come to its end."""
     dice, writer_dice = replica.dice, random.Random(replica.dice.random())
     if child := os.fork():
@@ -206,11 +206,11 @@ def _round(replica, volume, *, live, fate):
             finally:
                 sys.setprofile(None)
 
-        with link.to_child(answer) as to_reader:
+        with connect(answer) as to_reader:
             if fate == "killed":
                 _at_system_calls(lambda: next(calls) == killed_at and os.kill(os.getpid(), signal.SIGKILL))
             pace = Pace(is_over=lambda: fate == "cut short" and next(calls) >= ended_at)
-            Copy(volume, to_reader).round(pace, live=live)
+            to_reader.with_one_reader(lambda: Copy(volume, to_reader).round(pace, live=live))
             if not live:
                 ledger.remove(volume)
         os._exit(0)
@@ -219,7 +219,7 @@ def _round(replica, volume, *, live, fate):
         os._exit(1)
 
 
-def faults_of(folder, seed):
+def faults_of(folder, seed, connect=link.to_child):
     """How many names the tree has in the end, and each whose copy differs."""
     dice, source, copy = random.Random(seed), folder / f"{seed}/from/data", folder / f"{seed}/to"
     source.mkdir(parents=True)
@@ -239,9 +239,8 @@ def faults_of(folder, seed):
             time.sleep(dice.choice((0, 1, 1)) * _SETTLING_SECONDS)  # so that the round trusts all that it can
             # After a round that is not live, the replica was released and has run again.
             live = dice.random() < 0.9
-            _round(
-                replica, volume, live=live, fate=dice.choice(("", "", "killed", "killed", "cut short" if live else ""))
-            )
+            fate = dice.choice(("", "", "killed", "killed", "cut short" if live else ""))
+            _round(replica, volume, connect, live=live, fate=fate)
             if dice.random() < 0.4:
                 replica.go_back()
             else:
@@ -249,9 +248,9 @@ def faults_of(folder, seed):
                 replica.edit(dice.choice((0, 1, 3, 10, 20)))
         for one in replica.maps:
             one.close()
-        if not _round(replica, volume, live=False, fate=dice.choice(("", "killed"))):
+        if not _round(replica, volume, connect, live=False, fate=dice.choice(("", "killed"))):
             replica.go_back()
-            _round(replica, volume, live=False, fate="")
+            _round(replica, volume, connect, live=False, fate="")
     old, new = listing(source), listing(copy)
     differing = [(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
     return len(old), list(map(repr, differing))

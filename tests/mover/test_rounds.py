@@ -9,6 +9,7 @@ import pytest
 
 from tests.mover import odd_files
 from tests.mover.odd_files import write_at
+from unstuck_mover import measuring, messages
 from unstuck_mover.files import linux
 from unstuck_mover.files.blocks import BLOCK, SEGMENT
 from unstuck_mover.files.facts import FLAGS
@@ -184,7 +185,7 @@ def test_a_file_that_no_copy_could_be_as_protected_as_stops_the_move(disks, monk
     disks.make("audit.log", 1)
     monkeypatch.setattr(linux, "flags_of", lambda descriptor: FLAGS["a"] * (os.fstat(descriptor).st_size == 1))
     with pytest.raises(Problem, match=r"'/audit.log' in data is append-only.*chattr -a"):
-        disks.check()
+        measuring.measure(bytes(disks.source), messages.Measure("data", 0, set(), owns_root=True))
 
 
 class TestTheComparison:

@@ -36,7 +36,25 @@ def test_data_that_leaves_no_headroom_is_refused_with_a_size_that_would_do(disks
 def test_a_new_volume_with_files_or_on_the_old_ones_folder_is_never_written_to(disks):
     (disks.source / "lost+found").mkdir()
     (disks.source / "lost+found/#12").touch()
-    for copy, why in ((disks.source, "not empty"), (disks.copy, "same folder")):
+    disks.source.with_name("empty").mkdir()
+    for copy, why in ((disks.source, "not empty"), (disks.source.with_name("empty"), "same folder")):
         with pytest.raises(Problem, match=why) as raised:
-            trial.check(bytes(disks.copy), NewVolume("data", bytes(copy), MIB))
+            trial.check(disks.link, NewVolume("empty", bytes(copy), MIB))
         assert raised.value.occupied
+
+
+def test_a_probe_that_a_killed_check_has_left_neither_counts_as_a_file_nor_stays(disks):
+    def be_killed(name):
+        os.link(disks.copy / os.fsdecode(name), disks.copy / f"{os.fsdecode(name)}-left")
+
+    trial.check_new_volume(disks.volume, be_killed)
+    assert disks.check() == 0 and len(os.listdir(disks.copy)) == 1
+    disks.last_pass()
+
+
+def test_the_reader_names_the_owner_as_which_a_file_could_be_kept(disks, monkeypatch):
+    found = disks.make("file", 1).stat()
+    monkeypatch.setattr(os, "geteuid", lambda: found.st_uid + 1)
+    with pytest.raises(Problem, match=f"'/file' in data belongs to {found.st_uid}:") as raised:
+        disks.check()
+    assert raised.value.owner == (found.st_uid, found.st_gid)

@@ -35,6 +35,11 @@ def opened(path: bytes, flags: int = os.O_RDONLY) -> Iterator[int]:
         os.close(descriptor)
 
 
+def path_of(descriptor: int) -> bytes:
+    """Where it is now, with no link on the way."""
+    return os.readlink(b"/proc/self/fd/%d" % descriptor)
+
+
 def flush(folder: bytes) -> None:
     """All of its file system."""
     with opened(folder) as descriptor:
