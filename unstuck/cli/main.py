@@ -15,7 +15,7 @@ COMMANDS = {
     "audit": "Find stale locks, orphaned claims and stuck Machines.",
     "plan": "Show what an apply would do, and whether any of it would be refused.",
     "status": "Show the changes under way and the volumes set aside.",
-    "move": "Move the data of claims that differ from their template.",
+    "move": "Move claims off a node or a zone, or to fit their template.",
     "restore": "Bring back a claim that was set aside.",
     "resume": "Finish changes and release held replicas when no auditor can.",
     "completion": "Print the completion script for bash, zsh or fish.",

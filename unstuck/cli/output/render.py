@@ -8,6 +8,7 @@ The parts of rich that move are imported where they are used, since a command th
 
 import json
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
@@ -20,6 +21,10 @@ from unstuck.text import printable
 
 if TYPE_CHECKING:
     from rich.spinner import Spinner
+
+# Sets a named bar's words, its figures as text, how much is done, and of how much.
+ShowBar = Callable[[str, str, str, int, int], None]
+_FIGURES_SECONDS = 10
 
 
 def line(text: str = "", colour: str | None = None, *, bold: bool = False, err: bool = False) -> None:
@@ -91,31 +96,39 @@ def progress(text: str, *, in_a_pipe: bool = False) -> Iterator[StatusLine]:
 
 
 @contextmanager
-def bars() -> Iterator[Callable[[str, str, int, int], None]]:
-    """Gives a function that sets a named bar's words, its bytes so far and its size. A pipe gets only the words.
-
-    A bar without words is hidden.
-    """
+def bars() -> Iterator[ShowBar]:
+    """A bar without words is hidden. A pipe gets a line when the words change, and now and then for new figures."""
     from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TaskID, TextColumn
+    from rich.progress import BarColumn, Progress, TaskID, TextColumn
+    from rich.table import Column
 
-    console, said = Console(stderr=True), dict[str, str]()
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn(binary_units=True)
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(20),
+        TextColumn("{task.fields[figures]}", markup=False),
+        TextColumn("{task.fields[words]}", markup=False, table_column=Column(overflow="fold")),
+    )
     tasks: dict[str, TaskID] = {}
-    with Progress(
-        *columns,
-        TextColumn("{task.fields[words]}", markup=False),
-        console=console,
-        disable=not console.is_terminal,
-        redirect_stdout=sys.stdout.isatty(),
-    ) as shown:
+    said: dict[str, tuple[str, str, float]] = {}
+    redirect = sys.stdout.isatty()
+    with Progress(*columns, console=console, disable=not console.is_terminal, redirect_stdout=redirect) as shown:
 
-        def show(name: str, words: str, done: int, total: int) -> None:
+        def show(name: str, words: str, figures: str, done: int, total: int) -> None:
             if name not in tasks:
-                tasks[name] = shown.add_task(printable(name), total=None, words="")
-            shown.update(tasks[name], completed=done, total=total or None, words=printable(words), visible=bool(words))
-            if words and said.get(name) != words and not console.is_terminal:
-                line(f"{name}: {words}", err=True)
-            said[name] = words
+                tasks[name] = shown.add_task(printable(name), total=None, words="", figures="")
+            shown.update(
+                tasks[name],
+                completed=done,
+                total=total or None,
+                visible=bool(words),
+                words=printable(words),
+                figures=figures,
+            )
+            (last_words, last_figures, at), now = said.get(name, ("", "", 0)), time.monotonic()
+            if words != last_words or (figures != last_figures and now - at >= _FIGURES_SECONDS):
+                said[name] = words, figures, now
+                if words and not console.is_terminal:
+                    line(f"{name}: {words}{f'; {figures}' if figures else ''}", err=True)
 
         yield show

@@ -1,11 +1,8 @@
 """Beginning the move that `unstuck move` makes."""
 
-import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from unstuck.audit.check import Right
-from unstuck.changes import rights
 from unstuck.changes.deciding.decision import Change, Misfit
 from unstuck.changes.statefulsets import move_caller
 from unstuck.changes.statefulsets.journal import ClaimWork, StatefulSetJournal, Work
@@ -14,14 +11,16 @@ from unstuck.changes.statefulsets.rules.sources import Source
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
-from unstuck.kube.claims import Claim, StorageClasses, claims_used_by, is_block, requested_size
+from unstuck.kube.claims import Claim, StorageClasses, claims_used_by, is_block, requested_size, volume_of
 from unstuck.kube.client import Kube, Query, unless
-from unstuck.kube.objects import TEMPLATE, dig, is_deleting, maps_at, name_of, quantity, uid_of
-from unstuck.kube.resources import CLAIM, DEPLOYMENT, NAMESPACE, OWN_ACCESS_REVIEW, POD, SECRET, STORAGE_CLASS, Ref
+from unstuck.kube.objects import TEMPLATE, Json, is_deleting, labels_of, maps_at, name_of, quantity, uid_of
+from unstuck.kube.resources import DEPLOYMENT, POD, STATEFUL_SET, Ref
 from unstuck.kube.statefulset import templates_by_name
 from unstuck.moves import transfers
-from unstuck.moves.command import caller
-from unstuck.moves.state import MoverSpec, Moving
+from unstuck.moves.command import caller, routes
+from unstuck.moves.command.choosing import TiedSet
+from unstuck.moves.command.routes import Route
+from unstuck.moves.state import Leaving, MoverSpec, Moving
 from unstuck.moves.transfers import Transfer
 from unstuck.text import command
 
@@ -42,38 +41,32 @@ async def mover_settings(kube: Kube, config: Config, image: str | None, install_
     return MoverSpec.of(config.mover.model_copy(update={"image": image or config.mover.image}))
 
 
-async def check_rights(kube: Kube, namespace: str) -> None:
-    """All at the start, so that none is found missing while a replica is stopped."""
-    kind = caller.KIND
-    needed = {write.access for write in rights.writes_of(kind) if write.for_moves}
-    needed |= {
-        Right(one.resource, (verb,))
-        for one in kind.reads_to_move
-        if not one.subresource
-        for verb in one.verbs
-        if verb != "watch"
-    }
-    needed |= {Right(resource, ("list",)) for resource in (CLAIM, POD, STORAGE_CLASS)} | {Right(NAMESPACE, ("get",))}
-    needed |= {Right(SECRET, (verb,)) for verb in ("get", "create", "patch", "delete")}
-
-    async def lacks(right: Right) -> str:
-        scope = namespace if right.resource.namespaced or right.resource is NAMESPACE else ""
-        answer = await kube.create(OWN_ACCESS_REVIEW, {"spec": right.as_review(scope)})
-        return "" if dig(answer, "status", "allowed") else str(right)
-
-    if missing := sorted(filter(None, await asyncio.gather(*map(lacks, needed)))):
-        raise UnstuckError(f"a move in {namespace} needs rights that you do not have: {', '.join(missing)}")
-
-
-async def new_journal(kube: Kube, ref: Ref, mover: MoverSpec) -> StatefulSetJournal | None:
-    """None if every claim fits its template."""
+async def existing(kube: Kube, ref: Ref) -> Json:
     if not (live := await kube.get(ref)) or is_deleting(live):
         raise UnstuckError(f"{ref} does not exist")
-    claims, classes = await move_caller.storage_in(kube, ref.namespace)
-    theirs = annotations.mark_for(ref.name)
-    if stored.pending_of(live) or any(dig(one, "metadata", "labels", annotations.MOVE) == theirs for one in claims):
+    return live
+
+
+def check_is_at_rest(live: Json, claims: Sequence[Json]) -> None:
+    ref, theirs = Ref.to(STATEFUL_SET, live), annotations.mark_for(name_of(live))
+    if stored.pending_of(live) or any(labels_of(one).get(annotations.MOVE) == theirs for one in claims):
         wait = command("unstuck", "status", "-n", ref.namespace, "--wait")
         raise UnstuckError(f"{ref} has a change under way. Let that end first: {wait}")
+
+
+def journal_to_leave(tied: TiedSet, route: Route, mover: MoverSpec) -> StatefulSetJournal:
+    """It asks for no other work, so a claim that differs from its template stays so."""
+    leaving = Leaving(route.destination, route.terms, list(map(volume_of, tied.claims)))
+    summary = f"moved {routes.direction(route.destination)}: {', '.join(map(name_of, tied.claims))}"
+    changes = list(routes.flags_of(route.destination))
+    return _journal(tied.live, changes, summary, Work(), Moving(mover, by_hand=True, leaving=leaving))
+
+
+async def journal_to_fit(kube: Kube, ref: Ref, mover: MoverSpec) -> StatefulSetJournal | None:
+    """None if every claim fits its template."""
+    live = await existing(kube, ref)
+    claims, classes = await move_caller.storage_in(kube, ref.namespace)
+    check_is_at_rest(live, claims)
     templates = templates_by_name(live)
     work = Work({name: ClaimWork(str(requested_size(one)), copies_for=[*Misfit]) for name, one in templates.items()})
     due = [one for each in move_caller.due(live, work, claims, classes, "", {}, renamed=True).values() for one in each]
@@ -90,11 +83,14 @@ async def new_journal(kube: Kube, ref: Ref, mover: MoverSpec) -> StatefulSetJour
     if found := [*_blocks(due), *move_sources.obstacles(live, sources, [one.claim for one in due], pods)]:
         raise UnstuckError(" ".join(dict.fromkeys(found)))
     changes = sorted({*_changes(due, classes), *([Change.GROW] if to_grow else ())})
-    pending = stored.Pending(uid=uid_of(live), fields={}, changes=[*map(str, changes)], base=str(time.time()))
-    pending.moves = sorted(templates)
     said = ([one.name for one in due], "copied to new volumes"), (list(map(name_of, to_grow)), "grown")
     summary = "; ".join(f"{done}: {', '.join(names)}" for names, done in said if names)
-    first, moving = caller.KIND.steps[1].name, Moving(mover, by_hand=True)
+    return _journal(live, [*map(str, changes)], summary, work, Moving(mover, by_hand=True))
+
+
+def _journal(live: Json, changes: list[str], summary: str, work: Work, moving: Moving) -> StatefulSetJournal:
+    pending = stored.Pending(uid=uid_of(live), fields={}, changes=changes, base=str(time.time()))
+    pending.moves, first = sorted(templates_by_name(live)), caller.KIND.steps[1].name
     return StatefulSetJournal(
         step=first, workload=live, pending=pending, uid=uid_of(live), summary=summary, work=work, moving=moving
     )

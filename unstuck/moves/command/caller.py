@@ -4,17 +4,35 @@ from dataclasses import replace
 
 from unstuck.changes.statefulsets import move_caller
 from unstuck.changes.statefulsets import steps as set_steps
+from unstuck.changes.statefulsets.journal import StatefulSetJournal
 from unstuck.changes.statefulsets.kind import STATEFUL_SETS
 from unstuck.formats import stored
 from unstuck.formats.annotations import By
+from unstuck.kube.client import Query
+from unstuck.kube.resources import CLAIM
+from unstuck.moves.command import choosing
 from unstuck.moves.holders import held_pods
 from unstuck.moves.holders.replica import ReplicaHolder
 from unstuck.moves.move import Move, failure
 from unstuck.moves.steps import staging, table, tidying
+from unstuck.moves.transfers import Due
+
+
+async def _due(move: Move) -> Due:
+    if not (leaving := move.state.leaving):
+        return await move_caller.AUDITOR.due(move)
+    claims = await move.kube.select(Query(CLAIM, move.namespace))
+    return choosing.due(move.run.live, claims, set(leaving.volumes), move.mark)
+
+
+def _copies(journal: StatefulSetJournal) -> bool:
+    return journal.work.copies or bool(journal.moving and journal.moving.leaving)
+
 
 COMMAND = replace(
     move_caller.AUDITOR,
     by=By.COMMAND,
+    due=_due,
     holder=lambda move: ReplicaHolder(move, on_held_pod=held_pods.sign_of_life),
     why_pause=lambda move: move_caller.NEWER_CHANGE if stored.pending_of(move.run.live) else None,
     give_way=lambda move: failure("the auditor is moving this set's data"),
@@ -38,7 +56,7 @@ KIND = replace(
     steps=(
         set_steps.STEPS[0],  # which is never taken, since the command writes the journal itself
         table.stage(COMMAND, _stage, undone_by="tidy"),
-        table.move(COMMAND, lambda journal: journal.work.copies),
+        table.move(COMMAND, _copies),
         set_steps.STORAGE,
         table.tidy(COMMAND, _tidy),
     ),

@@ -1,0 +1,37 @@
+"""The rights that `unstuck move` needs. They are checked first, so that none is missed while a replica is down."""
+
+import asyncio
+
+from unstuck.audit.check import Right
+from unstuck.changes import rights
+from unstuck.errors import UnstuckError
+from unstuck.kube.client import Kube
+from unstuck.kube.objects import dig
+from unstuck.kube.resources import CLAIM, NAMESPACE, NODE, OWN_ACCESS_REVIEW, POD, SECRET, STATEFUL_SET, STORAGE_CLASS
+from unstuck.moves.command import caller
+
+_USED_IF_ALLOWED = ("networkpolicies", "poddisruptionbudgets")
+
+
+def _needed(*, to_find_sets: bool) -> set[Right]:
+    needed = {write.access for write in rights.writes_of(caller.KIND) if write.for_moves}
+    reads = (one for one in caller.KIND.reads_to_move if not one.subresource)
+    needed |= {Right(one.resource, (verb,)) for one in reads for verb in one.verbs if verb != "watch"}
+    listed = CLAIM, NODE, POD, STORAGE_CLASS, *((STATEFUL_SET, SECRET) if to_find_sets else ())
+    needed |= {Right(resource, ("list",)) for resource in listed}
+    needed |= {Right(resource, ("get",)) for resource in (NAMESPACE, STATEFUL_SET)}
+    needed |= {Right(SECRET, (verb,)) for verb in ("get", "create", "patch", "delete")}
+    return {right for right in needed if right.resource.plural not in _USED_IF_ALLOWED}
+
+
+async def check(kube: Kube, namespace: str, *, to_find_sets: bool = False) -> None:
+    """With no namespace, they are needed in all."""
+
+    async def lacks(right: Right) -> str:
+        scope = namespace if right.resource.namespaced or right.resource is NAMESPACE else ""
+        answer = await kube.create(OWN_ACCESS_REVIEW, {"spec": right.as_review(scope)})
+        return "" if dig(answer, "status", "allowed") else str(right)
+
+    if missing := sorted(filter(None, await asyncio.gather(*map(lacks, _needed(to_find_sets=to_find_sets))))):
+        where = namespace or "all namespaces"
+        raise UnstuckError(f"a move in {where} needs rights that you do not have: {', '.join(missing)}")
