@@ -1,9 +1,10 @@
 """The chart with `hostNetwork`, where an old pod and its successor want the same ports of one node."""
 
+from tests.node.harness.node import HOST_LABEL
 from tests.node.installation import NAME, eventually
 from tests.support.sets import db
-from unstuck.kube.objects import condition_of, name_of
-from unstuck.kube.resources import POD
+from unstuck.kube.objects import condition_of, labels_of, name_of
+from unstuck.kube.resources import NODE, POD
 
 USER = 1000680000  # as OpenShift would assign one
 VALUES = {
@@ -18,8 +19,10 @@ VALUES = {
 
 def test_it_serves_on_the_nodes_address_and_an_upgrade_gets_past_its_own_ports(installed, space):
     installed.enforce("privileged")
-    installed.deploy(**VALUES)
-    installed.deploy(**VALUES)
+    node = installed.api.get(NODE, "", installed.pods()[0]["spec"]["nodeName"])
+    values = VALUES | {"nodeSelector": {HOST_LABEL: labels_of(node)[HOST_LABEL]}}
+    installed.deploy(**values)
+    installed.deploy(**values)
 
     (pod,) = installed.pods()
     assert pod["status"]["podIP"] == pod["status"]["hostIP"]
@@ -36,9 +39,7 @@ def test_it_serves_on_the_nodes_address_and_an_upgrade_gets_past_its_own_ports(i
         path = f"/api/v1/namespaces/{NAME}/services/{NAME}:{port}/proxy/metrics"
         assert f"\n{metric}" in installed.kubectl("get", "--raw", path).stdout
 
-    node = {"key": "metadata.name", "operator": "In", "values": [pod["spec"]["nodeName"]]}
-    beside = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchFields": [node]}]}}
-    installed.api.create(installed.pod_like_ours("second", affinity={"nodeAffinity": beside}), NAME)
+    installed.api.create(installed.pod_like_ours("second"), NAME)
     try:
         scheduled = eventually(
             lambda: condition_of(installed.api.get(POD, NAME, "second"), "PodScheduled"), "a verdict"

@@ -1,4 +1,4 @@
-"""Control groups for the node, below this process's own, which the node then sees as the root of each hierarchy.
+"""Control groups below this process's own, which the cluster, or one node of it, sees as the root of each hierarchy.
 
 A kubelet makes groups at the root and sets limits on them. This way it stays within the machine's limits for us,
 and never sees a group that we did not make.
@@ -9,11 +9,10 @@ import signal
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from tests.node.harness.commands import run
 from unstuck.demo.cluster.processes import wait_for
 
 _ROOT = Path("/sys/fs/cgroup")
-# The whole node competes for the cores as one, and by default it would get no more than any single process beside it.
+# A group competes for the cores as one, and by default it would get no more than any single process beside it.
 _CPU_SHARES = 6 * 1024
 
 
@@ -27,13 +26,17 @@ def _mount_point(controllers):
     return _ROOT / controllers.removeprefix("name=")
 
 
+def below_own(name):
+    """The folder of a group with this name in each hierarchy, by the hierarchy's controllers."""
+    return {controllers: _mount_point(controllers) / own / name for controllers, own in hierarchies().items()}
+
+
 @contextmanager
-def new_groups():
+def new_groups(name):
     """Gives their folders. Afterwards it ends whatever still runs in them, and removes them."""
     with ExitStack() as stack:
         made = []
-        for controllers, own in hierarchies().items():
-            group = _mount_point(controllers) / own / f"kube-unstuck-node-{os.getpid()}"
+        for controllers, group in below_own(name).items():
             group.mkdir()
             stack.callback(wait_for, lambda group=group: _remove(group), f"the processes of {group} to end")
             made.append(group)
@@ -58,7 +61,7 @@ def join(groups):
         (group / "cgroup.procs").write_text(str(os.getpid()))
 
 
-def mount_own_as_root():
+def mount_own_as_root(run):
     """In a new cgroup namespace, a fresh mount of a hierarchy begins at the process's own group."""
     run("umount", "--recursive", _ROOT)
     run("mount", "-t", "tmpfs", "cgroups", _ROOT)

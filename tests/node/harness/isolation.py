@@ -1,7 +1,7 @@
-"""Keeping the node off the machine.
+"""Keeping the nodes off the machine.
 
 A kubelet believes that it owns its host: it mounts, makes cgroups, and writes to /var and to kernel settings. So the
-node runs in namespaces of its own, with its files on a tmpfs. When the first process of its PID namespace ends, the
+cluster runs in namespaces of its own, with its files on a tmpfs. When the first process of its PID namespace ends, the
 kernel ends all the others, and the mounts, the files and the network go with them. Only the cgroups need removing.
 """
 
@@ -65,7 +65,7 @@ def _calling(function, arguments):
 
 def run(function, arguments):
     """Call it in new namespaces of every kind but the network's, and give its exit status."""
-    with cgroups.new_groups() as groups:
+    with cgroups.new_groups(f"kube-unstuck-node-{os.getpid()}") as groups:
 
         def prepare():
             die_with_parent()
@@ -97,11 +97,11 @@ def hide_the_machine():
         resolver.write_text(name_servers)
     SCRATCH.mkdir()
     os.environ["TMPDIR"] = str(SCRATCH)
-    cgroups.mount_own_as_root()
+    cgroups.mount_own_as_root(commands.run)
 
 
 def guard_kernel_settings():
-    """Only the network's settings stay writable: those belong to the node's own namespace."""
+    """Only the network's settings stay writable: those belong to the cluster's own namespaces."""
     for folder in ("/proc/sys", "/proc/sys/net"):
         commands.run("mount", "--bind", folder, folder)
     commands.run("mount", "-o", "remount,bind,ro", "/proc/sys")

@@ -1,9 +1,9 @@
-"""Running a command on a new node. It is given the options of `tests.node.options` that name that cluster."""
+"""Running a command beside a new cluster. It is given the options of `tests.node.options` that name that cluster."""
 
 import os
 from pathlib import Path
 
-from tests.node.harness import cgroups, footprint, isolation, node, packages
+from tests.node.harness import cgroups, cluster, footprint, isolation, packages
 from unstuck.demo.cluster import binaries, control_plane
 from unstuck.errors import UnstuckError
 
@@ -25,7 +25,7 @@ def on_a_new_node(command):
     isolation.exit_on_signals()
     _check_machine()
     packages.install()
-    for program in (*control_plane.PROGRAMS, *node.PROGRAMS):
+    for program in (*control_plane.PROGRAMS, *cluster.PROGRAMS):
         binaries.find(program, print)
     with footprint.unchanged():
-        return isolation.run(node.build_images, command)
+        return isolation.run(cluster.build_images, command)

@@ -136,12 +136,13 @@ class Cluster:
             f"--kubeconfig={self.kubeconfig}",
             "--leader-elect=false",
             "--secure-port=0",
-            "--controllers=*,-node-lifecycle-controller",
             f"--flex-volume-plugin-dir={self.folder / 'flex'}",
             f"--root-ca-file={self.folder / 'apiserver.crt'}",
             "--kube-api-qps=200",
             "--kube-api-burst=300",
             *controller_flags,
+            # Only a real kubelet sends heartbeats. The first mention of a controller decides, so this comes last.
+            "--controllers=*,-node-lifecycle-controller",
         ]
         self.controllers = self.spawn(
             "kube-controller-manager", [binaries.find("kube-controller-manager"), *controllers]
