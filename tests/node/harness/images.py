@@ -38,9 +38,9 @@ _PYTHON = (
 )
 # As in the official image: the UID is 999, the programs are on the PATH, and no database exists yet. The packages are
 # only unpacked, which is much quicker than installing them, and the largest that no test needs are removed.
-# find and rsync are for the anchors of the benchmark of moves.
+# find, rsync and ssh are for the anchors of the benchmark of moves.
 _POSTGRES = (
-    "--include=postgresql,coreutils,dash,findutils,libc-bin,rsync,util-linux",
+    "--include=postgresql,coreutils,dash,findutils,libc-bin,openssh-client,openssh-server,rsync,util-linux",
     "--variant=extract",
     """--extract-hook=cd "$1" && set -e
     echo 'postgres:x:999:999::/var/lib/postgresql:/bin/sh' > etc/passwd
