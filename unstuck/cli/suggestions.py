@@ -14,7 +14,7 @@ Flags = Sequence[tuple[str, str | None]]  # a flag without a value has None
 
 _START = (
     r"unstuck (?:audit|move|plan|restore|resume|status)\b"
-    r"|kubectl (?:-n|annotate|delete|describe|get|patch|taint)\b|helm -n\b|flux get\b"
+    r"|kubectl (?:-n|annotate|delete|describe|get|patch|taint|uncordon)\b|helm -n\b|flux get\b"
 )
 # As `text.command` writes it. Punctuation at its end belongs to the sentence around the command.
 _WORD = r"""(?:'[^'\n]*'|"'"|[\w@%+=/-]|[:,.](?=[\w@%+=:,./'-]))+"""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from unstuck.audit.cache import Input, Reach, Record, identity
 from unstuck.audit.scopes import NO_NAMESPACE, OnNode, Scope
-from unstuck.kube.objects import Json, condition_of, labels_of, map_at, maps_at, parse_time, text_at
+from unstuck.kube import topology
+from unstuck.kube.objects import Json, labels_of, map_at, maps_at, parse_time, text_at
 from unstuck.kube.resources import APPLICATION, NAMESPACE, NODE
 
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
@@ -31,6 +32,7 @@ class Node(Record):
 @dataclass(frozen=True, slots=True)
 class NodeState(Node):
     ready: bool
+    cordoned: bool
     out_of_service: bool
     labels: tuple[str, ...]  # each as `key=value`, since most Nodes can then share them
 
@@ -38,7 +40,8 @@ class NodeState(Node):
 def _node_state(raw: Json) -> NodeState:
     return NodeState(
         *identity(raw),
-        ready=condition_of(raw, "Ready").get("status") == "True",
+        ready=topology.is_ready(raw),
+        cordoned=topology.is_cordoned(raw),
         out_of_service=any(taint["key"] == OUT_OF_SERVICE for taint in maps_at(raw, "spec", "taints")),
         labels=tuple(sys.intern(f"{key}={value}") for key, value in labels_of(raw).items()),
     )
@@ -114,5 +117,5 @@ def _application(raw: Json) -> Application:
 
 NAMESPACES = Input(NAMESPACE, lambda raw: Namespace(*identity(raw)), Reach.THE_NAMESPACE_ITSELF, metadata_only=True)
 NODES = Input(NODE, lambda raw: Node(*identity(raw)), Reach.CLUSTER, metadata_only=True, reads=())
-NODE_STATES = Input(NODE, _node_state, Reach.CLUSTER, reads=("spec.taints", "status.conditions"))
+NODE_STATES = Input(NODE, _node_state, Reach.CLUSTER, reads=("spec.taints", "spec.unschedulable", "status.conditions"))
 APPLICATIONS = Input(APPLICATION, _application, Reach.CLUSTER, custom=True)

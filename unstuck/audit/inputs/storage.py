@@ -10,7 +10,7 @@ from unstuck.audit.cache import Input, Reach, Record, identity
 from unstuck.audit.scopes import NO_NAMESPACE, Scope
 from unstuck.formats import annotations, stored
 from unstuck.kube import prune_marks
-from unstuck.kube.claims import PROTECTION, class_of, requested_size
+from unstuck.kube.claims import PROTECTION, class_of, is_block, requested_size
 from unstuck.kube.managed_fields import LAST_APPLIED, entries_of, is_argo_cd
 from unstuck.kube.objects import (
     Json,
@@ -207,6 +207,7 @@ class Volume(Record):
     changing_hands: bool  # a change may be about to give it to another claim
     newer_format: str  # if a newer release wrote its `set-aside` annotation, the message that says so
     node_affinity: str  # the terms of which a Node must match one, as JSON; empty if any Node will do
+    block: bool
 
     @property
     def scopes(self) -> tuple[Scope, ...]:
@@ -247,6 +248,7 @@ def _volume(raw: Json) -> Volume:
         changing_hands=changing_hands,
         newer_format=newer_format,
         node_affinity=sys.intern(canonical(terms)) if terms else "",
+        block=is_block(raw),
     )
 
 
