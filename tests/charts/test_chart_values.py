@@ -121,7 +121,7 @@ def test_affinity_dns_and_the_environment_reach_the_pod():
     pod = pod_of(by_kind(given | {"extraEnv": env}))
     assert {key: pod[key] for key in given} == given
     webhook, auditor = pod["containers"]
-    assert webhook["env"] == auditor["env"][1:] == env and auditor["env"][0]["name"] == "POD_NAME"
+    assert webhook["env"][1:] == auditor["env"][1:] == env and auditor["env"][0]["name"] == "POD_NAME"
 
 
 @pytest.mark.parametrize(

@@ -86,9 +86,11 @@ spec:
             {{- else }}
             - --certificate-lifetime={{ .Values.certificateLifetime }}
             {{- end }}
-          {{- with .Values.extraEnv }}
-          env: {{ toJson . }}
-          {{- end }}
+          env:
+            - {name: TMPDIR, value: /dev/shm}  # `kubectl drain` would refuse a pod with an emptyDir
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: https, containerPort: {{ .Values.webhook.port }}}
             - {name: webhook-metrics, containerPort: {{ .Values.webhook.metricsPort }}}
@@ -97,7 +99,6 @@ spec:
             preStop: {sleep: {seconds: 5}}
           volumeMounts:
             - {name: config, mountPath: /etc/kube-unstuck, readOnly: true}
-            - {name: tmp, mountPath: /tmp}
             {{- if .Values.certManager.enabled }}
             - {name: tls, mountPath: /var/run/tls, readOnly: true}
             {{- end }}
@@ -120,7 +121,6 @@ spec:
             - {name: config, mountPath: /etc/kube-unstuck, readOnly: true}
       volumes:
         - {name: config, configMap: {name: {{ $name }}}}
-        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
         {{- if .Values.certManager.enabled }}
         - {name: tls, secret: {secretName: {{ $name }}-tls}}
         {{- end }}
