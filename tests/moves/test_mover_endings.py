@@ -1,8 +1,5 @@
 """Which endings of a mover call for another, and which fail the move."""
 
-import asyncio
-from types import SimpleNamespace
-
 import pytest
 
 from unstuck.moves.copiers import deaths, movers
@@ -47,12 +44,13 @@ def test_a_mover_has_died_only_if_something_else_has_ended_it(mover, cause):
             ended(2, message="error: unrecognized arguments: --bandwidth=0"),
             "u:1, is of an older release. Use the image",
         ),
+        (ended(2, message="error: argument task: invalid Task value: 'prepare'"), "is of an older release"),
         (ended(1, message="Traceback"), "ended with Error (1): Traceback"),
     ],
 )
 def test_one_that_has_ended_by_itself_says_why(mover, says):
     assert not deaths.cause_of(mover)
-    assert says in asyncio.run(movers.outcome(SimpleNamespace(name="db-0"), mover, Task.COPY)).problem
+    assert says in movers.outcome(mover, Task.COPY).problem
 
 
 @pytest.mark.parametrize(

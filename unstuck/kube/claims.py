@@ -23,11 +23,16 @@ PROTECTION = "kubernetes.io/pvc-protection"  # the finalizer that every PVC has
 ONE_POD = "ReadWriteOncePod"
 # The old way to name a class. It still wins over the field, and cannot change on a claim.
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"  # tells the provisioner where the volume is needed
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
 def volume_of(claim: Json | None) -> str:
     return text_at(claim, "spec", "volumeName")
+
+
+def selected_node(claim: Json) -> str:
+    return str(annotations_of(claim).get(SELECTED_NODE, ""))
 
 
 def is_reservation(claim: Json) -> bool:

@@ -1,12 +1,13 @@
 """Which Nodes a volume, a storage class or a pod allows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 
 from unstuck.kube import selectors
 from unstuck.kube.objects import Json, condition_of, dig, labels_of, map_at, maps_at, name_of
 
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+CORDON = "node.kubernetes.io/unschedulable"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PARTS = ("matchExpressions", "matchFields")
 Terms = list[Json]  # as in `nodeSelectorTerms`: a Node must match one. With none, any Node will do.
@@ -21,7 +22,7 @@ def hostname_of(node: Json) -> str:
 
 
 def only(node: Json) -> Terms:
-    """By its label, since Karpenter leaves a pod with `matchFields` out of its plans."""
+    """By the label that local volumes use, which need not be the Node's name."""
     if HOSTNAME in labels_of(node):
         return having(HOSTNAME, "In", [hostname_of(node)])
     return [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name_of(node)]}]}]
@@ -68,3 +69,28 @@ def is_ready(node: Json) -> bool:
 
 def is_cordoned(node: Json) -> bool:
     return bool(dig(node, "spec", "unschedulable"))
+
+
+def barriers(node: Json, tolerations: Sequence[Json] = ()) -> list[str]:
+    """The keys of the taints by which somebody keeps new pods off the Node. Those of its conditions are left out."""
+    taints = [one for one in maps_at(node, "spec", "taints") if not one["key"].startswith("node.kubernetes.io/")]
+    taints += [{"key": CORDON, "effect": "NoSchedule"}] if is_cordoned(node) else []
+    kept_off = (one for one in taints if one["effect"] == "NoSchedule")
+    return [taint["key"] for taint in kept_off if not any(_tolerates(one, taint) for one in tolerations)]
+
+
+def _tolerates(toleration: Json, taint: Json) -> bool:
+    is_about_it = all(toleration.get(field) in (None, "", taint[field]) for field in ("key", "effect"))
+    return is_about_it and (toleration.get("operator") == "Exists" or toleration.get("value") == taint.get("value"))
+
+
+def tolerating(keys: Iterable[str]) -> list[Json]:
+    return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
+
+
+def why_closed(node: Json, tolerations: Sequence[Json]) -> str:
+    """Why no pod with these tolerations can start on the Node. It is empty if one can."""
+    if not is_ready(node):
+        return "is not ready"
+    keys = barriers(node, tolerations)
+    return "is cordoned" if CORDON in keys else f"has the taint {keys[0]}" if keys else ""

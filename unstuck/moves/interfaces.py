@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from unstuck.errors import Waiting
-from unstuck.kube.objects import Json, text_at
+from unstuck.kube.objects import Json, maps_at, text_at
 from unstuck.moves.transfers import Transfer
 from unstuck_mover.protocol import MoverReport
 
@@ -16,6 +16,9 @@ class Usage:
 
     pod: Json  # empty if there is none
     like: Json  # the spec of that pod, or of one that could come
+    labels: Json  # and its labels
+    claims: Sequence[str]  # all that it mounts, due or not
+    host: Json  # its Node. It is empty if it has none.
     hold: str  # empty unless the holder is held. It is another value if the holder could have run meanwhile.
     changing: str  # why no copy should begin, since a pod is about to come or to go
     restart: float  # the seconds that a stop costs beyond the last pass. It is 0 if there is nothing to stop.
@@ -24,9 +27,13 @@ class Usage:
     def node(self) -> str:
         return text_at(self.pod, "spec", "nodeName")
 
+    @property
+    def tolerations(self) -> list[Json]:
+        return maps_at(self.like, "tolerations")
 
-class NodeNotReady(Waiting):
-    """Nothing that the cluster says of a pod on that Node can be believed."""
+
+class Unavailable(Waiting):
+    """A Node or a mover is out of service, perhaps for long. Nobody stays held for it."""
 
 
 class Holder(Protocol):
@@ -40,12 +47,15 @@ class Holder(Protocol):
         """Until nothing else is replacing pods."""
 
     async def hold(self, usage: Usage, *, even_if_missing: bool = False) -> None:
-        """Stops it, and keeps it from starting. It records `Turn.held`, and may raise NodeNotReady."""
+        """Stops it, and keeps it from starting. It records `Turn.held`, and may raise Unavailable."""
 
     async def why_release(self, usage: Usage) -> str | None:
         """Why it has come to be needed while it is held."""
 
     async def release(self) -> None: ...
+
+    async def let_back(self) -> None:
+        """After the release, it gets past the taints in `SoFar.let_back` if it can start nowhere else."""
 
     async def return_to_work(self, *, waits: bool) -> float:
         """What follows the release at the end of a turn. Gives the time until which it counts as down."""
@@ -54,6 +64,9 @@ class Holder(Protocol):
 class Copier(Protocol):
     """Fills the new volumes of one turn. Every method is safe to repeat, and raises Waiting until it is done."""
 
+    async def node_for(self, usage: Usage, due: Sequence[Transfer]) -> str:
+        """Where to have new volumes made whose class does not wait for the scheduler."""
+
     async def try_out(self, usage: Usage, due: Sequence[Transfer]) -> MoverReport:
         """Whether the new volumes are empty, and could take the files."""
 
@@ -61,9 +74,9 @@ class Copier(Protocol):
         """While the holder runs, until little is left. It records `Turn.estimate`."""
 
     async def stand_by(self, usage: Usage, due: Sequence[Transfer]) -> None:
-        """After `copy`. It starts the turn over unless the last pass could follow at once, and renews the estimate."""
+        """Right before the stop. It returns only if the last pass could follow at once, and renews the estimate."""
 
     async def finish(self, usage: Usage, due: Sequence[Transfer]) -> str:
-        """The last pass and the comparison. Gives the API server's time at which this copier was started."""
+        """The last pass and the comparison, which may raise Unavailable. Gives when this copier was started."""
 
     async def stop(self) -> None: ...

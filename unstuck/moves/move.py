@@ -11,13 +11,13 @@ from unstuck.changes.steps import CalledOff, Run, Write
 from unstuck.errors import Waiting
 from unstuck.formats import annotations
 from unstuck.formats.annotations import By
-from unstuck.kube.claims import claims_used_by
+from unstuck.kube.claims import StorageClasses, claims_used_by, class_of
 from unstuck.kube.client import Kube, KubeError, Query
-from unstuck.kube.objects import Json, is_deleting
-from unstuck.kube.resources import NAMESPACE, POD, Ref, Resource
+from unstuck.kube.objects import Json, is_deleting, name_of
+from unstuck.kube.resources import NAMESPACE, POD, STORAGE_CLASS, Ref, Resource
 from unstuck.moves.interfaces import Copier, Holder, Usage
-from unstuck.moves.state import MoverSpec, Moving, SoFar, Turn
-from unstuck.moves.transfers import Due
+from unstuck.moves.state import MoverSpec, Moving, SoFar, Turn, Way
+from unstuck.moves.transfers import Due, Transfer
 from unstuck.text import excerpt
 from unstuck_mover.protocol import MoverReport
 
@@ -73,6 +73,14 @@ class Move:
         return journal.replicas[self.name]
 
     @property
+    def way(self) -> Way:
+        return self.state.ways.setdefault(self.name, Way(apart=self.state.leaving is not None))
+
+    def unshared(self, due: Sequence[Transfer]) -> list[Transfer]:
+        """Those that no mover can mount while their holder runs."""
+        return [one for one in due if one.is_exclusive or self.way.cannot_share]
+
+    @property
     def holder(self) -> Holder:
         return self.caller.holder(self)
 
@@ -98,18 +106,24 @@ class Move:
         """Empty if there is none."""
         return (name and await self.kube.get(Ref(resource, self.namespace if resource.namespaced else "", name))) or {}
 
-    async def create(self, resource: Resource, what: str, *candidates: Json) -> Json:
+    async def storage_class(self, claim: Json) -> Json:
+        """The one that it asks for, by name or by default. Empty if there is no such object."""
+        classes, wanted = await self.kube.select(Query(STORAGE_CLASS)), class_of(claim)
+        name = StorageClasses.of(classes).default if wanted is None else wanted
+        return next((one for one in classes if name_of(one) == name), {})
+
+    async def create(self, resource: Resource, what: str, *candidates: Json, dry_run: bool = False) -> Json:
         """Creates the first that is admitted. If a quota or a policy refuses them all, the move fails."""
         state, cause = self.state, ""
         for candidate in candidates:
             try:
-                made = await self.kube.create(resource, candidate)
+                made = await self.kube.create(resource, candidate, dry_run=dry_run)
             except KubeError as error:
                 if error.transient or error.status in (401, 409):
                     raise
                 cause = f"{what} cannot be created: {error}"
             else:
-                state.refused_since = None
+                state.refused_since = state.refused_since if dry_run else None
                 return made
         # A quota counts what has just been deleted for a moment longer.
         state.refused_since = state.refused_since or time.time()
@@ -139,6 +153,9 @@ class Move:
         await self.holder.release()
         await self.copier.stop()
         self.turn.held = ""
+        if self.turn.so_far.let_back:
+            await self.holder.let_back()
+            self.turn.so_far.let_back = []
 
     async def start_over(self, why: str) -> NoReturn:
         """The holder goes on with its old volumes until its turn comes again. What has been copied is kept."""

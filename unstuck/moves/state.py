@@ -30,6 +30,31 @@ class Deaths(Struct):
     furthest: int = 0  # the most bytes that had been copied by then
 
 
+class Destination(Struct, rename="camel", omit_defaults=True):
+    """Where `unstuck move` was told to take the data. Each that is set narrows the choice of Nodes."""
+
+    off_node: str = ""
+    off_zone: str = ""
+    to_node: str = ""
+
+
+class Leaving(Struct):
+    """A move whose claims stay as they are, but for the place of their volumes."""
+
+    destination: Destination
+    terms: list[Json]  # the same as `nodeSelectorTerms`, from the labels that the Nodes had when the move began
+    volumes: list[str]  # the PersistentVolumes that were then out of the destination's reach. Their claims are due.
+
+
+class Way(Struct, rename="camel", omit_defaults=True):
+    """What has been found out about copying one holder's volumes."""
+
+    apart: bool = False  # the new ones cannot be on its Node
+    cannot_share: str = ""  # why no mover can mount the old ones while it runs
+    node: str = ""  # where the scheduler has put its mover, if they are apart
+    grouped: str = ""  # a digest of the staging claims to whose volumes the kubelet has applied its fsGroup
+
+
 class Moving(Struct, rename="camel"):
     """What all turns share."""
 
@@ -42,6 +67,8 @@ class Moving(Struct, rename="camel"):
     moved: list[str] = []  # the holders that are on new volumes
     plain: dict[str, Json] = {}  # by name, each plain claim that gets a template's volume, as its deployer made it
     deaths: dict[str, Deaths] = {}  # by holder. A mover can die in the step `stage`, before there is a turn.
+    ways: dict[str, Way] = {}  # by holder
+    leaving: Leaving | None = None
 
     @classmethod
     def of(cls, config: Config) -> "Moving":
@@ -61,6 +88,8 @@ class SoFar(Struct, rename="camel"):
     live: bool = False  # the files have been copied while the holder ran
     announced: bool = field(default=False, name="ReplicaCopying")
     mover: str = ""  # the UID of the pod that copies, by which its deletion is noticed
+    reader: str = ""  # and of the one that reads for it, on another Node
+    let_back: list[str] = []  # the taints, as of a cordon, that would keep the holder from returning to its old volumes
     starts_over: str = ""  # why, from the moment that this is decided
     was_up: bool = False
     swaps: list[Swap] = []

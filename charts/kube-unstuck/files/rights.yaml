@@ -27,13 +27,14 @@ statefulsets:
     - {apiGroups: [''], resources: [pods], verbs: [delete, patch]}
     - {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
     - {apiGroups: [''], resources: [pods], verbs: [get, watch], unlessFalse: moveData}
-    - {apiGroups: [''], resources: [nodes], verbs: [get], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [nodes], verbs: [get, list], unlessFalse: moveData}
     - {apiGroups: [''], resources: [pods/log], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list, watch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [patch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create], unlessFalse: moveData}
     - {apiGroups: [''], resources: [pods], verbs: [create], unlessFalse: moveData}
+    - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create], unlessFalse: moveData}
     - {apiGroups: [''], resources: [pods/eviction], verbs: [create], unlessFalse: moveData}
 workloads:
   default: fix
@@ -169,6 +170,7 @@ stranded-claim:
     - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch]}
     - {apiGroups: [''], resources: [nodes], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
 claim-drift:
   default: report
   read:

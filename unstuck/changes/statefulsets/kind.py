@@ -17,7 +17,7 @@ STATEFUL_SETS = Kind(
     reads_to_fix=(Right(REVISION, ("list",)), Right(POD, ("list",)), Right(EVENT, ("list",)), *READ_FOR_ANY_KIND),
     reads_to_move=(
         Right(POD, ("get", "watch")),
-        Right(NODE, ("get",)),
+        Right(NODE, ("get", "list")),
         Right(POD, ("get",), "log"),  # for the mover's progress
         *READ_TO_KEEP,
     ),

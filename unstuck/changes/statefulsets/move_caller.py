@@ -15,7 +15,7 @@ from unstuck.kube.client import Kube, Query
 from unstuck.kube.objects import Json, is_deleting, name_of
 from unstuck.kube.resources import CLAIM, STATEFUL_SET, STORAGE_CLASS
 from unstuck.kube.statefulset import templates_by_name
-from unstuck.moves.copiers.beside import Beside
+from unstuck.moves.copiers.by_pods import ByPods
 from unstuck.moves.holders.replica import ReplicaHolder
 from unstuck.moves.move import Caller, Move
 from unstuck.moves.transfers import Due, Transfer, misfits
@@ -79,7 +79,7 @@ AUDITOR = Caller(
     due=due_in,
     holder=replica_in,
     writes=(Write("patch", STATEFUL_SET, "status", bookkeeping=True),),
-    copier=Beside,
+    copier=ByPods,
     why_pause=_why_pause,
     give_way=_give_way,
 )

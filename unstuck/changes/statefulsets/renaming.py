@@ -18,7 +18,7 @@ from unstuck.changes.statefulsets.journal import StatefulSetJournal
 from unstuck.changes.steps import CalledOff, read_workload
 from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
-from unstuck.kube import set_pods
+from unstuck.kube import set_pods, topology
 from unstuck.kube.claims import volume_of
 from unstuck.kube.client import Query
 from unstuck.kube.objects import (
@@ -33,7 +33,7 @@ from unstuck.kube.objects import (
 )
 from unstuck.kube.resources import CLAIM, VOLUME
 from unstuck.kube.statefulset import ordinals
-from unstuck.moves.interfaces import NodeNotReady
+from unstuck.moves.interfaces import Unavailable
 from unstuck.moves.move import Move
 from unstuck.moves.state import Moving
 from unstuck.moves.steps import turns
@@ -131,10 +131,12 @@ async def stop(move: Move) -> None:
         await ownership.wait_until_observed(run.kube, run.live)
         await lost_pods.with_added_claims(run, replica.ordinal)  # or a quota could keep it from returning
     must_stop = usage.pod and not _only_waits(move, usage.pod)
+    if usage.host and not usage.hold and (closed := topology.why_closed(usage.host, usage.tolerations)):
+        await move.start_over(f"the Node {usage.node}, on which {move.name} runs, {closed}")
     if usage.hold or must_stop or (replica.is_wanted and any(map(is_deleting, reserved))):
         try:
             await replica.hold(usage, even_if_missing=True)
-        except (NodeNotReady, CalledOff) as why:
+        except (Unavailable, CalledOff) as why:
             await move.start_over(str(why))
 
 

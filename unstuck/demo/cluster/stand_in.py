@@ -1,10 +1,9 @@
 """A stand-in for the scheduler, the kubelet and a storage driver. It runs no container and stores no byte.
 
 It binds pods, marks them Ready and finishes their deletion, and it provisions, grows and deletes volumes.
-A pod whose `nodeSelector` asks for more than Linux is never bound.
 A pod never becomes Ready if an image's name has "broken" in it, or while it has the annotation `stand-in/unready`.
 A claim with the annotation `stand-in/resize` gets that condition instead of growing.
-It serves the Node `node-a`, and any other whose name begins so. Only a DaemonSet's pods go to those.
+It serves the Node `node-a`, and any other whose name begins so. `stand_in_places.py` says what goes where.
 `stand_in_data.py` says what stands in for a volume's files, and for the mover.
 """
 
@@ -13,9 +12,10 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from unstuck.demo.cluster import stand_in_data
+from unstuck.demo.cluster import stand_in_data, stand_in_places
 from unstuck.formats import annotations
-from unstuck.kube.claims import requested_size
+from unstuck.kube import topology
+from unstuck.kube.claims import SELECTED_NODE, requested_size, selected_node, volume_of
 from unstuck.kube.client import Kube, KubeError, Query, connect, unless
 from unstuck.kube.objects import (
     Json,
@@ -28,28 +28,26 @@ from unstuck.kube.objects import (
     format_time,
     is_deleting,
     labels_of,
-    map_at,
-    maps_at,
     name_of,
     namespace_of,
     quantity,
     text_at,
     uid_of,
+    with_annotation,
 )
 from unstuck.kube.resources import CLAIM, NODE, POD, STORAGE_CLASS, VOLUME, Ref, Resource
 
 NODE_NAME = "node-a"
 DRIVER = "stand-in.kube-unstuck.io"
-_NODE_LABELS = {"kubernetes.io/os": "linux"}
-_POD_ADDRESS = "192.0.2.1"  # only so that a Service has endpoints; it is reserved for examples, and nothing calls it
 _CLASSES = {"standard": True, "fixed": False}  # and whether they expand; the first is the default
 _ASKED_OF = "volume.kubernetes.io/storage-provisioner"
 _AS_CLAIMED = ("accessModes", "storageClassName", "volumeMode", "volumeAttributesClassName")
 
 
-async def add_node(kube: Kube, name: str) -> None:
+async def add_node(kube: Kube, name: str, zone: str = "zone-a") -> None:
     """The API server taints a new Node as not ready, and the controller that would lift that is switched off."""
-    made = await kube.create(NODE, {"metadata": {"name": name, "labels": _NODE_LABELS}})
+    labels = {"kubernetes.io/os": "linux", topology.HOSTNAME: name, topology.ZONE: zone}
+    made = await kube.create(NODE, {"metadata": {"name": name, "labels": labels}})
     await kube.patch(Ref.to(NODE, made, unchanged=False), {"spec": {"taints": None}})
     ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
     await kube.patch(Ref.to(NODE, made, unchanged=False), ready, "status")
@@ -60,6 +58,7 @@ class StandIn:
         self._kube = kube
         self._unscheduled: dict[str, Json] = {}
         self._movers: dict[str, Json] = {}
+        self._nodes: dict[str, Json] = {}
         self._provisioned: set[str] = set()  # the UIDs of claims
 
     async def run(self) -> None:
@@ -72,9 +71,8 @@ class StandIn:
             }
             await self._kube.create(STORAGE_CLASS, made)
         await add_node(self._kube, NODE_NAME)
-        await asyncio.gather(
-            self._follow(POD, self._pod), self._follow(CLAIM, self._claim), self._follow(VOLUME, self._volume)
-        )
+        handlers = {NODE: self._node, POD: self._pod, CLAIM: self._claim, VOLUME: self._volume}
+        await asyncio.gather(*(self._follow(resource, handle) for resource, handle in handlers.items()))
 
     async def _follow(self, resource: Resource, handle: Callable[[Json], Awaitable[None]]) -> None:
         while True:
@@ -88,12 +86,19 @@ class StandIn:
                     if kind == "DELETED":
                         self._unscheduled.pop(uid_of(obj), None)
                         self._movers.pop(uid_of(obj), None)
+                        self._nodes.pop(name_of(obj) if resource is NODE else "", None)
                     elif kind in ("ADDED", "MODIFIED"):
                         with unless(404, 409):
                             await handle(obj)
             except KubeError as error:
                 print(error, flush=True)
                 await asyncio.sleep(0.2)
+
+    async def _node(self, node: Json) -> None:
+        if name_of(node).startswith(NODE_NAME):
+            self._nodes[name_of(node)] = node
+            for pod in list(self._unscheduled.values()):
+                await self._schedule(pod)
 
     async def _pod(self, pod: Json) -> None:
         ref, node = Ref.to(POD, pod, unchanged=False), text_at(pod, "spec", "nodeName")
@@ -118,22 +123,40 @@ class StandIn:
             ready = str(not broken and "stand-in/unready" not in annotations_of(pod))
             if condition_of(pod, "Ready").get("status") != ready:
                 conditions = [{"type": "Ready", "status": ready, "lastTransitionTime": format_time(time.time())}]
-                status = {"phase": "Running", "conditions": conditions, "podIP": _POD_ADDRESS}
+                status = {"phase": "Running", "conditions": conditions, "podIP": stand_in_data.POD_ADDRESS}
                 await self._kube.patch(Ref.to(POD, pod), {"status": status}, "status")
 
     async def _schedule(self, pod: Json) -> None:
-        if dig(pod, "spec", "schedulingGates") or not contains(_NODE_LABELS, map_at(pod, "spec", "nodeSelector")):
+        claims = [await self._kube.get(Ref(CLAIM, namespace_of(pod), name)) or {} for name in claims_named_by(pod)]
+        if dig(pod, "spec", "schedulingGates") or not all(claims) or any(map(is_deleting, claims)):
             return
-        for name in claims_named_by(pod):
-            claim = await self._kube.get(Ref(CLAIM, namespace_of(pod), name))
-            if not claim or is_deleting(claim) or text_at(claim, "status", "phase") != "Bound":
-                return
-        binding = {
-            "metadata": {"name": name_of(pod), "uid": uid_of(pod)},
-            "target": {"kind": "Node", "name": _node_for(pod)},
-        }
+        unbound, places = [claim for claim in claims if text_at(claim, "status", "phase") != "Bound"], []
+        for claim in (claim for claim in claims if claim["spec"].get("storageClassName") not in _CLASSES):
+            volume = await self._kube.get(Ref(VOLUME, "", volume_of(claim))) if volume_of(claim) else None
+            places.append(topology.of_volume(volume) if volume else topology.of_class(await self._class_of(claim)))
         with unless(404, 409):
-            await self._kube.request("POST", POD.path(namespace_of(pod), name_of(pod), "binding"), binding)
+            if not (node := stand_in_places.node_for(pod, self._nodes.values(), places)):
+                why = {"status": "False", "reason": "Unschedulable", "message": stand_in_places.UNSCHEDULABLE}
+                if not contains(condition_of(pod, "PodScheduled"), why):
+                    status = {"conditions": [{"type": "PodScheduled", **why}]}
+                    await self._kube.patch(Ref.to(POD, pod), {"status": status}, "status")
+            elif not unbound:
+                binding = {
+                    "metadata": {"name": name_of(pod), "uid": uid_of(pod)},
+                    "target": {"kind": "Node", "name": node},
+                }
+                await self._kube.request("POST", POD.path(namespace_of(pod), name_of(pod), "binding"), binding)
+            for claim in (claim for claim in unbound if node and not (selected_node(claim) or volume_of(claim))):
+                found = await self._class_of(claim)
+                if stand_in_places.key_of(found) and found["volumeBindingMode"] != "Immediate":
+                    await self._kube.patch(
+                        Ref.to(CLAIM, claim, unchanged=False), with_annotation({}, SELECTED_NODE, node)
+                    )
+
+    async def _class_of(self, claim: Json) -> Json:
+        """Only one that a test has made."""
+        name = claim["spec"].get("storageClassName")
+        return (name and name not in _CLASSES and await self._kube.get(Ref(STORAGE_CLASS, "", name))) or {}
 
     async def _claim(self, claim: Json) -> None:
         spec, size, bound = claim["spec"], requested_size(claim), text_at(claim, "status", "phase") == "Bound"
@@ -143,7 +166,7 @@ class StandIn:
         if (
             not spec.get("volumeName")
             and annotations_of(claim).get(_ASKED_OF) == DRIVER
-            and spec.get("storageClassName") in _CLASSES
+            and (spec.get("storageClassName") in _CLASSES or stand_in_places.key_of(await self._class_of(claim)))
         ):
             if uid_of(claim) not in self._provisioned:
                 await self._provision(claim)
@@ -158,8 +181,9 @@ class StandIn:
             if namespace_of(pod) == namespace_of(claim) and name_of(claim) in claims_named_by(pod):
                 await self._schedule(pod)
         for pod in list(self._movers.values()):  # the claim may have been told to steer one
-            if namespace_of(pod) == namespace_of(claim) and name_of(claim) in claims_named_by(pod):
-                await stand_in_data.act_as_mover(self._kube, pod)
+            if namespace_of(pod) == namespace_of(claim):
+                with unless(404, 409):
+                    await stand_in_data.act_as_mover(self._kube, pod)
 
     async def _provision(self, claim: Json) -> None:
         name, spec = f"pvc-{uid_of(claim)}", claim["spec"]
@@ -167,6 +191,7 @@ class StandIn:
             **{key: spec[key] for key in _AS_CLAIMED if key in spec},
             "capacity": {"storage": requested_size(claim)},
             "persistentVolumeReclaimPolicy": "Delete",
+            **stand_in_places.of_volume(await self._class_of(claim), self._nodes, selected_node(claim)),
             "csi": {"driver": DRIVER, "volumeHandle": name},
             "claimRef": {
                 "apiVersion": "v1",
@@ -187,13 +212,6 @@ class StandIn:
             and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
         ):
             await self._kube.delete(Ref.to(VOLUME, volume))
-
-
-def _node_for(pod: Json) -> str:
-    """The DaemonSet controller names the node in an affinity."""
-    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
-    fields = (field for term in maps_at(required, "nodeSelectorTerms") for field in maps_at(term, "matchFields"))
-    return next((str(field["values"][0]) for field in fields), NODE_NAME)
 
 
 async def _main() -> None:

@@ -9,16 +9,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec import UNSET
+
 from unstuck.changes import progress
 from unstuck.changes.recreating import preconditions
 from unstuck.changes.steps import read_workload
 from unstuck.errors import Waiting
 from unstuck.formats import annotations
-from unstuck.kube import set_pods
+from unstuck.kube import set_pods, topology
 from unstuck.kube.client import KubeError
 from unstuck.kube.objects import (
     TEMPLATE,
     Json,
+    claims_named_by,
     condition_of,
     container_statuses,
     dig,
@@ -34,9 +37,9 @@ from unstuck.kube.objects import (
     uid_of,
 )
 from unstuck.kube.resources import CLAIM, NODE, POD, STATEFUL_SET, Ref
-from unstuck.kube.statefulset import ordinals, rolls_every_pod
+from unstuck.kube.statefulset import ordinals, rolls_every_pod, templates_by_name
 from unstuck.moves.holders import held_pods
-from unstuck.moves.interfaces import NodeNotReady, Usage
+from unstuck.moves.interfaces import Unavailable, Usage
 from unstuck.moves.move import Move
 from unstuck.moves.pods import PodDesign
 from unstuck.moves.volumes import pins
@@ -68,15 +71,29 @@ class ReplicaHolder:
     async def usage(self) -> Usage:
         name, run = self.move.name, self.move.run
         pod = await self.move.get(POD, name)
-        template = map_at(run.live or run.journal.workload, *TEMPLATE, "spec")
-        is_changing = is_deleting(pod) or bool(pod) != self.is_wanted
-        is_own = bool(pod) and not held_pods.is_gate(pod)
+        workload, node = run.live or run.journal.workload, text_at(pod, "spec", "nodeName")
+        is_own, template = bool(pod) and not held_pods.is_gate(pod), map_at(workload, *TEMPLATE)
+        like, host = pod if is_own else template, await self.move.get(NODE, node)
+        # Those of `let_back` were for this pod alone.
+        granted = topology.tolerating({topology.CORDON, *topology.barriers(host)})
+        asked_for = maps_at(template, "spec", "tolerations")
+        tolerations = [one for one in maps_at(like, "spec", "tolerations") if one in asked_for or one not in granted]
+        made_for_it = () if is_own else (f"{one}-{name}" for one in templates_by_name(workload))
+        stays_pending = condition_of(pod, "PodScheduled").get("status") == "False"
+        changing = ""
+        if is_deleting(pod) or bool(pod) != self.is_wanted:
+            changing = f"the pod {name} is being {'deleted' if pod else 'created'}"
+        elif pod and not (node or stays_pending):
+            changing = f"the pod {name} is being scheduled"
         return Usage(
             pod,
-            like=pod["spec"] if is_own else template,
+            like=like["spec"] | {"tolerations": tolerations},
+            labels=labels_of(like),
+            claims=[*claims_named_by(like), *made_for_it],
+            host=host,
             hold=uid_of(pod) if held_pods.is_held(pod) else "",
-            changing=f"the pod {name} is being {'deleted' if pod else 'created'}" if is_changing else "",
-            restart=restart_seconds(pod) if is_own else 0,
+            changing=changing,
+            restart=restart_seconds(pod) if is_own and not stays_pending else 0,
         )
 
     async def wait_until_steady(self) -> None:
@@ -87,8 +104,9 @@ class ReplicaHolder:
 
     async def hold(self, usage: Usage, *, even_if_missing: bool = False) -> None:
         move, turn, pod = self.move, self.move.turn, usage.pod
-        if usage.node and condition_of(await move.get(NODE, usage.node), "Ready").get("status") != "True":
-            raise NodeNotReady(f"the Node {usage.node}, on which {move.name} runs, is not ready")
+        is_past_return = turn.so_far.current is not UNSET and _has_stopped(pod)  # its new volumes may be elsewhere
+        if usage.node and not topology.is_ready(usage.host) and not is_past_return:
+            raise Unavailable(f"the Node {usage.node}, on which {move.name} runs, is not ready")
         if not pod:
             if self.is_wanted and not even_if_missing:
                 raise Waiting(f"the pod {move.name} has not been created yet")
@@ -97,6 +115,7 @@ class ReplicaHolder:
             turn.held = uid_of(pod)
             return
         if not is_deleting(pod):
+            turn.so_far.let_back = topology.barriers(usage.host, usage.tolerations)
             await self._evict(pod)
         elif not move.is_intact(usage):
             await held_pods.release(move.kube, pod)
@@ -126,7 +145,7 @@ class ReplicaHolder:
         except (Waiting, KubeError) as error:
             if not is_deleting(now := await move.get(POD, move.name)):
                 await held_pods.release(kube, now)
-                turn.held = ""
+                turn.held, turn.so_far.let_back = "", []
                 await move.run.save()
             if isinstance(error, KubeError) and error.status == 429:
                 said = "".join(f": {cause.get('message')}" for cause in maps_at(error.body, "details", "causes")[:1])
@@ -168,6 +187,16 @@ class ReplicaHolder:
         pod = await self.move.get(POD, self.move.name)
         if labels_of(pod).get(annotations.HELD, self.move.mark) == self.move.mark:
             await held_pods.release(self.move.kube, pod)
+
+    async def let_back(self) -> None:
+        """The Node was closed to new pods while this one ran there, and it would have run on but for the move."""
+        move, usage = self.move, await self.usage()
+        if usage.changing and self.is_wanted:
+            raise Waiting(usage.changing, within=move.turn.patience(time.time()))
+        has = maps_at(usage.pod, "spec", "tolerations")
+        lacks = [one for one in topology.tolerating(move.turn.so_far.let_back) if one not in has]
+        if usage.pod and lacks and not usage.node and self.is_wanted:
+            await move.kube.patch(Ref.to(POD, usage.pod), {"spec": {"tolerations": has + lacks}})
 
     async def return_to_work(self, *, waits: bool) -> float:
         move, now = self.move, time.time()

@@ -1,5 +1,6 @@
 """The steps `copy`, `hold` and `finish-copy` of one turn. Releasing the holder undoes all three."""
 
+from unstuck.changes import progress
 from unstuck.changes.journal import Ending
 from unstuck.changes.recreating import preconditions
 from unstuck.changes.steps import CalledOff, Halt, read_workload
@@ -8,7 +9,7 @@ from unstuck.formats import annotations
 from unstuck.kube.claims import PROTECTION, shared_with
 from unstuck.kube.objects import annotations_of, finalizers_of
 from unstuck.kube.resources import CLAIM
-from unstuck.moves.interfaces import NodeNotReady, Usage
+from unstuck.moves.interfaces import Unavailable
 from unstuck.moves.move import HOLD_LOST, Move
 from unstuck.moves.steps import staging, swapping, time_down, turns
 from unstuck.moves.transfers import Transfer
@@ -43,10 +44,6 @@ async def _due(move: Move) -> list[Transfer]:
     return due or await move.start_over(f"the claims of {move.name} have changed")
 
 
-def _can_copy_live(usage: Usage, due: list[Transfer]) -> bool:
-    return bool(usage.node) and not any(one.is_exclusive for one in due)
-
-
 async def copy(move: Move) -> None:
     due = await _due(move)
     await staging.wait_for_other_move(move)
@@ -56,10 +53,24 @@ async def copy(move: Move) -> None:
     await staging.prove(move, due)
     await _wait_for_others(move, due)
     turn = move.turn
-    turn.so_far.live = _can_copy_live(usage, due)
+    turn.so_far.live = not move.unshared(due)
     turn.expect(turn.last_pass if turn.so_far.live else None, usage.restart)
+    names = ", ".join(one.name for one in due)
     if turn.so_far.live:
+        await _announce(move, f"copying {names} while it runs" if usage.node else f"copying {names}")
         await move.copier.copy(usage, due)
+    else:
+        await move.copier.stop()
+        turn.so_far.mover = turn.so_far.reader = ""
+        if why := move.way.cannot_share:
+            await _announce(move, f"copying {names} only once it has stopped, because {why}")
+
+
+async def _announce(move: Move, doing: str) -> None:
+    if not move.turn.so_far.announced:
+        move.turn.so_far.announced = True
+        await move.run.save()
+        await move.run.tell(progress.COPYING, f"{move.name}: {doing}")
 
 
 async def _wait_for_others(move: Move, due: list[Transfer]) -> None:
@@ -76,11 +87,10 @@ async def hold(move: Move) -> None:
     usage = await move.holder.usage()
     if not usage.hold:
         due = await _due(move)
+        if usage.changing:
+            await move.start_over(usage.changing)
         move.turn.expect(move.turn.last_pass, usage.restart)
-        if move.turn.so_far.live:
-            await move.copier.stand_by(usage, due)
-        elif _can_copy_live(usage, due):
-            await move.start_over(f"{move.name} has started")
+        await move.copier.stand_by(usage, due)
         await move.run.save()
         if usage.restart:
             time_down.wait_until_it_fits(move, due)
@@ -88,7 +98,7 @@ async def hold(move: Move) -> None:
         await _wait_for_others(move, due)
     try:
         await move.holder.hold(usage)
-    except NodeNotReady as why:
+    except Unavailable as why:
         if usage.hold:  # its pod must be free to go, and to start elsewhere
             await move.start_over(str(why))
         raise
@@ -101,6 +111,8 @@ async def finish(move: Move) -> None:
     due = await _due(move)
     try:
         move.turn.so_far.began = await move.copier.finish(usage, due)
+    except Unavailable as why:
+        await move.start_over(str(why))
     except Waiting as waiting:
         waiting.within = await time_down.release_if_over(move, due)
         raise

@@ -9,8 +9,8 @@ from dataclasses import replace
 from unstuck.errors import Waiting
 from unstuck.formats import annotations
 from unstuck.formats.annotations import By
-from unstuck.kube import prune_marks
-from unstuck.kube.claims import belongs_to, class_of, volume_of
+from unstuck.kube import prune_marks, topology
+from unstuck.kube.claims import SELECTED_NODE, belongs_to, class_of, selected_node, volume_of
 from unstuck.kube.client import Query
 from unstuck.kube.objects import (
     Json,
@@ -23,7 +23,8 @@ from unstuck.kube.objects import (
     text_at,
     with_annotation,
 )
-from unstuck.kube.resources import CLAIM, POD, STORAGE_CLASS, VOLUME, Ref
+from unstuck.kube.resources import CLAIM, POD, VOLUME, Ref
+from unstuck.moves.interfaces import Usage
 from unstuck.moves.move import Move, failure
 from unstuck.moves.transfers import Due, Transfer
 from unstuck.moves.volumes import pins, policy
@@ -40,10 +41,11 @@ async def make_room(move: Move, due: Due) -> None:
 
 
 async def stage(move: Move, due: Due) -> None:
-    for each in due.values():  # all claims first, so that a quota is found out at once
-        await _claims_for(move, each)
-    for name, each in due.items():
-        await prove(_turn_of(move, name), each)
+    turns = [(_turn_of(move, name), each) for name, each in due.items()]
+    for turn, each in turns:  # all claims first, so that a quota is found out at once
+        await _claims_for(turn, each)
+    for turn, each in turns:
+        await prove(turn, each)
 
 
 def _turn_of(move: Move, name: str) -> Move:
@@ -57,41 +59,47 @@ async def wait_for_other_move(move: Move) -> None:
 
 
 async def _claims_for(move: Move, due: Sequence[Transfer]) -> list[Json]:
-    claims = [await move.get(CLAIM, one.staging) or await _create(move, one) for one in due]
+    claims = [await move.get(CLAIM, one.staging) for one in due]
+    for number, one in enumerate(due):
+        claims[number] = claims[number] or await _create(move, one, await _where(move, one, due, claims))
     if going := next(filter(is_deleting, claims), None):
         await move.copier.stop()
         raise Waiting(f"the claim {name_of(going)} is being deleted")
     return claims
 
 
-async def _create(move: Move, transfer: Transfer) -> Json:
-    template, wanted = transfer.template, class_of(transfer.template)
-    if wanted and not await _exists(move, wanted):
+async def _where(move: Move, transfer: Transfer, due: Sequence[Transfer], others: list[Json]) -> str:
+    """The Node to name, if the class makes its volume at once. That could else be in any zone."""
+    found, wanted = await move.storage_class(transfer.template), class_of(transfer.template)
+    # Volumes that were made by hand can name a class that is no object.
+    if wanted and not found and not await move.kube.select(Query(VOLUME), lambda one: class_of(one) == wanted):
         raise failure(f"the storage class {quoted(wanted)} does not exist")
+    if found.get("volumeBindingMode") != "Immediate":
+        return ""
+    return max(map(selected_node, others)) or await move.copier.node_for(await move.holder.usage(), due)
+
+
+async def _create(move: Move, transfer: Transfer, node: str) -> Json:
+    template = transfer.template
+    notes = {key: value for key, value in annotations_of(template).items() if key != annotations.MOVE}
     metadata = {
         "namespace": move.namespace,
         "name": transfer.staging,
         "labels": labels_of(template) | {annotations.MOVE: move.mark},
-        "annotations": {key: value for key, value in annotations_of(template).items() if key != annotations.MOVE},
+        "annotations": notes | ({SELECTED_NODE: node} if node else {}),
     }
     spec = {key: value for key, value in template["spec"].items() if key not in _NOT_FOR_A_COPY}
     staging = prune_marks.marked({"metadata": metadata, "spec": spec})  # its labels may be those that Argo CD tracks
     return await move.create(CLAIM, f"the new claim for {transfer.name}", staging)
 
 
-async def _exists(move: Move, storage_class: str) -> bool:
-    """Volumes that were made by hand can name a class that is no object."""
-    if storage_class in map(name_of, await move.kube.select(Query(STORAGE_CLASS))):
-        return True
-    return bool(await move.kube.select(Query(VOLUME), lambda one: class_of(one) == storage_class))
-
-
 async def prove(move: Move, due: Sequence[Transfer]) -> None:
     """Returns once the copier has found empty volumes with room for the files."""
-    claims = await _claims_for(move, due)
+    claims, usage = await _claims_for(move, due), await move.holder.usage()
+    await _remove(move, [claim for claim in claims if await _is_left_behind(move, usage, claim)])
     if all(annotations_of(claim).get(annotations.MOVE) == _PROVEN for claim in claims):
         return
-    report = await move.copier.try_out(await move.holder.usage(), due)
+    report = await move.copier.try_out(usage, due)
     if report.occupied or not report.problem:
         note = with_annotation({}, annotations.MOVE, _OCCUPIED if report.occupied else _PROVEN)
         for claim in (claim for claim in claims if not contains(claim, note)):
@@ -100,10 +108,22 @@ async def prove(move: Move, due: Sequence[Transfer]) -> None:
     await move.copier.stop()
 
 
+async def _is_left_behind(move: Move, usage: Usage, claim: Json) -> bool:
+    """Whether its volume was made beside the holder, which has since gone where that cannot follow, as in a drain."""
+    if move.way.apart or not usage.host or selected_node(claim) in ("", usage.node):
+        return False
+    volume = await move.get(VOLUME, volume_of(claim))
+    return bool(volume) and not topology.allow(topology.of_volume(volume), usage.host)
+
+
 async def discard(move: Move, but: set[str]) -> None:
     """Removes the other staging claims, with their volumes and their movers."""
     claims = [one for one in await move.marked(CLAIM) if annotations.RENAMED_FROM not in annotations_of(one)]
-    going = {name_of(claim): claim for claim in claims if name_of(claim) not in but}
+    await _remove(move, [claim for claim in claims if name_of(claim) not in but])
+
+
+async def _remove(move: Move, claims: list[Json]) -> None:
+    going = {name_of(claim): claim for claim in claims}
     for mover in await move.marked(POD) if going else ():
         if going.keys() & claims_named_by(mover):
             await pins.delete(move.kube, POD, mover)

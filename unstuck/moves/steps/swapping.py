@@ -16,7 +16,7 @@ from unstuck.errors import Waiting
 from unstuck.formats import stored
 from unstuck.kube import quotas
 from unstuck.kube.claims import belongs_to, claims_used_by, shared_with, volume_of
-from unstuck.kube.objects import Json, has_finished, is_deleting, name_of, text_at, uid_of
+from unstuck.kube.objects import Json, has_finished, is_deleting, name_of, namespace_of, text_at, uid_of
 from unstuck.kube.resources import CLAIM, VOLUME, Ref
 from unstuck.moves.move import HOLD_LOST, Move, failure
 from unstuck.moves.state import Swap
@@ -42,6 +42,8 @@ async def note_copies(move: Move, due: list[Transfer]) -> None:
 
 async def swap(move: Move) -> None:
     so_far, swaps = move.turn.so_far, move.turn.so_far.swaps
+    if {namespace_of(claim) for one in swaps for claim in (one.old, one.new)} - {move.namespace}:
+        raise Waiting("its journal has been edited, and names a claim in another namespace", blocked=True)
     await move.copier.stop()
     if await move.is_namespace_going():
         for one in swaps:
@@ -50,6 +52,7 @@ async def swap(move: Move) -> None:
     if so_far.current is UNSET:
         await _close_old_claims(move, swaps)
         so_far.current = not await _why_stale(move, swaps)
+        so_far.let_back = [] if so_far.current else so_far.let_back
         await move.run.save()
     wanted = [one.new if so_far.current else one.old for one in swaps]
     claims = [await move.get(CLAIM, name_of(one)) for one in wanted]

@@ -7,7 +7,7 @@ from typing import Any
 from unstuck.changes.recreating import preconditions
 from unstuck.changes.steps import Action, ForEachReplica, Step, Write
 from unstuck.formats.annotations import Accept
-from unstuck.kube.resources import CLAIM, POD, VOLUME
+from unstuck.kube.resources import CLAIM, NETWORK_POLICY, POD, VOLUME
 from unstuck.moves.move import Caller, Move
 from unstuck.moves.steps import copying, swapping, turns
 
@@ -17,6 +17,8 @@ _VOLUMES = write("patch", VOLUME, bookkeeping=True)
 CLAIMS = (write("create", CLAIM), write("patch", CLAIM), write("delete", CLAIM), _VOLUMES)
 RELEASE = (write("patch", POD), write("delete", POD))
 _PODS = (write("create", POD), *RELEASE)
+# It selects only the two pods of a move between Nodes, and the move goes on without it if it is refused.
+_MOVERS = (*_PODS, write("create", NETWORK_POLICY, bookkeeping=True))
 HOLD = (*_PODS, write("create", POD, "eviction"))
 DISCARD = (*CLAIMS, write("delete", POD))
 
@@ -27,7 +29,7 @@ def stage(caller: Caller, act: Callable[[Move], Awaitable[None]], *needs: Action
         applies=lambda journal: journal.moving is not None and bool(journal.pending.moves),
         needs=(preconditions.exists, *needs, caller.action(copying.is_not_cancelled)),
         act=caller.action(act),
-        writes=(*CLAIMS, *_PODS, *caller.writes),
+        writes=(*CLAIMS, *_MOVERS, *caller.writes),
         undone_by=undone_by,
     )
 
@@ -36,9 +38,9 @@ def move(caller: Caller, applies: Callable[[Any], bool]) -> Step[Any]:
     act, hold = caller.action, (*HOLD, *caller.writes)
     before_the_swap = partial(Step[Any], needs=(act(copying.may_go_on),), undone_by="release")
     turn = (
-        before_the_swap(name="copy", act=act(copying.copy), writes=(*CLAIMS, *_PODS, *caller.writes)),
+        before_the_swap(name="copy", act=act(copying.copy), writes=(*CLAIMS, *_MOVERS, *caller.writes)),
         before_the_swap(name="hold", act=act(copying.hold), writes=hold),
-        before_the_swap(name="finish-copy", act=act(copying.finish), writes=_PODS),
+        before_the_swap(name="finish-copy", act=act(copying.finish), writes=_MOVERS),
         Step(name="swap", needs=(turns.read,), act=act(swapping.swap), writes=(*CLAIMS, *hold), undone_by="release"),
         Step(name="release", needs=(turns.read,), act=act(turns.end), writes=(*RELEASE, write("patch", CLAIM))),
     )

@@ -9,7 +9,7 @@ from typing import NoReturn
 from unstuck.errors import Waiting
 from unstuck.formats import annotations
 from unstuck.kube import prune_marks
-from unstuck.kube.claims import PROTECTION, Claim, belongs_to, volume_of
+from unstuck.kube.claims import PROTECTION, SELECTED_NODE, Claim, belongs_to, selected_node, volume_of
 from unstuck.kube.client import FIELD_MANAGER, Kube, Query, unless
 from unstuck.kube.managed_fields import entries_of
 from unstuck.kube.objects import (
@@ -48,6 +48,7 @@ def claim_for(name: str, volume: Json, shaped_as: Json, *marked_as: Json) -> Jso
     The StatefulSet controller makes its set an owner again itself. A reference that we copied could be to a set that
     has gone since, and the garbage collector would then delete the claim.
     """
+    node = selected_node(shaped_as)  # by which TopoLVM finds the claims of a Node
     metadata = {
         "namespace": text_at(volume, "spec", "claimRef", "namespace"),
         "name": name,
@@ -57,7 +58,8 @@ def claim_for(name: str, volume: Json, shaped_as: Json, *marked_as: Json) -> Jso
             for one in marked_as
             for key, value in annotations_of(one).items()
             if not key.startswith(_OF_THE_BINDING) and key != annotations.MOVE
-        },
+        }
+        | ({SELECTED_NODE: node} if node else {}),
         "ownerReferences": [
             owner for one in marked_as for owner in owners_of(one) if owner["kind"] not in ("StatefulSet", "Pod")
         ],
