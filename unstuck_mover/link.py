@@ -1,6 +1,6 @@
 """Requests and replies between the writer and the reader, on as many connections as that takes.
 
-The writer numbers the requests of a conversation. After a break it sends the unanswered one again, and the reader
+The writer numbers the requests of a conversation. After a break it sends the unanswered ones again, and the reader
 repeats a reply that it has already made, so no request is carried out twice. A reader that has not had the request
 before knows nothing of the round, and says so. The writer then begins that round again, as another mover would.
 """
@@ -9,8 +9,10 @@ import os
 import secrets
 import socket
 import traceback
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -21,6 +23,8 @@ from unstuck_mover.stream import Broken, Stream
 
 _REQUESTS = msgspec.msgpack.Decoder(tuple[int, int, Request])  # after its conversation, and its number in that
 _REPLIES = msgspec.msgpack.Decoder(Reply)
+_AHEAD = 3  # requests: one is being answered, the reply to another travels, and the third is ready for the reader
+_AHEAD_BYTES = 32 << 10  # of requests. They must fit in the sockets, or both ends could wait for the other to read.
 Q = TypeVar("Q", bound=Message)
 R = TypeVar("R", bound=Message)
 T = TypeVar("T")
@@ -35,12 +39,10 @@ class Link:
 
     def __init__(self, connect: Callable[[Broken | None], Stream]) -> None:
         """`connect` is given what has ended the last connection. It is first called when one is needed."""
-        self._connect, self._is_sent = connect, False
+        self._connect, self._conversation, self._number = connect, secrets.randbits(63), 0
         self._stream: Stream | None = None
-        self._begin_conversation()
-
-    def _begin_conversation(self) -> None:
-        self._conversation, self._number, self._unanswered = secrets.randbits(63), 0, b""
+        self._unanswered: deque[bytes] = deque()
+        self._sent = 0  # how many of them, on this stream
 
     def with_one_reader(self, work: Callable[[], T]) -> T:
         """All asking is done within this. It begins the work again each time that the reader is replaced."""
@@ -53,53 +55,63 @@ class Link:
         while True:
             stream = self._stream = self._stream or self._connect(broken)
             try:
-                if self._unanswered and not self._is_sent:
-                    stream.send(self._unanswered)
-                    self._is_sent = True
+                while self._sent < len(self._unanswered) and self._has_room():
+                    stream.send(self._unanswered[self._sent])
+                    self._sent += 1
                 return action(stream)
             except Broken as error:
                 stream.close()
-                broken, self._stream, self._is_sent = error, None, False
+                broken, self._stream, self._sent = error, None, 0
+
+    def _has_room(self) -> bool:
+        return sum(map(len, islice(self._unanswered, 1, self._sent + 1))) <= _AHEAD_BYTES
 
     def _receive(self) -> Reply:
         reply: Reply = _REPLIES.decode(self._connected(Stream.receive))
-        self._number, self._unanswered = self._number + 1, b""
-        if isinstance(reply, Unknown):
-            self._begin_conversation()
-            raise _Forgotten
+        self._unanswered.popleft()
+        self._sent -= 1
+        self._connected(lambda _: None)  # a request that had to wait for room
         return reply
 
-    def _request(self, request: Message) -> None:
-        if self._unanswered:  # and its sender has lost interest
+    def _drop_unanswered(self) -> None:
+        """Whoever has asked has lost interest."""
+        while self._unanswered:
             self._receive()
-        self._unanswered, self._is_sent = msgspec.msgpack.encode((self._conversation, self._number, request)), False
+
+    def _request(self, request: Message) -> None:
+        self._unanswered.append(msgspec.msgpack.encode((self._conversation, self._number, request)))
+        self._number += 1
         self._connected(lambda _: None)
 
     def _reply(self, kind: type[R]) -> R:
         if isinstance(reply := self._receive(), Failure):
             raise Problem(reply.problem, owner=reply.owner)
+        if isinstance(reply, Unknown):
+            self._conversation, self._number = secrets.randbits(63), 0
+            raise _Forgotten
         assert isinstance(reply, kind)
         return reply
 
     def ask(self, request: Message, kind: type[R]) -> R:
+        self._drop_unanswered()
         self._request(request)
         return self._reply(kind)
 
     def ask_each(self, requests: Iterable[Q], kind: type[R]) -> Generator[tuple[Q, R], None, None]:
-        """The reader works on the next request while the caller deals with a reply."""
-        answered = None
+        """The reader works on the next requests while the caller deals with a reply."""
+        self._drop_unanswered()
+        asked: deque[Q] = deque()
         for request in requests:
-            reply = answered and self._reply(kind)
+            answered = [(asked.popleft(), self._reply(kind))] if len(asked) == _AHEAD else []
             self._request(request)
-            if answered and reply:
-                yield answered, reply
-            answered = request
-        if answered:
-            yield answered, self._reply(kind)
+            asked.append(request)
+            yield from answered
+        for request in asked:
+            yield request, self._reply(kind)
 
     def idle(self, seconds: float) -> None:
         """A pause between two rounds, in which a break is noticed. It then lasts until the reader is back."""
-        self.with_one_reader(lambda: self._unanswered and self._receive())
+        self._drop_unanswered()
         self._connected(lambda stream: stream.idle(seconds))
 
     def close(self) -> None:
@@ -111,20 +123,29 @@ class Replies:
     """The reader's end."""
 
     def __init__(self, answer: Callable[[Request], Reply]) -> None:
-        self._answer, self._last, self._reply = answer, (-1, 0), b""
+        self._answer = answer
+        self._latest: dict[tuple[int, int], bytes] = {}  # by conversation and number, from the oldest on
 
     def to(self, frame: bytearray) -> bytes:
-        """A fault of the reader's own ends the writer too, which would else ask the same again for ever."""
         try:
             conversation, number, request = _REQUESTS.decode(frame)
-            if (conversation, number) != self._last:
-                if number and (conversation, number - 1) != self._last:
-                    return msgspec.msgpack.encode(Unknown())
-                self._last, self._reply = (conversation, number), msgspec.msgpack.encode(self._answer(request))
-            return self._reply
+        except msgspec.DecodeError as error:
+            return msgspec.msgpack.encode(Failure(f"the reader is of another release than the writer: {error}"))
+        if (conversation, number) not in self._latest:
+            if number and (conversation, number - 1) != next(reversed(self._latest), None):
+                return msgspec.msgpack.encode(Unknown())
+            if len(self._latest) == _AHEAD:
+                del self._latest[next(iter(self._latest))]
+            self._latest[conversation, number] = msgspec.msgpack.encode(self._carry_out(request))
+        return self._latest[conversation, number]
+
+    def _carry_out(self, request: Request) -> Reply:
+        """A fault of the reader's own ends the writer, which would else ask the same again for ever."""
+        try:
+            return self._answer(request)
         except Exception as error:
             traceback.print_exc()
-            return msgspec.msgpack.encode(Failure(f"the reader has failed with {error!r}"))
+            return Failure(f"the reader has failed with {error!r}")
 
 
 @contextmanager

@@ -98,11 +98,15 @@ class Stream:
             pass
         return frame
 
+    def has_more(self, seconds: float = 0) -> bool:
+        """Whether a frame has begun to arrive. No record of TLS has parts of two, so none can wait unseen in there."""
+        return bool(select.select([self._connection], [], [], seconds)[0])
+
     def idle(self, seconds: float) -> None:
         """Waits for at most about so long, while only beats are due."""
 
         def wait() -> int:
-            if not select.select([self._connection], [], [], seconds)[0]:
+            if not self.has_more(seconds):
                 raise TimeoutError
             return 1
 

@@ -11,6 +11,7 @@ from unstuck.demo.cluster.processes import free_ports, wait_for
 from unstuck_mover import messages, stream
 from unstuck_mover.files import walk
 from unstuck_mover.files.blocks import SEGMENT
+from unstuck_mover.link import to_child
 from unstuck_mover.network import dialing
 from unstuck_mover.protocol import Problem
 from unstuck_mover.reader import VolumeReader
@@ -45,21 +46,20 @@ def test_a_request_whose_reply_was_lost_is_not_carried_out_again(ends):
     numbers = count()
     with relayed(*ends, lambda _: messages.Measured(next(numbers), 0, 0, 0)) as (link, relay):
         relay.allowances = iter(range(1500, 3500, 23))
-        assert [link.ask(SEEK, messages.Measured).size for _ in range(200)] == list(range(200))
+        sizes = [link.ask(SEEK, messages.Measured).size for _ in range(100)]
+        sizes += [reply.size for _, reply in link.ask_each([SEEK] * 100, messages.Measured)]
+    assert sizes == list(range(200))
     assert relay.connections > 20
 
 
 @pytest.mark.parametrize("live", [True, False])
 def test_a_new_reader_is_not_asked_for_what_the_last_has_sent(disks, ends, answer, tmp_path, monkeypatch, live):
     monkeypatch.setattr(contents, "_GROUP_FILES", 1)  # so that the round ends in the middle of its agenda
-    for name in "abc":
-        disks.make(name, 2 * SEGMENT)
+    for name, segments in zip("abc", (1, 6, 1), strict=True):
+        disks.make(name, segments * SEGMENT)
 
     def die_once(request):
-        is_due = isinstance(request, messages.Read) and (request.wants[0].entry.path, 1) == (
-            b"/b",
-            request.wants[0].segment,
-        )
+        is_due = isinstance(request, messages.Read) and request.wants[0].segment == 5
         if is_due and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             os._exit(0)
@@ -68,7 +68,7 @@ def test_a_new_reader_is_not_asked_for_what_the_last_has_sent(disks, ends, answe
     with relayed(*ends, die_once) as (disks.link, relay):
         disks.round(live=live)
         assert disks.last_pass() == 0
-    assert relay.connections == 2 and len(relay.passed) < 6.05 * SEGMENT
+    assert relay.connections == 2 and len(relay.passed) < (8 + 2.05) * SEGMENT  # with two that were on their way
 
 
 def test_a_new_reader_walks_the_whole_volume_again(disks, ends, answer, tmp_path, monkeypatch):
@@ -106,7 +106,7 @@ def test_silence_is_noticed_while_the_mover_waits_for_the_stop_and_so_is_its_end
     assert told[:3] == ["no answer"] * 3 and (disks.copy / "file").exists()
 
 
-def test_a_slow_disk_is_not_taken_for_a_break(ends, tmp_path, monkeypatch):
+def test_the_reader_beats_while_its_disk_is_slow(ends, tmp_path, monkeypatch):
     """It takes until the writer has had twenty beats."""
     monkeypatch.setattr(stream, "BEAT_SECONDS", 0.01)
 
@@ -162,3 +162,10 @@ def test_a_check_gives_up_on_a_reader_that_it_knows_but_waits_to_know_one(ends, 
 def test_a_fault_of_the_reader_ends_the_copy_with_its_cause(ends):
     with relayed(*ends, lambda _: 1 / 0) as (link, _), pytest.raises(Problem, match="failed with ZeroDivisionError"):
         link.ask(SEEK, messages.Sought)
+
+
+def test_large_requests_with_large_replies_do_not_leave_both_ends_waiting_to_send():
+    requests = [messages.Seek("data", bytes(size)) for size in (1, 8 << 20, 1, 1, 8 << 20, 8 << 20, 1)]
+    with to_child(lambda request: messages.Described([None] * (len(request.name) // 8 + 10**6))) as link:
+        replies = [len(reply.files) - 10**6 for _, reply in link.ask_each(requests, messages.Described)]
+    assert replies == [len(one.name) // 8 for one in requests]

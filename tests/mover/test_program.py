@@ -34,8 +34,8 @@ def pod(tmp_path):
     return tmp_path
 
 
-def start(pod, task, *more, **options):
-    volumes = [f"{claim}={GIB}" for claim in CLAIMS]
+def start(pod, task, *more, claims=CLAIMS, **options):
+    volumes = [f"{claim}={GIB}" for claim in claims]
     return subprocess.Popen([sys.executable, "-m", "unstuck_mover", task, *volumes, f"--root={pod}", *more], **options)
 
 
@@ -73,9 +73,9 @@ class TestTwoPods:
             shutil.copytree(pod / protocol.SIGNALS, pod / name / protocol.SIGNALS)
             (pod / side).rename(pod / name / side)
 
-        def run(name, task, *more):
+        def run(name, task, *more, claims=CLAIMS):
             options = "--apart", f"--key={pod / name}/key", f"--port={port}", f"--host={HERE}"
-            started.append(start(pod / name, task, *options, *more, stdout=subprocess.PIPE))
+            started.append(start(pod / name, task, *options, *more, claims=claims, stdout=subprocess.PIPE))
             return started[-1]
 
         yield run
@@ -108,6 +108,12 @@ class TestTwoPods:
         (writer / protocol.SIGNALS / protocol.STOPPED).write_text("uid")
         assert report_of(writer, finishing).is_whole
         assert all(listing(writer / protocol.COPIES / one) == listing(sources / one) for one in CLAIMS)
+
+    def test_a_reader_has_only_the_volumes_that_it_is_told_of(self, pod, run):
+        self.prepare(pod, run, "reader", "writer")
+        self.prepare(pod, run, "writer", "reader")
+        run("reader", "serve", claims=["data"])
+        assert report_of(pod / "writer", run("writer", "check"), status=1).problem == "the reader has no volume of wal"
 
     def test_a_check_of_no_old_volume_needs_no_reader_and_still_looks_at_the_new(self, pod, run):
         unmounted = [f"--unmounted={one}" for one in CLAIMS]

@@ -13,7 +13,7 @@ EXT4, XFS, BTRFS = 0xEF53, 0x58465342, 0x9123683E
 RESERVE, PUNCH = 1, 3  # modes of fallocate, both of which keep the size
 _UNSUPPORTED = (errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EINVAL)
 _FIEMAP, _GET_FLAGS, _SET_FLAGS, _GET_XFLAGS = 0xC020660B, 0x80086601, 0x40086602, 0x801C581F
-_XFLAG_PREALLOC = 2
+_XFLAG_PREALLOC, _SYNC_FILE_RANGE_WRITE = 2, 2
 _MAP, _EXTENT = struct.Struct("QQIIII"), struct.Struct("Q8xQ32x")
 _EXTENTS_AT_ONCE = 128
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -44,6 +44,11 @@ def flush(folder: bytes) -> None:
     """All of its file system."""
     with opened(folder) as descriptor:
         _checked(_libc.syncfs(descriptor))
+
+
+def begin_flush(descriptor: int, start: int, length: int) -> None:
+    """It does not wait, and leaves any error to the flush."""
+    _libc.sync_file_range(descriptor, ctypes.c_int64(start), ctypes.c_int64(length), _SYNC_FILE_RANGE_WRITE)
 
 
 def file_system_of(descriptor: int) -> int:

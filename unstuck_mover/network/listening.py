@@ -9,9 +9,9 @@ import socket
 import ssl
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
@@ -108,10 +108,13 @@ class Listener:
         with connection, suppress(Broken):
             connection.settimeout(stream.CHECK_SECONDS)
             opened = Stream(connection, check, beats=True)
+            due: deque[Future[bytes]] = deque()
             while True:
-                request = opened.receive()
-                check()
-                reply = self._disk.submit(self._replies.to, request)
-                while not wait([reply], stream.CHECK_SECONDS).done:
+                if not due or opened.has_more():  # so that the disk has work while a reply is sent
+                    request = opened.receive()
+                    check()
+                    due.append(self._disk.submit(self._replies.to, request))
+                elif not wait([due[0]], stream.CHECK_SECONDS).done:
                     opened.beat()
-                opened.send(reply.result())
+                elif not opened.has_more():
+                    opened.send(due.popleft().result())

@@ -13,12 +13,15 @@ from unstuck_mover.writer.volume import NewVolume
 
 # The others are advice on how to store a file. A new volume that gives such advice by itself may keep it.
 _FLAGS_TO_CLEAR = sum(FLAGS[letter] for letter in "SDdA")
+_LARGE = 1 << 20
 
 
 def write_piece(descriptor: int, want: Want, piece: Piece) -> bool:
     """Gives whether the file system could reserve all that the old one had."""
     for offset, content in piece.data:
         _write(descriptor, offset, content)
+        if len(content) >= _LARGE:  # the disk then works while the next piece travels
+            linux.begin_flush(descriptor, offset, len(content))
     for first, last in piece.zeros:
         if not linux.fallocate(descriptor, linux.PUNCH, first, last):
             _write(descriptor, first, memoryview(bytes(min(last, want.size) - first)))
