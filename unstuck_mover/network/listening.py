@@ -10,7 +10,7 @@ import ssl
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
@@ -18,11 +18,11 @@ from typing import NamedTuple, NoReturn
 from unstuck_mover import stream
 from unstuck_mover.link import Replies
 from unstuck_mover.messages import Reply, Request
-from unstuck_mover.network.trust import Address, Trust, TrustedPeer, address_in
+from unstuck_mover.network.trust import Trust, TrustedPeer, address_in
 from unstuck_mover.stream import Broken, Stream
 
 MOST_HANDSHAKES, HANDSHAKE_SECONDS = 64, 10.0  # OpenSSL takes at most a few hundred kilobytes for each
-_BACKLOG = 1024
+_BACKLOG, _ACCEPTS_AT_ONCE = 1024, 16
 
 
 def open_port(host: str, port: int) -> socket.socket:
@@ -32,8 +32,13 @@ def open_port(host: str, port: int) -> socket.socket:
     return socket.create_server((host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=both)
 
 
+def _has_said_hello(connection: ssl.SSLSocket) -> bool:
+    return bool(connection.cipher())
+
+
 class _Caller(NamedTuple):
-    address: Address
+    address: str
+    is_expected: bool  # that is the peer's
     deadline: float
 
 
@@ -52,15 +57,23 @@ class Listener:
             ready = {key.fileobj for key, _ in self._selector.select(stream.CHECK_SECONDS)}
             peer, now = self._trust.peer(), time.monotonic()
             for connection, caller in list(self._callers.items()):
-                if not peer or peer is not self._peer or now > caller.deadline:
+                if peer is not self._peer or now > caller.deadline:
                     self._take_out(connection).close()
-                elif connection in ready:
-                    self._advance(connection, peer)
             if peer is not self._peer:
                 self._peer, self._current = peer, None
-            if self._port in ready:
-                with suppress(OSError):  # the caller has gone
+            for connection in self._in_turn(ready):
+                self._advance(connection)
+            with suppress(OSError):  # nobody else is calling, or one has gone
+                for _ in range(_ACCEPTS_AT_ONCE):
                     self._accept(peer)
+
+    def _in_turn(self, ready: Container[object]) -> list[ssl.SSLSocket]:
+        """Of those from any other address than the peer's, only one. A handshake costs far more than a call, so a
+        flood would else fill the kernel's queue, in which the peer has no precedence.
+        """
+        waiting = sorted((one for one in self._callers if one in ready), key=_has_said_hello)
+        others = {self._callers[one].address: one for one in waiting if not self._callers[one].is_expected}
+        return [*(one for one in waiting if self._callers[one].is_expected), *others.values()]
 
     def _accept(self, peer: TrustedPeer | None) -> None:
         plain, (host, *_) = self._port.accept()
@@ -70,17 +83,19 @@ class Listener:
             connection = peer.wrap(plain)
         connection.setblocking(False)
         if len(self._callers) >= MOST_HANDSHAKES:
-            self._take_out(self._least_likely(peer)).close()
-        self._callers[connection] = _Caller(address_in(host), time.monotonic() + HANDSHAKE_SECONDS)
+            self._take_out(self._least_likely()).close()
+        self._callers[connection] = _Caller(
+            host, address_in(host) == peer.address, time.monotonic() + HANDSHAKE_SECONDS
+        )
         self._selector.register(connection, selectors.EVENT_READ)
 
-    def _least_likely(self, peer: TrustedPeer) -> ssl.SSLSocket:
+    def _least_likely(self) -> ssl.SSLSocket:
         """The peer's address may be translated on the way, so it is only the first of several signs."""
         crowds = Counter(one.address for one in self._callers.values())
 
         def likelihood(connection: ssl.SSLSocket) -> tuple[bool, int, bool]:
-            address = self._callers[connection].address
-            return address == peer.address, -crowds[address], bool(connection.cipher())  # it has said hello
+            caller = self._callers[connection]
+            return caller.is_expected, -crowds[caller.address], _has_said_hello(connection)
 
         return min(self._callers, key=likelihood)
 
@@ -89,9 +104,10 @@ class Listener:
         self._selector.unregister(connection)
         return connection
 
-    def _advance(self, connection: ssl.SSLSocket, peer: TrustedPeer) -> None:
+    def _advance(self, connection: ssl.SSLSocket) -> None:
+        assert self._peer
         try:
-            peer.shake_hands(connection)
+            self._peer.shake_hands(connection)
         except ssl.SSLWantReadError:
             return
         except OSError:  # also if it would have to wait to send, since a new socket has room for a whole handshake
