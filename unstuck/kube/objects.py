@@ -109,6 +109,10 @@ def condition_of(obj: Json, kind: str) -> Json:
     return next((found for found in maps_at(obj, "status", "conditions") if found.get("type") == kind), {})
 
 
+def is_unschedulable(pod: Json) -> bool:
+    return condition_of(pod, "PodScheduled").get("status") == "False"
+
+
 def with_value(obj: Json, path: tuple[str, ...], value: Any) -> Json:
     """A copy with one value set, or removed if it is None. What lies off the path is shared, not copied."""
     head, rest = path[0], path[1:]

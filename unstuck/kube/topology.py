@@ -23,9 +23,11 @@ def hostname_of(node: Json) -> str:
 
 def only(node: Json) -> Terms:
     """By the label that local volumes use, which need not be the Node's name."""
-    if HOSTNAME in labels_of(node):
-        return having(HOSTNAME, "In", [hostname_of(node)])
-    return [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name_of(node)]}]}]
+    return having(HOSTNAME, "In", [hostname_of(node)]) if HOSTNAME in labels_of(node) else _named(name_of(node))
+
+
+def _named(name: str) -> Terms:
+    return [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}]
 
 
 def of_volume(volume: Json) -> Terms:
@@ -39,7 +41,8 @@ def of_class(storage_class: Json) -> Terms:
 
 def of_pod(spec: Json) -> Terms:
     selected = (having(key, "In", [value]) for key, value in map_at(spec, "nodeSelector").items())
-    return all_of(maps_at(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"), *selected)
+    own = _named(spec["nodeName"]) if spec.get("nodeName") else []
+    return own or all_of(maps_at(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"), *selected)
 
 
 def all_of(*each: Terms) -> Terms:

@@ -15,7 +15,7 @@ class Usage:
     """Who mounts the claims at one moment."""
 
     pod: Json  # empty if there is none
-    like: Json  # the spec of that pod, or of one that could come
+    like: Json  # what its next pod is expected to have as a spec, before it is scheduled
     labels: Json  # and its labels
     claims: Sequence[str]  # all that it mounts, due or not
     host: Json  # its Node. It is empty if it has none.

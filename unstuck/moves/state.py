@@ -51,6 +51,7 @@ class Way(Struct, rename="camel", omit_defaults=True):
 
     apart: bool = False  # the new ones cannot be on its Node
     cannot_share: str = ""  # why no mover can mount the old ones while it runs
+    has_shared: bool = False  # one has done so
     node: str = ""  # where the scheduler has put its mover, if they are apart
     grouped: str = ""  # a digest of the staging claims to whose volumes the kubelet has applied its fsGroup
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from unstuck.kube import topology
+from unstuck.kube import selectors, topology
 from unstuck.kube.claims import volume_of
 from unstuck.kube.client import Query
 from unstuck.kube.objects import Json, has_finished, name_of, text_at
@@ -31,13 +31,15 @@ class Places:
             self.move.way.apart = bool(here) and not any(topology.allow(new, node) for node in here)
             await self.move.run.save()
 
-    async def wait_until_open(self) -> None:
+    async def wait_until_open(self, written_on: str = "") -> None:
         """Until the holder could start on its new volumes. A cordon or an outage may last, so nothing times out."""
         usage, apart = self.usage, self.move.way.apart
         if usage.node and not topology.is_ready(usage.host):
             raise Unavailable(f"the Node {usage.node}, on which {self.move.name} runs, is not ready")
         if usage.host and not apart:
             nodes = [usage.host]
+        elif written_on:
+            nodes = list(filter(None, [await self.move.get(NODE, written_on)]))
         else:
             bound = await self._of_claims([one.staging for one in self.due])
             terms = bound if apart else topology.all_of(await self._old(), bound)
@@ -68,7 +70,9 @@ class Places:
     async def _nodes(self, terms: Terms) -> list[Json]:
         """Without the bulk of their status, since there can be thousands."""
         found: dict[str, Json] = {}
-        async for page in self.move.kube.pages(Query(NODE)):
+        is_plain = len(terms) == 1 and "matchFields" not in terms[0]
+        labels = selectors.as_text(topology.as_selectors(terms)[0]) if is_plain else ""
+        async for page in self.move.kube.pages(Query(NODE, labels=labels)):
             for node in (node for node in page.objects() if topology.allow(terms, node)):
                 metadata = {key: node["metadata"].get(key) for key in ("name", "labels")}
                 ready = {"type": "Ready", "status": str(topology.is_ready(node))}

@@ -47,7 +47,7 @@ async def wait_for(move: Move, usage: Usage, errand: Errand, mover: Json, task: 
         events = await _events(move, errand, mover)
         if unplaced:
             await _find_another_place(move, usage, errand, mover, events)
-        elif Task.CHECK in errand.tasks or (task is Task.SERVE and move.name not in move.run.journal.replicas):
+        elif not move.way.has_shared:  # a mount that fails after one has worked is an outage, and no reason to stop
             await _find_another_way_to_mount(move, usage, errand, events)
         warnings = (one for one in events if one.get("type") == "Warning" and one.get("reason") != "FailedScheduling")
         said += [text_at(event, "message") for event in sorted(warnings, key=last_seen)[-1:]]
@@ -86,8 +86,7 @@ async def _find_another_place(move: Move, usage: Usage, errand: Errand, mover: J
 
 
 async def _find_another_way_to_mount(move: Move, usage: Usage, errand: Errand, events: list[Json]) -> None:
-    """Only in the trial. A mount that fails after one has worked is an outage, and no reason to stop the holder."""
-    for one in errand.sources if usage.node else ():
+    for one in errand.sources if usage.node and errand.live else ():
         failed = [
             event
             for event in events

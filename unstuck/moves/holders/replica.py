@@ -27,6 +27,7 @@ from unstuck.kube.objects import (
     dig,
     has_finished,
     is_deleting,
+    is_unschedulable,
     labels_of,
     map_at,
     maps_at,
@@ -79,7 +80,7 @@ class ReplicaHolder:
         asked_for = maps_at(template, "spec", "tolerations")
         tolerations = [one for one in maps_at(like, "spec", "tolerations") if one in asked_for or one not in granted]
         made_for_it = () if is_own else (f"{one}-{name}" for one in templates_by_name(workload))
-        stays_pending = condition_of(pod, "PodScheduled").get("status") == "False"
+        stays_pending = is_unschedulable(pod)
         changing = ""
         if is_deleting(pod) or bool(pod) != self.is_wanted:
             changing = f"the pod {name} is being {'deleted' if pod else 'created'}"
@@ -87,7 +88,7 @@ class ReplicaHolder:
             changing = f"the pod {name} is being scheduled"
         return Usage(
             pod,
-            like=like["spec"] | {"tolerations": tolerations},
+            like=like["spec"] | {"tolerations": tolerations, "nodeName": text_at(template, "spec", "nodeName")},
             labels=labels_of(like),
             claims=[*claims_named_by(like), *made_for_it],
             host=host,

@@ -6,19 +6,29 @@ from unstuck.changes.recreating import preconditions
 from unstuck.changes.steps import CalledOff, Halt, read_workload
 from unstuck.errors import Waiting
 from unstuck.formats import annotations
-from unstuck.kube.claims import PROTECTION, shared_with
-from unstuck.kube.objects import annotations_of, finalizers_of
-from unstuck.kube.resources import CLAIM
+from unstuck.kube.claims import PROTECTION, claims_used_by, shared_with
+from unstuck.kube.client import Query
+from unstuck.kube.objects import annotations_of, finalizers_of, is_unschedulable
+from unstuck.kube.resources import CLAIM, POD
 from unstuck.moves.interfaces import Unavailable
 from unstuck.moves.move import HOLD_LOST, Move
 from unstuck.moves.steps import staging, swapping, time_down, turns
-from unstuck.moves.transfers import Transfer
+from unstuck.moves.transfers import Due, Transfer
 
 
 async def holders(move: Move) -> list[str]:
     await preconditions.exists(move.run)
     move.state.began = True
-    return list(await move.caller.due(move))
+    due = await move.caller.due(move)
+    return list(dict.fromkeys((*await _stranded(move, due), *due)))
+
+
+async def _stranded(move: Move, due: Due) -> list[str]:
+    """Those that a drain has left with no place to start. The others would wait for ever until these are up."""
+    query = Query(POD, move.namespace, fields="spec.nodeName=")
+    pods = await move.kube.select(query, is_unschedulable) if move.state.leaving else []
+    waited_for = {claim for pod in pods for claim in claims_used_by(pod)}
+    return [name for name, each in due.items() if any(one.name in waited_for for one in each)]
 
 
 async def is_not_cancelled(move: Move) -> None:
@@ -40,8 +50,10 @@ async def may_go_on(move: Move) -> None:
 
 
 async def _due(move: Move) -> list[Transfer]:
-    due = (await move.caller.due(move)).get(move.name)
-    return due or await move.start_over(f"the claims of {move.name} have changed")
+    due = await move.caller.due(move)
+    if not move.turn.held and (first := await _stranded(move, due)) and move.name not in first:
+        await move.start_over(f"{first[0]} is down, and is moved first")
+    return due.get(move.name) or await move.start_over(f"the claims of {move.name} have changed")
 
 
 async def copy(move: Move) -> None:
@@ -61,7 +73,6 @@ async def copy(move: Move) -> None:
         await move.copier.copy(usage, due)
     else:
         await move.copier.stop()
-        turn.so_far.mover = turn.so_far.reader = ""
         if why := move.way.cannot_share:
             await _announce(move, f"copying {names} only once it has stopped, because {why}")
 
@@ -88,7 +99,7 @@ async def hold(move: Move) -> None:
     if not usage.hold:
         due = await _due(move)
         if usage.changing:
-            await move.start_over(usage.changing)
+            raise Waiting(usage.changing)
         move.turn.expect(move.turn.last_pass, usage.restart)
         await move.copier.stand_by(usage, due)
         await move.run.save()
