@@ -10,7 +10,7 @@ from unstuck.kube.claims import CLASS_ANNOTATION
 from unstuck.kube.objects import name_of, union
 from unstuck.kube.topology import HOSTNAME, ZONE
 from unstuck.moves.command import choosing
-from unstuck.moves.command.routes import Route
+from unstuck.moves.command.routes import NodeRoute
 from unstuck.moves.state import Destination
 
 DRIVERS_ZONE = "topology.ebs.csi.aws.com/zone"
@@ -58,7 +58,8 @@ def in_shop(*claims, **more):
 
 
 def choose(claims, destination=OFF_A1, sets=None, pods=()):
-    return choosing.choose(Route(destination, NODES), sets or [in_shop(claim(), claim("wal"))], claims, VOLUMES, pods)
+    sets = sets or [in_shop(claim(), claim("wal"))]
+    return choosing.choose(NodeRoute(destination, NODES), sets, claims, VOLUMES, pods)
 
 
 @pytest.mark.parametrize(
@@ -73,13 +74,13 @@ def choose(claims, destination=OFF_A1, sets=None, pods=()):
     ],
 )
 def test_a_volume_ties_if_no_node_outside_the_place_reaches_it(destination, tying):
-    route = Route(destination, NODES)
+    route = NodeRoute(destination, NODES)
     assert {name for name, volume in VOLUMES.items() if route.ties(volume)} == tying
     assert all(route.is_out_of_reach(VOLUMES[name]) for name in tying)
 
 
 def test_a_volume_without_affinity_does_not_tie_to_the_only_node():
-    route = Route(OFF_A1, NODES[:1])
+    route = NodeRoute(OFF_A1, NODES[:1])
     assert route.ties(VOLUMES["on-a1"]) and not route.ties(VOLUMES["anywhere"]) and not list(route.problems())
 
 
@@ -94,7 +95,7 @@ def test_a_volume_without_affinity_does_not_tie_to_the_only_node():
     ],
 )
 def test_the_terms_allow_just_the_nodes_of_the_destination(destination, allowed):
-    terms = Route(destination, NODES).terms
+    terms = NodeRoute(destination, NODES).terms
     assert [name_of(one) for one in NODES if topology.allow(terms, one)] == allowed.split()
 
 
@@ -114,7 +115,7 @@ def test_the_terms_allow_just_the_nodes_of_the_destination(destination, allowed)
     ],
 )
 def test_a_destination_that_cannot_work_has_one_problem(destination, said):
-    problems = list(Route(destination, NODES).problems())
+    problems = list(NodeRoute(destination, NODES).problems())
     assert [said in one for one in problems] == ([True] if said else [])
 
 

@@ -19,7 +19,7 @@ from unstuck.kube.statefulset import templates_by_name
 from unstuck.moves import transfers
 from unstuck.moves.command import caller, routes
 from unstuck.moves.command.choosing import TiedSet
-from unstuck.moves.command.routes import Route
+from unstuck.moves.command.routes import NodeRoute
 from unstuck.moves.state import Leaving, MoverSpec, Moving
 from unstuck.moves.transfers import Transfer
 from unstuck.text import command
@@ -54,7 +54,7 @@ def check_is_at_rest(live: Json, claims: Sequence[Json]) -> None:
         raise UnstuckError(f"{ref} has a change under way. Let that end first: {wait}")
 
 
-def journal_to_leave(tied: TiedSet, route: Route, mover: MoverSpec) -> StatefulSetJournal:
+def journal_to_leave(tied: TiedSet, route: NodeRoute, mover: MoverSpec) -> StatefulSetJournal:
     """It asks for no other work, so a claim that differs from its template stays so."""
     leaving = Leaving(route.destination, route.terms, list(map(volume_of, tied.claims)))
     summary = f"moved {routes.direction(route.destination)}: {', '.join(map(name_of, tied.claims))}"

@@ -20,7 +20,7 @@ from unstuck.kube.objects import (
 )
 from unstuck.kube.resources import CLAIM, STATEFUL_SET, Ref
 from unstuck.kube.statefulset import templates_by_name
-from unstuck.moves.command.routes import Route
+from unstuck.moves.command.routes import NodeRoute
 from unstuck.moves.transfers import Due, Transfer
 
 _KEPT_IN_SPEC = ("accessModes", "resources", "volumeMode", "volumeAttributesClassName", "selector")
@@ -50,7 +50,7 @@ class StrayClaim:
 
 
 def choose(
-    route: Route, sets: Sequence[Json], claims: Sequence[Json], volumes: Mapping[str, Json], pods: Sequence[Json]
+    route: NodeRoute, sets: Sequence[Json], claims: Sequence[Json], volumes: Mapping[str, Json], pods: Sequence[Json]
 ) -> tuple[list[TiedSet], list[StrayClaim]]:
     """`volumes` is by name, and needs to have only those that are out of the destination's reach."""
     lasting = ((one, volumes.get(volume_of(one))) for one in claims if _lasts(one))
@@ -114,7 +114,7 @@ def _plain_claims(live: Json) -> list[str]:
 
 
 def _obstacles(
-    route: Route, live: Json, going: Sequence[Json], far: Sequence[Json], volumes: Mapping[str, Json]
+    route: NodeRoute, live: Json, going: Sequence[Json], far: Sequence[Json], volumes: Mapping[str, Json]
 ) -> Iterator[str]:
     for claim in going:
         if not route.can_be_read(volumes[volume_of(claim)]):

@@ -7,21 +7,28 @@ from unstuck.changes import rights
 from unstuck.errors import UnstuckError
 from unstuck.kube.client import Kube
 from unstuck.kube.objects import dig
-from unstuck.kube.resources import CLAIM, NAMESPACE, NODE, OWN_ACCESS_REVIEW, POD, SECRET, STATEFUL_SET, STORAGE_CLASS
+from unstuck.kube.resources import (
+    CLAIM,
+    NAMESPACE,
+    NETWORK_POLICY,
+    OWN_ACCESS_REVIEW,
+    POD,
+    SECRET,
+    STATEFUL_SET,
+    STORAGE_CLASS,
+)
 from unstuck.moves.command import caller
-
-_USED_IF_ALLOWED = ("networkpolicies", "poddisruptionbudgets")
 
 
 def _needed(*, to_find_sets: bool) -> set[Right]:
     needed = {write.access for write in rights.writes_of(caller.KIND) if write.for_moves}
     reads = (one for one in caller.KIND.reads_to_move if not one.subresource)
     needed |= {Right(one.resource, (verb,)) for one in reads for verb in one.verbs if verb != "watch"}
-    listed = CLAIM, NODE, POD, STORAGE_CLASS, *((STATEFUL_SET, SECRET) if to_find_sets else ())
+    listed = CLAIM, POD, STORAGE_CLASS, *((STATEFUL_SET, SECRET) if to_find_sets else ())
     needed |= {Right(resource, ("list",)) for resource in listed}
     needed |= {Right(resource, ("get",)) for resource in (NAMESPACE, STATEFUL_SET)}
     needed |= {Right(SECRET, (verb,)) for verb in ("get", "create", "patch", "delete")}
-    return {right for right in needed if right.resource.plural not in _USED_IF_ALLOWED}
+    return needed - {Right(NETWORK_POLICY, ("create",))}  # only a namespace that denies traffic needs that
 
 
 async def check(kube: Kube, namespace: str, *, to_find_sets: bool = False) -> None:

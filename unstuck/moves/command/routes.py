@@ -27,7 +27,7 @@ def tie(destination: Destination) -> str:
     return next(f"{words[flag]} {value}" for flag, value in flags_of(destination).items())
 
 
-class Route:
+class NodeRoute:
     """A volume without node affinity is reached from everywhere, even from a Node that an autoscaler has yet to add."""
 
     def __init__(self, destination: Destination, nodes: Sequence[Json]) -> None:

@@ -15,7 +15,7 @@ from unstuck.kube.objects import Json, is_deleting, name_of, text_at
 from unstuck.kube.resources import CLAIM, NAMESPACE, NODE, POD, STATEFUL_SET, VOLUME, Ref
 from unstuck.moves.command import beginning, choosing, routes
 from unstuck.moves.command.choosing import StrayClaim, TiedSet
-from unstuck.moves.command.routes import Route
+from unstuck.moves.command.routes import NodeRoute
 from unstuck.moves.state import Destination
 from unstuck.text import command
 
@@ -34,7 +34,7 @@ class Selection:
 
 @dataclass
 class Ties:
-    route: Route
+    route: NodeRoute
     sets: list[TiedSet] = field(default_factory=list)
     strays: list[StrayClaim] = field(default_factory=list)
     spared: dict[Ref, str] = field(default_factory=dict)  # why a set is moved only by somebody who names it
@@ -70,7 +70,7 @@ async def open_moves(kube: Kube, selection: Selection, destination: Destination)
 
 
 async def survey(kube: Kube, config: Config, selection: Selection, destination: Destination) -> Ties:
-    ties = Ties(route := Route(destination, await kube.select(Query(NODE))))
+    ties = Ties(route := NodeRoute(destination, await kube.select(Query(NODE))))
 
     def is_far(volume: Json) -> bool:
         return selection.namespace in ("", _namespace_of(volume)) and route.is_out_of_reach(volume)
