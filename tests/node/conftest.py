@@ -1,15 +1,20 @@
 import itertools
 import signal
+from functools import partial
 
 import pytest
 
 from tests.node import installation, options
 from tests.node.database import Database
+from tests.node.freezer import Freezer
+from tests.node.harness import node
+from tests.node.maintenance import Maintenance
 from unstuck.demo.cluster import control_plane
 from unstuck.errors import UnstuckError
 from unstuck.kube.objects import name_of
 
 _numbers = itertools.count(1)
+_MOVER = {"bandwidth": "32Mi"}  # so that a copy with some ballast lasts long enough to be stopped in the middle
 
 
 def pytest_collection_modifyitems(items):
@@ -28,7 +33,7 @@ def cluster(pytestconfig, sharing_the_cores):
 
 @pytest.fixture(scope="session")
 def _installed(cluster, pytestconfig):
-    with installation.installed(cluster, pytestconfig.getoption("image")) as made:
+    with installation.installed(cluster, pytestconfig.getoption("image"), mover=_MOVER) as made:
         try:
             made.deploy()
         except UnstuckError:
@@ -64,10 +69,33 @@ def space(installed, namespace, tmp_path):
 
 
 @pytest.fixture
-def database(space, pytestconfig):
-    database = Database(space, pytestconfig.getoption("postgres_image"), pytestconfig.getoption("storage_class"))
+def new_database(space, pytestconfig):
+    return partial(Database, space, pytestconfig.getoption("postgres_image"))
+
+
+@pytest.fixture
+def database(new_database, pytestconfig):
+    database = new_database(pytestconfig.getoption("storage_class"))
     database.start()
     return database
+
+
+@pytest.fixture(scope="session")
+def _own_nodes(cluster):
+    if not node.are_here():
+        pytest.skip("it needs the nodes and the storage classes that make test-node starts")
+
+
+@pytest.fixture
+def nodes(_own_nodes, installed):
+    with Maintenance(installed).undone_afterwards() as maintenance:
+        yield maintenance
+
+
+@pytest.fixture
+def freezer(_own_nodes):
+    with Freezer().watching() as watching:
+        yield watching
 
 
 @pytest.fixture

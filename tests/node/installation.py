@@ -29,8 +29,8 @@ _OURS = "app.kubernetes.io/name=kube-unstuck"
 CLUSTER_WIDE = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings"
 
 
-def eventually(condition, what):
-    return wait_for(condition, what, PATIENCE_SECONDS)
+def eventually(condition, what, **more):
+    return wait_for(condition, what, PATIENCE_SECONDS, **more)
 
 
 def is_ready(pod):
@@ -49,7 +49,7 @@ def logs_of(space, pod, container):
 
 
 class Installed:
-    def __init__(self, cluster, image):
+    def __init__(self, cluster, image, **values):
         self.cluster, self.api = cluster, cluster.api
         self.has_other_values = False
         self.prefix = f"unstuck-test-{secrets.token_hex(3)}"
@@ -63,6 +63,7 @@ class Installed:
             "image": {"repository": repository, "tag": tag},
             "service": {},  # the chart's own port, which only a kube-proxy makes work
             "config": {"excludeNamespaces": list(map(name_of, self.api.select(NAMESPACE))), "checks": checks},
+            **values,
         }
 
     def kubectl(self, *arguments, **more):
@@ -155,9 +156,9 @@ def _refuse_another(cluster):
 
 
 @contextmanager
-def installed(cluster, image):
+def installed(cluster, image, **values):
     _refuse_another(cluster)
-    made = Installed(cluster, image)
+    made = Installed(cluster, image, **values)
     made.create_namespace(NAME)  # of two runs that start together, the second fails here, with nothing to remove
     try:
         yield made

@@ -3,6 +3,7 @@
 import json
 
 from tests.node.database import REPLICAS
+from tests.node.harness import node, storage
 from tests.node.installation import PATIENCE_SECONDS, eventually
 from tests.node.pgbench import Pgbench
 from tests.support.crashes import Life, crash_after_every_write, live_through
@@ -19,7 +20,13 @@ def size_of(database, replica):
     return int(database.execute(replica, "df", "--block-size=1", "--output=size", "/data").split()[1])
 
 
-def test_a_shrink_into_another_class_keeps_every_row_and_the_old_volumes_can_be_opened(space, database, other_class):
+def test_three_replicas_shrink_into_another_class_with_every_row_and_the_old_volumes_can_be_opened(
+    space, new_database, other_class, pytestconfig
+):
+    """On our own nodes each has one, and the class is one that would by itself put two volumes in the wrong zone."""
+    database = new_database(pytestconfig.getoption("storage_class"), replicas=3)
+    database.start(volumes_on=node.NODES if node.are_here() else ())
+    other_class = storage.IMMEDIATE if node.are_here() else other_class
     old, pgbench = volumes_of(space), Pgbench(database, "db-0")
     pgbench.start(scale=2)
 
@@ -30,9 +37,10 @@ def test_a_shrink_into_another_class_keeps_every_row_and_the_old_volumes_can_be_
 
     database.assert_no_row_is_lost()
     assert (pgbench.corruption(), pgbench.imbalance()) == ("", "")
-    assert max(down) == 1 and all(size_of(database, replica) < 1 << 29 for replica in REPLICAS)
+    assert max(down) == 1 and all(size_of(database, replica) < 1 << 29 for replica in database.replicas)
     assert set_aside(space) == set(old.values())
     assert_nothing_left(space)
+    assert not [name for pods in moments for name in pods if name.endswith("-reader")]
     movers = [pods["db-0-mover"]["spec"] for pods in moments if "db-0-mover" in pods]
     assert {dig(one, "securityContext", "runAsUser") for one in movers} == {999}
     assert not [volume for one in movers for volume in maps_at(one, "volumes") if "projected" in volume]

@@ -1,6 +1,7 @@
 """Selector changes of Deployments and DaemonSets whose pods really serve, and take a while to stop."""
 
 from tests.node.installation import PATIENCE_SECONDS, eventually, is_ready, logs_of
+from tests.node.programs import python_pod
 from tests.support.objects import obj
 from tests.support.workloads import Workload
 from unstuck.kube.resources import POD
@@ -28,19 +29,7 @@ for _ in range(20000):
         print("failed:", error, flush=True)
     time.sleep(0.02)
 """
-_RESTRICTED = {"runAsNonRoot": True, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}
 BEFORE, AFTER = {"app": "web", "version": "1"}, {"app": "web", "version": "2", "component": "server"}
-
-
-def python_pod(pytestconfig, script, argument, **more):
-    container = {
-        "name": "web",
-        "image": pytestconfig.getoption("image"),
-        "command": ["python", "-c", script, argument],
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-        **more,
-    }
-    return {"containers": [container], "securityContext": _RESTRICTED}
 
 
 def deploy(pytestconfig, web, selector):
@@ -71,7 +60,7 @@ def test_no_request_to_a_deployment_fails_while_its_selector_changes(pytestconfi
     eventually(lambda: is_ready(space.api.get(POD, space.name, "client")), "the client to start")
 
     def answers():
-        return logs_of(space, "client", "web").splitlines()
+        return logs_of(space, "client", "python").splitlines()
 
     eventually(lambda: answers()[-20:] == ["1"] * 20, "the Service to answer")
     start = len(answers())
