@@ -202,6 +202,13 @@ class TestWithAnAuditor:
             space.event("ChangeFailed", "db-0 fits on no Node", "The scheduler says: 0 nodes are available")
         assert (space.pods(), volumes_of(space)) == (pods, old)
 
+    def test_one_manifest_may_change_the_class_and_send_the_pods_away_from_their_old_volumes(self, space):
+        old, new = ({"nodeSelector": {topology.ZONE: zone}} for zone in ("zone-a", "zone-b"))
+        space.start(of_class("by-node", 2, old))
+        with keeping_promises(space):
+            space.apply(of_class("by-zone", 2, new, annotations=MOVE))
+        assert nodes_of(space) == {"db-0": FAR, "db-1": FAR} and len(set_aside(space)) == 2
+
     def test_a_budget_for_the_whole_namespace_still_lets_the_replica_stop(self, space):
         space.start(signing())
         space.create(obj("policy/v1", "PodDisruptionBudget", "all", spec={"selector": {}, "maxUnavailable": 1}))

@@ -25,8 +25,8 @@ class Places:
     due: Sequence[Transfer]
 
     async def find_way(self) -> None:
-        """Records it if no Node that reads the old volumes could have the new ones."""
-        if not self.move.way.apart and (new := await self._new()):
+        """Records it if no Node that reads the old volumes could have the new ones, and the holder's next pod."""
+        if not self.move.way.apart and (new := topology.all_of(await self._new(), topology.of_pod(self.usage.like))):
             here = await self._readers()
             self.move.way.apart = bool(here) and not any(topology.allow(new, node) for node in here)
             await self.move.run.save()

@@ -1,11 +1,22 @@
 """The pods that keep a replica from starting. Whoever finds one can release it, with no journal."""
 
 import time
+from collections.abc import Sequence
 
 from unstuck.formats import annotations
+from unstuck.kube import topology
 from unstuck.kube.claims import Claim
 from unstuck.kube.client import Kube, unless
-from unstuck.kube.objects import Json, claims_named_by, format_time, is_deleting, labels_of, namespace_of
+from unstuck.kube.objects import (
+    Json,
+    claims_named_by,
+    format_time,
+    is_deleting,
+    labels_of,
+    maps_at,
+    namespace_of,
+    text_at,
+)
 from unstuck.kube.resources import CLAIM, POD, Ref
 from unstuck.moves.volumes import pins
 
@@ -39,3 +50,11 @@ async def release(kube: Kube, pod: Json) -> None:
         with unless(404):
             unmarked = {"labels": {annotations.HELD: None}, "annotations": {annotations.ALIVE: None}}
             await kube.patch(Ref.to(POD, pod), {"metadata": unmarked | pins.unpinned(pod)})
+
+
+async def let_past(kube: Kube, successor: Json, taints: Sequence[str]) -> None:
+    """Lets the pod that follows a held one start on a Node that has taints with these keys."""
+    has = maps_at(successor, "spec", "tolerations")
+    lacks = [one for one in topology.tolerating(taints) if one not in has]
+    if lacks and not text_at(successor, "spec", "nodeName"):
+        await kube.patch(Ref.to(POD, successor), {"spec": {"tolerations": has + lacks}})

@@ -38,7 +38,7 @@ from unstuck.kube.objects import (
     uid_of,
 )
 from unstuck.kube.resources import CLAIM, NODE, POD, STATEFUL_SET, Ref
-from unstuck.kube.statefulset import ordinals, rolls_every_pod, templates_by_name
+from unstuck.kube.statefulset import ordinals, partition, rolls_every_pod, templates_by_name
 from unstuck.moves.holders import held_pods
 from unstuck.moves.interfaces import Unavailable, Usage
 from unstuck.moves.move import Move
@@ -46,6 +46,7 @@ from unstuck.moves.pods import PodDesign
 from unstuck.moves.volumes import pins
 from unstuck.text import kubectl, rounded_up
 
+_PLACEMENT = ("nodeSelector", "affinity", "topologySpreadConstraints")
 _KUBERNETES_SECONDS = 3  # to stop a pod, exchange its volumes and start another
 _LONGEST_START_SECONDS = 300  # a pod that turned ready later than this has lost its readiness in between
 
@@ -75,10 +76,7 @@ class ReplicaHolder:
         workload, node = run.live or run.journal.workload, text_at(pod, "spec", "nodeName")
         is_own, template = bool(pod) and not held_pods.is_gate(pod), map_at(workload, *TEMPLATE)
         like, host = pod if is_own else template, await self.move.get(NODE, node)
-        # Those of `let_back` were for this pod alone.
-        granted = topology.tolerating({topology.CORDON, *topology.barriers(host)})
-        asked_for = maps_at(template, "spec", "tolerations")
-        tolerations = [one for one in maps_at(like, "spec", "tolerations") if one in asked_for or one not in granted]
+        outdated = set_pods.outdated_of(workload, {self.ordinal: pod}) if self.ordinal >= partition(workload) else []
         made_for_it = () if is_own else (f"{one}-{name}" for one in templates_by_name(workload))
         stays_pending = is_unschedulable(pod)
         changing = ""
@@ -88,7 +86,7 @@ class ReplicaHolder:
             changing = f"the pod {name} is being scheduled"
         return Usage(
             pod,
-            like=like["spec"] | {"tolerations": tolerations, "nodeName": text_at(template, "spec", "nodeName")},
+            like=_next_spec(like["spec"], map_at(template, "spec"), host, is_outdated=is_own and bool(outdated)),
             labels=labels_of(like),
             claims=[*claims_named_by(like), *made_for_it],
             host=host,
@@ -100,7 +98,9 @@ class ReplicaHolder:
     async def wait_until_steady(self) -> None:
         kube, live = self.move.kube, self.move.run.live
         await preconditions.wait_until_observed(kube, STATEFUL_SET, live)
-        if rolls_every_pod(live) and set_pods.is_rolling(live, await set_pods.pods_of(kube, live)):
+        pods = await set_pods.pods_of(kube, live) if rolls_every_pod(live) else {}
+        # A rollout that has sent a pod away from its volumes goes on only once those have followed.
+        if set_pods.is_rolling(live, pods) and not any(map(is_unschedulable, pods.values())):
             raise Waiting("the set is rolling its pods, and its data is moved only after that")
 
     async def hold(self, usage: Usage, *, even_if_missing: bool = False) -> None:
@@ -194,10 +194,8 @@ class ReplicaHolder:
         move, usage = self.move, await self.usage()
         if usage.changing and self.is_wanted:
             raise Waiting(usage.changing, within=move.turn.patience(time.time()))
-        has = maps_at(usage.pod, "spec", "tolerations")
-        lacks = [one for one in topology.tolerating(move.turn.so_far.let_back) if one not in has]
-        if usage.pod and lacks and not usage.node and self.is_wanted:
-            await move.kube.patch(Ref.to(POD, usage.pod), {"spec": {"tolerations": has + lacks}})
+        if usage.pod and self.is_wanted:
+            await held_pods.let_past(move.kube, usage.pod, move.turn.so_far.let_back)
 
     async def return_to_work(self, *, waits: bool) -> float:
         move, now = self.move, time.time()
@@ -221,6 +219,17 @@ class ReplicaHolder:
             claim = await self.move.get(CLAIM, name)
             if claim and not owners_of(claim) and await read_workload(run) and uid_of(run.live) == owner["uid"]:
                 await run.kube.patch(Ref.to(CLAIM, claim), {"metadata": {"ownerReferences": [owner]}})
+
+
+def _next_spec(spec: Json, template: Json, host: Json, *, is_outdated: bool) -> Json:
+    """The present pod shows what admission adds, but a newer template says where the next one may run."""
+    granted = topology.tolerating({topology.CORDON, *topology.barriers(host)})  # by `let_back`, to this pod alone
+    asked_for = maps_at(template, "tolerations")
+    tolerations = [one for one in maps_at(spec, "tolerations") if one in asked_for or one not in granted]
+    if is_outdated:
+        tolerations += [one for one in asked_for if one not in tolerations]
+        spec = spec | {key: template.get(key) for key in _PLACEMENT}
+    return spec | {"tolerations": tolerations, "nodeName": text_at(template, "nodeName")}
 
 
 def restart_seconds(pod: Json) -> float:

@@ -24,9 +24,8 @@ async def holders(move: Move) -> list[str]:
 
 
 async def _stranded(move: Move, due: Due) -> list[str]:
-    """Those that a drain has left with no place to start. The others would wait for ever until these are up."""
-    query = Query(POD, move.namespace, fields="spec.nodeName=")
-    pods = await move.kube.select(query, is_unschedulable) if move.state.leaving else []
+    """Those that a drain or a rollout has left with no place to start. The others would wait for ever for these."""
+    pods = await move.kube.select(Query(POD, move.namespace, fields="spec.nodeName="), is_unschedulable)
     waited_for = {claim for pod in pods for claim in claims_used_by(pod)}
     return [name for name, each in due.items() if any(one.name in waited_for for one in each)]
 
