@@ -8,34 +8,25 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.moves import keeping_promises, leftovers, set_aside, signing, steer, volumes_of
-from tests.support.objects import node, obj, on_host, pvc, volume
+from tests.support.nodes import FAR, NEAR, OLD, cordoned, nodes_of, three_nodes
+from tests.support.objects import node, on_host, pvc, volume
 from tests.support.sets import claim
 from tests.support.space import Space
 from unstuck.changes.journal_secret import JournalSecret
-from unstuck.demo.cluster import stand_in
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.formats import annotations
 from unstuck.kube import topology
 from unstuck.kube.claims import SELECTED_NODE
-from unstuck.kube.objects import text_at
-from unstuck.kube.resources import CLAIM, NODE, POD, STATEFUL_SET, STORAGE_CLASS, Ref
+from unstuck.kube.objects import TEMPLATE, with_value
+from unstuck.kube.resources import CLAIM, NODE, STATEFUL_SET, Ref
 
-OLD, NEAR, FAR = "node-a", "node-a2", "node-a3"  # the stand-in prefers them in this order; the last is in zone-b
 OFF = ("--off-node", OLD)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _three_nodes(cluster):
-    api, keys = cluster.api, {"by-node": topology.HOSTNAME, "by-zone": topology.ZONE}
-    api.call(stand_in.add_node(api.kube, NEAR))
-    api.call(stand_in.add_node(api.kube, FAR, "zone-b"))
-    for name, key in keys.items():
-        how = {"provisioner": stand_in.DRIVER, "volumeBindingMode": "WaitForFirstConsumer"}
-        api.create(obj(STORAGE_CLASS.api_version, STORAGE_CLASS.kind, name, parameters={"topologyKey": key}, **how))
-    yield
-    for resource, names in ((NODE, (NEAR, FAR)), (STORAGE_CLASS, keys)):
-        for name in names:
-            api.delete(resource, "", name)
+    with three_nodes(cluster.api):
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -56,10 +47,6 @@ def local(name="db", replicas=2, **more):
 
 def move(space, *words, **more):
     return space.unstuck("move", *words, "--install-namespace=nowhere", **more)
-
-
-def nodes_of(space):
-    return {name: text_at(space.api.get(POD, space.name, name), "spec", "nodeName") for name in space.pods()}
 
 
 def journal_of(space, name):
@@ -132,6 +119,35 @@ def test_a_zonal_volume_is_not_tied_to_a_node_but_leaves_its_zone(space):
     with keeping_promises(space):
         assert move(space, "-n", space.name, "--off-zone", "zone-a").exit_code == 0
     assert nodes_of(space) == {"db-0": FAR}
+
+
+def test_an_auditor_brings_the_replica_of_a_killed_command_back_on_its_cordoned_node(space, plant):
+    space.start(local(replicas=1))
+    with keeping_promises(space), cordoned(space.api, OLD):
+        with holding(space, "db", "-n", space.name, *OFF):
+            pass
+        plant.run({"timings": {"abandonedHold": "1s"}})
+        space.event("ReplicaReleased", "gone silent")
+        space.settle()
+        assert nodes_of(space)["db-0"] == OLD
+        assert move(space, "-n", space.name, *OFF).exit_code == 0
+    assert nodes_of(space) == {"db-0": NEAR}
+
+
+@pytest.mark.parametrize("strategy", ["RollingUpdate", "OnDelete"])
+def test_the_data_follows_a_new_pod_template_to_the_nodes_that_it_allows(space, strategy):
+    """A rollout stays stuck at the first pod that it has sent away from its volume."""
+
+    def pinned(zone):
+        made = with_value(local(), ("spec", "updateStrategy"), {"type": strategy})
+        return with_value(made, (*TEMPLATE, "spec", "nodeSelector"), {topology.ZONE: zone})
+
+    space.start(pinned("zone-a"))
+    with keeping_promises(space):
+        space.apply(pinned("zone-b"))
+        done = move(space, "-n", space.name, *OFF)
+        assert done.exit_code == 0, done.output
+    assert nodes_of(space) == {"db-0": FAR, "db-1": FAR}
 
 
 def test_to_node_overrides_the_scheduler(space):
