@@ -142,7 +142,7 @@ def test_resume_leaves_a_pod_held_that_would_start_on_an_empty_claim_and_the_run
     space.start(signing())
     old = volumes_of(space)
     space.apply(smaller(annotations=MOVE))
-    assert space.api.call(live_through(space.api, ref, Life("swap", 6))).crashed
+    assert space.api.call(live_through(space.api, ref, Life("swap", 7))).crashed
     space.api.call(JournalSecret.of(space.api.kube, "kube-unstuck", ref).delete())
 
     resumed = space.unstuck("resume")

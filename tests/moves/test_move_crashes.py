@@ -72,7 +72,7 @@ MOMENTS = [
     *((smaller, step, write) for step, write in (("stage", 5), ("delete", 2), ("adopt", 1), ("copy", 2), ("hold", 3))),
     *(
         (smaller, step, write)
-        for step, write in (("hold", 4), ("finish-copy", 2), ("swap", 4), ("swap", 8), ("tidy", 1))
+        for step, write in (("hold", 4), ("finish-copy", 2), ("swap", 5), ("swap", 9), ("tidy", 1))
     ),
     *(
         (renamed, step, write)

@@ -24,8 +24,9 @@ from tests.support.sets import DELETING, claim
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.demo.cluster.stand_in_data import DATA, SIZE
 from unstuck.kube.claims import requested_size
-from unstuck.kube.objects import annotations_of, dig, labels_of, name_of, owners_of, uid_of
+from unstuck.kube.objects import annotations_of, dig, finalizers_of, labels_of, name_of, owners_of, uid_of
 from unstuck.kube.resources import CLAIM, DISRUPTION_BUDGET, POD, STATEFUL_SET, VOLUME
+from unstuck.moves.volumes.policy import own_policy
 
 pytestmark = pytest.mark.usefixtures("running")
 FIXED = {"storageClassName": "fixed"}
@@ -121,6 +122,19 @@ def test_a_volume_that_somebody_has_put_on_retain_passes_that_on(space):
     space.start(smaller(annotations=MOVE))
     assert len(set_aside(space)) == 2
     assert [space.volume(one)["spec"]["persistentVolumeReclaimPolicy"] for one in claims(space)] == ["Delete", "Retain"]
+
+
+def test_provisioners_that_all_remove_their_finalizer_are_not_taken_to_ask_for_retain(space):
+    """Where each node has a CSI provisioner, each does so for a volume that it sees on `Retain`."""
+    theirs, other = "external-provisioner.volume.kubernetes.io/finalizer", "kubernetes.io/pv-protection"
+    space.start(signing(replicas=1))
+    old = volumes_of(space)["data-db-0"]
+    space.api.patch(VOLUME, "", old, {"metadata": {"finalizers": [other, theirs]}})
+    space.start(smaller(replicas=1, annotations=MOVE))
+    for _ in range(2) if theirs in finalizers_of(space.api.get(VOLUME, "", old)) else ():
+        space.api.patch(VOLUME, "", old, {"metadata": {"finalizers": [other]}}, manager="csi-provisioner")
+    volume = space.api.get(VOLUME, "", old)
+    assert (own_policy(volume), finalizers_of(volume)) == ("Delete", [other])
 
 
 def test_several_templates_move_in_one_stop_and_claims_keep_their_own_marks_and_their_owner(space):

@@ -126,7 +126,7 @@ def test_the_old_manifest_cancels_a_move_at_each_step_of_a_replica(
     ref, mover = Ref(STATEFUL_SET, space.name, "db"), {"image": pytestconfig.getoption("image")}
 
     with installed.without_auditor(), space.counting_down_pods() as down:
-        for step, writes in (("stage", 5), ("copy", 2), ("hold", 4), ("finish-copy", 2), ("swap", 6)):
+        for step, writes in (("stage", 5), ("copy", 2), ("hold", 4), ("finish-copy", 2), ("swap", 7)):
             old = volumes_of(space)
             space.accept("move-data")
             space.apply(database.manifest(SMALLER, storage_class=other_class))

@@ -13,9 +13,11 @@ from unstuck.formats import annotations, stored
 from unstuck.formats.stored import POLICY
 from unstuck.kube.claims import is_released
 from unstuck.kube.client import Kube
-from unstuck.kube.objects import Json, annotations_of, contains, format_time, labels_of, uid_of
+from unstuck.kube.objects import Json, annotations_of, contains, finalizers_of, format_time, labels_of, uid_of
 from unstuck.kube.resources import VOLUME, Ref
 from unstuck.moves.volumes.kept import KeptVolume
+
+_DELETES_THE_DISK = "external-provisioner.volume.kubernetes.io/finalizer"
 
 
 def own_policy(volume: Json) -> str:
@@ -32,8 +34,12 @@ async def _send(kube: Kube, volume: Json, patch: Json) -> Json:
 
 async def _on_retain(kube: Kube, volume: Json, notes: Json, label: str = "", **spec: Json) -> Json:
     labels = {annotations.RETAINED: label or labels_of(volume).get(annotations.RETAINED, "true")}
-    patch = {"metadata": {"annotations": notes, "labels": labels}, "spec": {POLICY: "Retain", **spec}}
-    return await _send(kube, volume, patch)
+    metadata: Json = {"annotations": notes, "labels": labels}
+    if _DELETES_THE_DISK in finalizers_of(volume):
+        # A CSI provisioner would remove it now, and adds it again under `Delete`. Where each node has one, all of them
+        # try, and the writes that come too late look like a person's `Retain` to the webhook.
+        metadata["finalizers"] = [one for one in finalizers_of(volume) if one != _DELETES_THE_DISK]
+    return await _send(kube, volume, {"metadata": metadata, "spec": {POLICY: "Retain", **spec}})
 
 
 async def retain(kube: Kube, volume: Json, *, then: str = "", **spec: Json) -> Json:
