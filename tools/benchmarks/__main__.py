@@ -28,9 +28,9 @@ class Part(Protocol):
     type=moves.known_load,
     default=moves.LOADS,
     metavar="NAME",
-    help=f"Run only this load of the part `moves`: {', '.join(moves.LOADS)}, or pgbench at another scale. Repeatable.",
+    help=f"Run only this load of the part `moves`: {', '.join(moves.LOADS)}, or one at another scale. Repeatable.",
 )
-@click.option("--rounds", type=click.IntRange(1), help="Of a pgbench load. By default 3, and 2 above the scale 130.")
+@click.option("--rounds", type=click.IntRange(1), help="Of a database's load. By default 3, and 2 above the scale 130.")
 @click.option(
     "--fraction",
     type=click.FloatRange(0, min_open=True),

@@ -1,4 +1,4 @@
-"""How long a move keeps a replica down, what it writes, and how much memory it takes, on a real node."""
+"""How long a move keeps a replica down, what it writes, and how much memory it takes, on real nodes."""
 
 import json
 import os
@@ -16,12 +16,12 @@ from tools.benchmarks.moves import files
 from unstuck.demo.cluster import binaries
 from unstuck.errors import UnstuckError
 
-LOADS = ("pgbench-130", "pgbench-520", *files.LOADS)
+LOADS = ("pgbench-130", "pgbench-520", "off-node-130", *files.LOADS)
 
 
 def known_load(name: str) -> str:
-    if name not in files.LOADS and not re.fullmatch(r"pgbench-[1-9]\d*", name):
-        raise click.BadParameter(f"{name} is none of pgbench-SCALE, {', '.join(files.LOADS)}")
+    if name not in files.LOADS and not re.fullmatch(r"(pgbench|off-node)-[1-9]\d*", name):
+        raise click.BadParameter(f"{name} is none of pgbench-SCALE, off-node-SCALE, {', '.join(files.LOADS)}")
     return name
 
 

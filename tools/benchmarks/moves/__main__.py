@@ -1,6 +1,7 @@
-"""The half that runs on the node. Each load gets a namespace, and the machine to itself."""
+"""The half that runs beside the nodes. Each load gets a namespace, and the machine to itself."""
 
 import json
+import os
 import time
 from pathlib import Path
 
@@ -44,11 +45,13 @@ def main(
                     if load in files.LOADS:
                         files.LOADS[load](files.Setting(space, image, storage_class, fraction))
                     else:
-                        scale = int(load.removeprefix("pgbench-"))
-                        database.measure(space, postgres_image, storage_class, scale, rounds)
+                        kind, _, scale = load.rpartition("-")
+                        apart = kind == "off-node"
+                        database.measure(space, postgres_image, storage_class, int(scale), rounds, apart=apart)
                 except UnstuckError as error:
                     show("the measurement", str(error), "runs to its end", holds=False)
-            print(f"  This load took {time.perf_counter() - began:.0f} s.", flush=True)
+            took, crowd = time.perf_counter() - began, os.getloadavg()[1]
+            print(f"  This load took {took:.0f} s. The load average of 5 minutes is {crowd:.1f}.", flush=True)
             found += [f"{load}: {what}" for what in MISSED]
             MISSED.clear()
     missed.write_text(json.dumps(found))

@@ -1,5 +1,6 @@
-"""The mover as the node's /proc shows it: its memory, and when its last pass begins and ends."""
+"""The mover as the node's /proc shows it: its memory, when its copy begins, and when its last pass begins and ends."""
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -15,19 +16,28 @@ from unstuck_mover import protocol
 _SCAN_SECONDS, _POLL_SECONDS = 0.25, 0.01
 
 
+def _began_at(process: Path) -> float:
+    since_boot = int((process / "stat").read_text().rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot
+
+
 class MoverProcesses:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
         self._finishing: Path | None = None  # the mounts of the container that makes the last pass
-        self.peak_mebibytes = 0.0
+        self.peak_mebibytes = 0.0  # of the larger pod
+        self.copy_began_at = 0.0
 
-    def _scan(self) -> None:
+    def _scan(self, pod_uid: str) -> None:
         """The kernel keeps each process's peak, so none is lost between two scans. Shared pages count in each."""
         kibibytes = 0
-        for process in reversed(processes_of(self._timeline.mover_uid)):  # so that a parent wins over its child
+        for process in reversed(processes_of(pod_uid)):  # so that a parent wins over its child
             with suppress(OSError):
                 kibibytes += sum(map(int, re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())))
-                if protocol.Task.FINISH in (process / "cmdline").read_text().split("\0"):
+                words = (process / "cmdline").read_text().split("\0")
+                if protocol.Task.COPY in words:
+                    self.copy_began_at = _began_at(process)
+                if protocol.Task.FINISH in words:
                     self._finishing = Path(f"{process}/root{protocol.ROOT}")
         self.peak_mebibytes = max(self.peak_mebibytes, kibibytes / 1024)
 
@@ -42,7 +52,8 @@ class MoverProcesses:
         scan_at, pause = 0.0, 0.0
         while not ended.wait(pause) and Moment.MOVER_GONE not in self._timeline:
             if time.monotonic() >= scan_at:
-                self._scan()
+                self._scan(self._timeline.mover_uid)
+                self._scan(self._timeline.reader_uid)
                 scan_at = time.monotonic() + _SCAN_SECONDS
             is_down = Moment.TERMINATING in self._timeline
             if is_down and self._finishing:

@@ -9,10 +9,10 @@ from tests.support.space import Space, is_up
 from unstuck.errors import UnstuckError
 from unstuck.kube.objects import Json, annotations_of, dig, is_deleting, maps_at, name_of, uid_of
 from unstuck.kube.resources import CLAIM, POD
-from unstuck.moves.pods import STOPPED, mover_name
+from unstuck.moves.pods import STOPPED, mover_name, reader_name
 
 REPLICA = "db-0"
-MOVER, DATA = mover_name(REPLICA), f"data-{REPLICA}"
+MOVER, READER, DATA = mover_name(REPLICA), reader_name(REPLICA), f"data-{REPLICA}"
 
 
 class Moment(StrEnum):
@@ -36,7 +36,7 @@ class Timeline:
     def __init__(self, space: Space) -> None:
         self._times: dict[Moment, float] = {}
         self._old_pod, self._old_claim = space.pods()[REPLICA], space.claims()[DATA]
-        self.mover_uid = ""
+        self.mover_uid = self.reader_uid = ""
 
     def __contains__(self, moment: Moment) -> bool:
         return moment in self._times
@@ -66,6 +66,8 @@ class Timeline:
             self.mark(Moment.CREATED)
             self.mark(Moment.RUNNING, _containers_are("running", pod))
             self.mark(Moment.READY, is_up(pod))
+        elif name_of(pod) == READER:
+            self.reader_uid = uid_of(pod)
         elif name_of(pod) == MOVER:
             self.mover_uid = uid_of(pod)
             self.mark(Moment.ANNOTATED, annotations_of(pod).get(STOPPED))
