@@ -18,14 +18,14 @@ _LARGE = 1 << 20
 
 def write_piece(descriptor: int, want: Want, piece: Piece) -> bool:
     """Gives whether the file system could reserve all that the old one had."""
+    start = want.segment * SEGMENT
     for offset, content in piece.data:
         _write(descriptor, offset, content)
-        if len(content) >= _LARGE:  # the disk then works while the next piece travels
-            linux.begin_flush(descriptor, offset, len(content))
+    if piece.data and want.size >= _LARGE:  # the disk then works while the next piece travels
+        linux.begin_flush(descriptor, start, SEGMENT)
     for first, last in piece.zeros:
         if not linux.fallocate(descriptor, linux.PUNCH, first, last):
             _write(descriptor, first, memoryview(bytes(min(last, want.size) - first)))
-    start = want.segment * SEGMENT
     if (allocated := list(layout.allocated(descriptor, start, start + SEGMENT))) == piece.allocated:
         return True
     for hole in layout.without(allocated, piece.allocated):
