@@ -28,6 +28,8 @@ from tests.support.sets import claim
 from tests.support.space import is_up
 from unstuck.changes.kinds import KINDS
 from unstuck.demo.cluster.processes import wait_for
+from unstuck.formats import annotations
+from unstuck.formats.annotations import By
 from unstuck.kube import topology
 from unstuck.kube.claims import selected_node
 from unstuck.kube.client import Kube
@@ -40,13 +42,13 @@ from unstuck.kube.objects import (
     finalizers_of,
     format_time,
     labels_of,
-    map_at,
     maps_at,
     uid_of,
     union,
     with_value,
 )
-from unstuck.kube.resources import CLAIM, NETWORK_POLICY, POD, STATEFUL_SET, Ref
+from unstuck.kube.resources import CLAIM, NETWORK_POLICY, POD, STATEFUL_SET, VOLUME, Ref
+from unstuck.moves.command import choosing
 from unstuck.moves.holders.held_pods import is_held
 
 IMPATIENT = {"timings": {"moverStart": "20s"}}
@@ -77,6 +79,12 @@ def drain(space, *more):
     """The selector leaves other tests' pods alone."""
     for selector in ("kube-unstuck.io/move", *more):
         space.kubectl("drain", OLD, "--ignore-daemonsets", "--timeout=60s", f"--pod-selector={selector}")
+
+
+def warn(space, resource, one, reason, message, **more):
+    about = {"kind": resource.kind, **{key: one["metadata"][key] for key in ("namespace", "name", "uid")}}
+    event = {"involvedObject": about, "type": "Warning", "reason": reason, "message": message}
+    space.create(obj("v1", "Event", reason.lower(), **event, **more))
 
 
 def copying(space, manifest):
@@ -232,10 +240,7 @@ class TestWithAnAuditor:
         said = f'MountVolume.SetUp failed for volume "{volumes_of(space)["data-db-0"]}" : device already mounted'
         with keeping_promises(space):
             space.apply(smaller(replicas=1, annotations=MOVE))
-            mover = map_at(wait_for(lambda: pod(space, "db-0-mover"), "the mover"), "metadata")
-            about = {"kind": "Pod", **{key: mover[key] for key in ("namespace", "name", "uid")}}
-            event = {"involvedObject": about, "type": "Warning", "reason": "FailedMount", "message": said, "count": 5}
-            space.create(obj("v1", "Event", "mount", **event))
+            warn(space, POD, wait_for(lambda: pod(space, "db-0-mover"), "the mover"), "FailedMount", said, count=5)
             space.event("ReplicaCopying", "only once it has stopped", "device already mounted")
         assert len(set_aside(space)) == 1
 
@@ -293,6 +298,25 @@ class TestOffACordonedNode:
             space.api.delete(POD, space.name, "db-1")
             wait_for(lambda: nodes_of(space).get("db-1") == NEAR, "db-1 to have moved")
             assert space.pods()["db-0"] == first
+
+    def test_a_new_volume_that_is_bound_in_the_very_place_to_be_left_fails_the_move(self, space):
+        """As when the provisioner of the chosen Node is full, and another serves the claim. Here one is lying there."""
+        space.start(of_class("at-once"))
+        pods, old = space.pods(), volumes_of(space)
+        spec = {**space.api.get(VOLUME, "", old["data-db-0"])["spec"], "claimRef": None}
+        space.api.create(obj("v1", VOLUME.kind, space.name, spec=spec | {"persistentVolumeReclaimPolicy": "Retain"}))
+        mark = annotations.mark_for("db", By.COMMAND)
+        (due,) = choosing.due(space.live(), space.api.select(CLAIM, space.name), old.values(), mark)["db-0"]
+        staging = {"metadata": {"namespace": space.name, "name": due.staging, "uid": "any"}}
+        warn(space, CLAIM, staging, "ProvisioningFailed", "the disk is full")
+
+        with cordoned(space.api, FAR):
+            moved = space.unstuck("move", "-n", space.name, "db", "--off-zone", "zone-b")
+
+        said = " ".join(moved.output.split())
+        assert moved.exit_code == 1 and f"was made for the Node {FAR}" in said and "the disk is full" in said, said
+        wait_for(lambda: (space.pods(), volumes_of(space)) == (pods, old), "the new claim to go")
+        space.api.delete(VOLUME, "", space.name)
 
     def test_no_copy_counts_while_a_pod_that_was_deleted_by_force_may_still_write(self, space):
         self.start(space, "wait:copy", pod={"terminationGracePeriodSeconds": 8})

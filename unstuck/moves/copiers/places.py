@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 from unstuck.kube import selectors, topology
 from unstuck.kube.claims import volume_of
-from unstuck.kube.client import Query
+from unstuck.kube.client import Query, unless
 from unstuck.kube.objects import Json, has_finished, name_of, text_at
-from unstuck.kube.resources import CLAIM, NODE, POD, VOLUME
+from unstuck.kube.resources import CLAIM, EVENT, NODE, POD, VOLUME
 from unstuck.kube.topology import Terms
 from unstuck.moves.copiers import placing
 from unstuck.moves.copiers.placing import Neighbour
 from unstuck.moves.interfaces import Unavailable, Usage
-from unstuck.moves.move import Move
+from unstuck.moves.move import Move, failure
 from unstuck.moves.pods import Errand, Placement
 from unstuck.moves.transfers import Transfer
+from unstuck.text import excerpt
 from unstuck_mover.protocol import Task
 
 
@@ -44,10 +45,25 @@ class Places:
             bound = await self._of_claims([one.staging for one in self.due])
             terms = bound if apart else topology.all_of(await self._old(), bound)
             nodes = await self._nodes(terms) if terms else []
+            leaving = self.move.state.leaving
+            if leaving and bound and nodes and not any(topology.allow(leaving.terms, node) for node in nodes):
+                raise failure(await self._why_misplaced(min(map(name_of, nodes))))
         whys = {name_of(node): topology.why_closed(node, usage.tolerations) for node in nodes}
         if whys and all(whys.values()):
             name = min(whys)
             raise Unavailable(f"the Node {name} {whys[name]}, so {self.move.name} could not start on its new volumes")
+
+    async def _why_misplaced(self, node: str) -> str:
+        """A provisioner that has no room takes the Node's name off the claim, and any other may then serve it."""
+        move, claims, said = self.move, {one.staging for one in self.due}, ""
+        with unless(403):
+            for event in await move.kube.select(Query(EVENT, move.namespace, fields="reason=ProvisioningFailed")):
+                if text_at(event, "involvedObject", "name") in claims:
+                    said = f" The provisioner first said: {excerpt(text_at(event, 'message'), 400)}"
+        return (
+            f"a new volume of {move.name} was made for the Node {node}, and not where it was asked for. "
+            f"Name a Node that has room with --to-node.{said}"
+        )
 
     async def of(self, errand: Errand) -> Placement:
         move, usage, is_scout = self.move, self.usage, not errand.tasks
