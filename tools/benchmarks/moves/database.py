@@ -88,6 +88,8 @@ class _Sides:
             self._await_load()
             seconds = copy()
         self._space.api.delete(CLAIM, self._space.name, "copy")
+        # As after every other side. The next would else pay for the pages that this one's load has left dirty.
+        self._replica.seconds_down(self._replica.restart)
         self._up_since = time.time()
         self._replica.settle()
         print(f"  rsync over ssh: {seconds:.1f} s", flush=True)
