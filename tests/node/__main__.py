@@ -1,4 +1,4 @@
-"""`make test-node`: start a real node and run the tests on it, or run them on the cluster that the options name."""
+"""`make test-node`: start three real nodes and run the tests on them, or on the cluster that the options name."""
 
 import os
 import sys

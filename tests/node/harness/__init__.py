@@ -1,1 +1,1 @@
-"""Builds the images, and runs a one-node cluster that cannot touch the machine. The tests never import it."""
+"""Builds the images, and runs a cluster of three nodes that cannot touch the machine."""
