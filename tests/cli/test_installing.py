@@ -1,4 +1,4 @@
-"""The project as a user gets it: outside the checkout, from a wheel, from git, and by the Dockerfile's steps."""
+"""The project as a user gets it: outside the checkout, from a wheel and from git. tests/node runs the image."""
 
 import functools
 import json
@@ -123,21 +123,7 @@ def test_a_wheel_of_the_whole_checkout_neither_holds_nor_imports_the_tests_and_t
     assert not [name for name, text in modules.items() if re.search(rb"(?m)^ *(from|import) (tests|tools)\b", text)]
 
 
-def test_plan_and_audit_work_from_a_wheel_from_git_and_from_the_dockerfiles_steps(
-    source, from_wheel, from_git, tmp_path
-):
-    # The last stage's steps would change this machine's own packages. The node tests build the whole image.
-    build_stage, _ = (ROOT / "Dockerfile").read_text().split("\nFROM ")
-    steps = [line.removeprefix("RUN ") for line in build_stage.splitlines() if line.startswith("RUN ")]
-    for step in steps:
-        run(
-            "sh",
-            "-c",
-            step.replace("/opt/unstuck", str(tmp_path / "image")).replace("python -m", f"{sys.executable} -m"),
-            cwd=source,
-            env=os.environ | {"PIP_COMPILE": "0"},  # Most modules are never imported, and compiling them is slow.
-        )
-
+def test_plan_and_audit_work_from_a_wheel_and_from_git(from_wheel, from_git, tmp_path):
     for name, manifest in {"old": db(), "larger": sized("2Gi"), "renamed": db(serviceName="another")}.items():
         (tmp_path / f"{name}.yaml").write_text(yaml.safe_dump(manifest))
 
@@ -146,7 +132,7 @@ def test_plan_and_audit_work_from_a_wheel_from_git_and_from_the_dockerfiles_step
         cluster.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
         cluster.api.create(db(replicas=0), "default")
         cluster.api.create(application("default", "Failed"), "default")
-        for command in (from_wheel / "unstuck", from_git / "kubectl-unstuck", tmp_path / "image" / "bin" / "unstuck"):
+        for command in (from_wheel / "unstuck", from_git / "kubectl-unstuck"):
             unstuck = functools.partial(run, command, cwd=tmp_path, env=cluster.env)
             assert "default/db: rewrite" in unstuck("plan", "-f", "larger.yaml", "--from", "old.yaml")
             assert "serviceName" in unstuck("plan", "-f", "renamed.yaml", status=1)
@@ -154,8 +140,6 @@ def test_plan_and_audit_work_from_a_wheel_from_git_and_from_the_dockerfiles_step
             fixed = json.loads(unstuck("audit", "--check=ztp-lock", "--after=0s", "--fix", "--output=json"))
             assert [one["outcome"] for one in fixed["findings"]] == ["fixed"]
             assert unstuck("audit").startswith(f"All is well: {len(CHECKS)} checks")
-    for daemon in ("webhook", "auditor"):
-        assert "--metrics-listen" in run(tmp_path / "image" / "bin" / "unstuck", daemon, "--help", cwd=tmp_path)
     bare = subprocess.run(
         [from_git / "unstuck", "demo"], env={"XDG_CACHE_HOME": str(tmp_path)}, capture_output=True, text=True
     )

@@ -37,6 +37,19 @@ def test_our_pods_run_unprivileged_where_the_restricted_level_is_enforced(instal
         assert (has["NoNewPrivs"], has["Seccomp"]) == (["1"], ["2"])
 
 
+def test_plan_and_audit_work_from_the_image(installed, space):
+    def unstuck(*arguments, **more):
+        inside = ("exec", "--stdin", installed.leader(), "-c", "auditor", "--", "unstuck")
+        return installed.kubectl(*inside, *arguments, "-n", space.name, check=False, **more)
+
+    space.create_as_kubectl_apply(db(replicas=0))
+
+    planned = unstuck("plan", "-f", "-", stdin=json.dumps(db(replicas=0, serviceName="another")))
+    assert planned.returncode == 1 and "serviceName" in planned.stdout, planned.stderr
+    audited = unstuck("audit", "--check=orphaned-claim")
+    assert audited.stdout.startswith("All is well"), audited.stderr
+
+
 @pytest.fixture
 def probed(installed, namespace):
     """A copy of our pod whose ServiceAccount has no rights yet, and in which a container can signal the other."""
