@@ -35,12 +35,12 @@ chmod 700 /data/db
 exec postgres -D /data/db -c jit=off -c listen_addresses='*' -c unix_socket_directories=/tmp
 """
 # A number is printed only after its commit was acknowledged, and is never used again. A connection costs far more than
-# a row, so each takes 20 rows.
+# a row, so each takes 200 rows.
 _WRITER = r"""
-for first in $(seq 1 20 100000); do
-  for id in $(seq "$first" "$((first + 19))"); do
+for first in $(seq 1 200 2000000); do
+  for id in $(seq "$first" "$((first + 199))"); do
     printf '%s\n' "insert into written values ($id);" "\echo $id" "select pg_sleep(0.05) \g /dev/null"
-  done | psql --quiet --set=ON_ERROR_STOP=1 --host="$1" 2>/dev/null || sleep 0.25
+  done | psql --quiet --set=ON_ERROR_STOP=1 --host="$1" 2>/dev/null || sleep 0.5
 done
 """
 _NEW_ROWS = 20
