@@ -10,8 +10,9 @@ two nodes of a zone can mount one volume at once, and then share its file system
 a test of zonal volumes must check that by itself.
 """
 
+import asyncio
 import sys
-import time
+from contextlib import aclosing
 from pathlib import Path
 
 from tests.node.harness.disk import Disk
@@ -20,7 +21,7 @@ from tests.support.objects import obj, soon
 from unstuck.demo.cluster.api import Api
 from unstuck.demo.cluster.stand_in import DRIVER
 from unstuck.kube.claims import requested_size
-from unstuck.kube.client import unless
+from unstuck.kube.client import Query, unless
 from unstuck.kube.objects import (
     annotations_of,
     byte_count,
@@ -36,7 +37,7 @@ from unstuck.kube.resources import CLAIM, STORAGE_CLASS, VOLUME
 CLASS, OTHER_CLASS, ZONAL, IMMEDIATE = "loop", "loop-ext4", "zonal", "zonal-immediate"
 ONLY_ON = {node: f"only-{node.name}" for node in NODES}
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
-_POLL_SECONDS = 0.5
+_PAUSE_SECONDS = 0.5
 
 
 def _class(reach, file_system="ext4", **more):
@@ -81,13 +82,26 @@ class Driver:
     def run(self):
         for name, settings in CLASSES.items():
             self._api.create(obj(STORAGE_CLASS.api_version, STORAGE_CLASS.kind, name, **settings))
+        self._api.call(self._follow_both())
+
+    async def _follow_both(self):
+        await asyncio.gather(self._follow(CLAIM, self._claim), self._follow(VOLUME, self._volume))
+
+    async def _follow(self, resource, handle):
+        """It lists again after every change, and so never acts on an event that is out of date."""
+        kube, query = self._api.kube, Query(resource)
         while True:
-            for resource, handle in ((CLAIM, self._claim), (VOLUME, self._volume)):
-                for one in self._api.select(resource):
+            async for page in kube.pages(query):
+                for one in page.objects():
                     if not is_deleting(one):
                         with unless(404, 409):
-                            handle(one)
-            time.sleep(_POLL_SECONDS)
+                            await asyncio.to_thread(handle, one)
+            await asyncio.sleep(_PAUSE_SECONDS)
+            with unless(410):
+                async with aclosing(kube.watch(query, page.metadata["resourceVersion"], 3600)) as events:
+                    async for kind, _ in events:
+                        if kind in ("ADDED", "MODIFIED"):
+                            break
 
     def _claim(self, claim):
         if not (name := claim["spec"].get("volumeName")):
