@@ -15,8 +15,6 @@ from unstuck.kube.objects import dig, uid_of
 from unstuck.kube.resources import POD, QUOTA, VOLUME
 from unstuck.kube.statefulset import templates_by_name
 
-pytestmark = pytest.mark.oldest
-
 
 def go_on_as_told(space, pod, why=("ChangeBlocked", "db-2 is lost")):
     """Gives the UID that the pod had when the command was offered."""
@@ -26,6 +24,7 @@ def go_on_as_told(space, pod, why=("ChangeBlocked", "db-2 is lost")):
     return uid
 
 
+@pytest.mark.oldest
 @pytest.mark.parametrize("policy", ["OrderedReady", "Parallel"])
 @pytest.mark.parametrize("change", ["add-claim", "service-name", "selector"])
 def test_never_more_than_one_pod_is_down(space, running, policy, change):
@@ -75,6 +74,7 @@ def test_an_added_claim_does_not_wait_for_a_first_pod_that_cannot_be_created(spa
     assert space.pods() == {}
 
 
+@pytest.mark.oldest
 @pytest.mark.parametrize("policy", ["OrderedReady", "Parallel"])
 def test_after_a_rollback_the_unready_pod_that_the_change_caused_is_deleted(space, running, policy):
     shape = {"replicas": 3, "podManagementPolicy": policy}

@@ -58,7 +58,6 @@ def test_killed_after_each_write_in_turn_another_auditor_finishes(space, plant):
     assert 15 < fatal < 59
 
 
-@pytest.mark.oldest
 def test_25_changes_in_quick_succession_lose_nothing(space, running):
     space.start(db(replicas=5, **DELETING))
     space.start(db(replicas=3, **DELETING))
