@@ -20,7 +20,7 @@ from tests.node.harness.node import HOST_LABEL, NODES, ZONE_LABEL
 from tests.support.objects import obj, soon
 from unstuck.demo.cluster.api import Api
 from unstuck.demo.cluster.stand_in import DRIVER
-from unstuck.kube.claims import requested_size
+from unstuck.kube.claims import requested_size, selected_node
 from unstuck.kube.client import Query, unless
 from unstuck.kube.objects import (
     annotations_of,
@@ -36,7 +36,6 @@ from unstuck.kube.resources import CLAIM, STORAGE_CLASS, VOLUME
 
 CLASS, OTHER_CLASS, ZONAL, IMMEDIATE = "loop", "loop-ext4", "zonal", "zonal-immediate"
 ONLY_ON = {node: f"only-{node.name}" for node in NODES}
-_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _PAUSE_SECONDS = 0.5
 
 
@@ -70,7 +69,7 @@ def _allows(storage_class, node):
 def _place(claim, storage_class):
     """The node whose volume it is to be, or in whose zone. Without one, the claim waits."""
     allowed = [node for node in NODES if _allows(storage_class, node)]
-    if selected := annotations_of(claim).get(_SELECTED_NODE):
+    if selected := selected_node(claim):
         return next((node for node in allowed if node.name == selected), None)
     return allowed[-1] if allowed and storage_class["volumeBindingMode"] == "Immediate" else None
 
