@@ -1,10 +1,11 @@
-"""Saying what was done, in the log and in an Event on the object."""
+"""Events: saying what was done, there and in the log, and reading what others have said."""
 
 import secrets
 import time
+from collections.abc import Callable
 
 from unstuck import logs
-from unstuck.kube.client import FIELD_MANAGER, Kube, KubeError
+from unstuck.kube.client import FIELD_MANAGER, Kube, KubeError, Query, unless
 from unstuck.kube.objects import Json, format_time, name_of, parse_time, text_at
 from unstuck.kube.resources import EVENT, Ref
 from unstuck.text import excerpt
@@ -44,6 +45,13 @@ async def record(
         await kube.create(EVENT, event)
     except KubeError as error:
         logs.warning("could not record an Event", object=str(about), error=str(error))
+
+
+async def read_events(kube: Kube, namespace: str, keep: Callable[[Json], object], fields: str = "") -> list[Json]:
+    """From the oldest on. They only explain, so without the right to list them there are none."""
+    with unless(403):
+        return sorted(await kube.select(Query(EVENT, namespace, fields=fields), keep), key=last_seen)
+    return []
 
 
 def last_seen(event: Json) -> tuple[float, str]:

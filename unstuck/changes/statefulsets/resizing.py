@@ -6,10 +6,9 @@ PVC, in its `allocatedResourceStatuses`, or only in an Event.
 
 import time
 
-from unstuck.kube.client import Kube, Query, unless
-from unstuck.kube.events import last_seen
+from unstuck.kube.client import Kube
+from unstuck.kube.events import last_seen, read_events
 from unstuck.kube.objects import Json, maps_at, namespace_of, parse_time, text_at, uid_of
-from unstuck.kube.resources import EVENT
 
 ON_THE_NODE = "FileSystemResizePending"
 _STAGES = ("Resizing", ON_THE_NODE)
@@ -36,13 +35,11 @@ async def state_of(kube: Kube, claim: Json) -> tuple[str, bool]:
 
 async def _last_failure(kube: Kube, claim: Json) -> list[str]:
     """Most drivers report a failed expansion only in an Event. A later success means that it is over."""
-    with unless(403):
-        found = await kube.select(
-            Query(EVENT, namespace_of(claim), fields=f"involvedObject.uid={uid_of(claim)}"),
-            lambda event: (
-                event.get("reason") in (*_FAILURES, *_SUCCESSES) and _LOST_RACE not in text_at(event, "message")
-            ),
-        )
-        found.sort(key=lambda event: (last_seen(event)[0], event["reason"] in _SUCCESSES))
-        return [text_at(event, "message") for event in found[-1:] if event["reason"] in _FAILURES]
-    return []
+    found = await read_events(
+        kube,
+        namespace_of(claim),
+        lambda event: event.get("reason") in (*_FAILURES, *_SUCCESSES) and _LOST_RACE not in text_at(event, "message"),
+        f"involvedObject.uid={uid_of(claim)}",
+    )
+    found.sort(key=lambda event: (last_seen(event)[0], event["reason"] in _SUCCESSES))
+    return [text_at(event, "message") for event in found[-1:] if event["reason"] in _FAILURES]

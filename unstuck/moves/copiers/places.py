@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from unstuck.kube import selectors, topology
 from unstuck.kube.claims import volume_of
-from unstuck.kube.client import Query, unless
+from unstuck.kube.client import Query
+from unstuck.kube.events import read_events
 from unstuck.kube.objects import Json, has_finished, name_of, text_at
-from unstuck.kube.resources import CLAIM, EVENT, NODE, POD, VOLUME
+from unstuck.kube.resources import CLAIM, NODE, POD, VOLUME
 from unstuck.kube.topology import Terms
 from unstuck.moves.copiers import placing
 from unstuck.moves.copiers.placing import Neighbour
@@ -55,11 +56,14 @@ class Places:
 
     async def _why_misplaced(self, node: str) -> str:
         """A provisioner that has no room takes the Node's name off the claim, and any other may then serve it."""
-        move, claims, said = self.move, {one.staging for one in self.due}, ""
-        with unless(403):
-            for event in await move.kube.select(Query(EVENT, move.namespace, fields="reason=ProvisioningFailed")):
-                if text_at(event, "involvedObject", "name") in claims:
-                    said = f" The provisioner first said: {excerpt(text_at(event, 'message'), 400)}"
+        move, claims = self.move, {one.staging for one in self.due}
+        failures = await read_events(
+            move.kube,
+            move.namespace,
+            lambda event: text_at(event, "involvedObject", "name") in claims,
+            "reason=ProvisioningFailed",
+        )
+        said = "".join(f" The provisioner first said: {excerpt(text_at(one, 'message'), 400)}" for one in failures[:1])
         return (
             f"a new volume of {move.name} was made for the Node {node}, and not where it was asked for. "
             f"Name a Node that has room with --to-node.{said}"

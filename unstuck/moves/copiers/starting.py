@@ -6,10 +6,8 @@ from typing import NoReturn
 
 from unstuck.errors import Waiting
 from unstuck.kube.claims import volume_of
-from unstuck.kube.client import Query, unless
-from unstuck.kube.events import last_seen
+from unstuck.kube.events import read_events
 from unstuck.kube.objects import Json, condition_of, container_statuses, dig, map_at, parse_time, text_at, uid_of
-from unstuck.kube.resources import EVENT
 from unstuck.moves.copiers import deaths, movers
 from unstuck.moves.interfaces import Unavailable, Usage
 from unstuck.moves.move import Move, failure
@@ -49,8 +47,8 @@ async def wait_for(move: Move, usage: Usage, errand: Errand, mover: Json, task: 
             await _find_another_place(move, usage, errand, mover, events)
         elif not move.way.has_shared:  # a mount that fails after one has worked is an outage, and no reason to stop
             await _find_another_way_to_mount(move, usage, errand, events)
-        warnings = (one for one in events if one.get("type") == "Warning" and one.get("reason") != "FailedScheduling")
-        said += [text_at(event, "message") for event in sorted(warnings, key=last_seen)[-1:]]
+        warnings = [one for one in events if one.get("type") == "Warning" and one.get("reason") != "FailedScheduling"]
+        said += [text_at(event, "message") for event in warnings[-1:]]
     why = "".join(f": {excerpt(text, 400)}" for text in said if text)
     if waited > patience:
         raise failure(f"{about} has not started{why}")
@@ -64,9 +62,7 @@ async def _events(move: Move, errand: Errand, mover: Json) -> list[Json]:
         about = map_at(event, "involvedObject")
         return about.get("uid") == uid_of(mover) or about.get("name") in errand.claims
 
-    with unless(403):
-        return await move.kube.select(Query(EVENT, move.namespace), is_about_it)
-    return []
+    return await read_events(move.kube, move.namespace, is_about_it)
 
 
 async def _find_another_place(move: Move, usage: Usage, errand: Errand, mover: Json, events: list[Json]) -> None:
@@ -94,7 +90,7 @@ async def _find_another_way_to_mount(move: Move, usage: Usage, errand: Errand, e
             if not _DRIVER_IS_DOWN.search(event["message"])
         ]
         if sum(event.get("count") or 1 for event in failed) >= _FAILED_MOUNTS:
-            said = excerpt(max(failed, key=last_seen)["message"])
+            said = excerpt(failed[-1]["message"])
             await _do_without_sharing(move, f"a second pod cannot mount {one.name} ({said})")
 
 
