@@ -26,10 +26,10 @@ from tests.support.frozen_cases import (
     size,
     spec,
 )
+from unstuck.frozen.table import KINDS
 from unstuck.kube.managed_fields import LAST_APPLIED
 from unstuck.plan import manifests
-from unstuck.plan.frozen.refusals import refusal
-from unstuck.plan.frozen.table import KINDS
+from unstuck.plan.refusals import refusal
 
 BY_NAME = {case.name: case for case in CASES}
 

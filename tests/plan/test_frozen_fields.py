@@ -15,10 +15,10 @@ from tests.support.frozen_cases import CASES, NULL_CASES, SECRET, Case, claim, m
 from tests.support.server_version import MINOR
 from tests.support.sets import db
 from unstuck.demo.cluster.processes import wait_for
+from unstuck.frozen.table import KINDS
 from unstuck.kube.client import unless
 from unstuck.kube.objects import condition_of, dig, name_of, union, with_value
 from unstuck.kube.resources import STATEFUL_SET
-from unstuck.plan.frozen.table import KINDS
 from unstuck.plan.manifests import ref_to
 
 pytestmark = pytest.mark.oldest

@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass, field
 
-from unstuck.plan.frozen.table import KINDS
-from unstuck.plan.frozen.update import CLASS_ANNOTATION
+from unstuck.frozen.table import KINDS
+from unstuck.frozen.update import CLASS_ANNOTATION
 
 
 @dataclass

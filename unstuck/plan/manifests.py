@@ -15,12 +15,12 @@ from unstuck.changes.statefulsets.rules import shape
 from unstuck.documents import Document
 from unstuck.documents.limits import Batch
 from unstuck.errors import UnstuckError
+from unstuck.frozen import validity
+from unstuck.frozen.merging import merged
+from unstuck.frozen.table import KINDS
 from unstuck.kube import shapes
 from unstuck.kube.objects import Json, dig, is_name, name_of, namespace_of, text_at, with_value
 from unstuck.kube.resources import STATEFUL_SET, Ref, Resource
-from unstuck.plan.frozen import validity
-from unstuck.plan.frozen.merging import merged
-from unstuck.plan.frozen.table import KINDS
 from unstuck.text import excerpt, quoted
 
 _STDIN = "standard input"

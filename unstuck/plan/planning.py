@@ -14,6 +14,10 @@ from unstuck.changes.workloads.inquiry import is_rival, selectors_of
 from unstuck.config.model import Config
 from unstuck.formats import annotations
 from unstuck.formats.annotations import Mode
+from unstuck.frozen import previous
+from unstuck.frozen.leaves import differing
+from unstuck.frozen.merging import merged
+from unstuck.frozen.stored import pod_template
 from unstuck.kube import managed_fields
 from unstuck.kube.claims import Claim, StorageClasses, class_of, requested_size
 from unstuck.kube.client import unless
@@ -31,10 +35,6 @@ from unstuck.kube.objects import (
     with_value,
 )
 from unstuck.kube.statefulset import is_on_delete, templates_by_name
-from unstuck.plan.frozen import previous
-from unstuck.plan.frozen.leaves import differing
-from unstuck.plan.frozen.merging import merged
-from unstuck.plan.frozen.stored import pod_template
 from unstuck.plan.label_index import LabelIndex
 
 _DEFAULT_CLASS = "(the default)"

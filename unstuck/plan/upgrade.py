@@ -10,15 +10,15 @@ from unstuck.changes.deciding.decision import Verdict
 from unstuck.changes.deciding.inquiry import Inquiry
 from unstuck.changes.deciding.side_effects import Surroundings
 from unstuck.config.model import Config
+from unstuck.frozen import hooks
+from unstuck.frozen.table import KINDS
+from unstuck.frozen.update import NEWEST_MINOR
 from unstuck.kube.client import Kube, KubeError, unless
 from unstuck.kube.installation import Installation
 from unstuck.kube.objects import Json, name_of, namespace_of, text_at
 from unstuck.kube.resources import DISRUPTION_BUDGET, SERVICE, STATEFUL_SET, STORAGE_CLASS, Ref, Resource
-from unstuck.plan import after_upgrade, manifests, planning
+from unstuck.plan import after_upgrade, manifests, planning, refusals
 from unstuck.plan.after_upgrade import Pair, ReadSurroundings
-from unstuck.plan.frozen import hooks, refusals
-from unstuck.plan.frozen.table import KINDS
-from unstuck.plan.frozen.update import NEWEST_MINOR
 from unstuck.plan.manifests import Key, Objects
 from unstuck.text import excerpt, quoted
 

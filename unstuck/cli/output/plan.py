@@ -8,8 +8,8 @@ from unstuck.changes.deciding.decision import Change, Difference, Verdict
 from unstuck.cli.output import render
 from unstuck.formats.annotations import Accept
 from unstuck.kube.objects import name_of, namespace_of
-from unstuck.plan.frozen.refusals import RefusedApply
 from unstuck.plan.planning import Plan
+from unstuck.plan.refusals import RefusedApply, values_of
 from unstuck.plan.upgrade import Outlook
 from unstuck.text import count
 
@@ -53,7 +53,7 @@ def _other_as_json(refused: RefusedApply) -> dict[str, Any]:
 
 def _print_other(refused: RefusedApply) -> None:
     render.line(f"{refused.ref}: {Verdict.REFUSE}", _COLOURS[Verdict.REFUSE], bold=True)
-    for row in render.table([(one.change, one.field, " -> ".join(one.values)) for one in refused.changes], "  "):
+    for row in render.table([(one.change, one.field, " -> ".join(values_of(one))) for one in refused.changes], "  "):
         render.line(row)
     render.line("  Kubernetes refuses this update.")
     for line in (*refused.remedies, *(f"Assumed: {assumption}." for assumption in refused.assumed)):

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from unstuck.frozen.merging import LIST_KEYS
+from unstuck.frozen.stored import FREE_MAPS
 from unstuck.kube.managed_fields import entries_of, is_helm, last_applied, writer_of
 from unstuck.kube.objects import Json, dig, map_at, text_at, with_value
-from unstuck.plan.frozen.merging import LIST_KEYS
-from unstuck.plan.frozen.stored import FREE_MAPS
 
 # An entry with nothing below it owns the whole value, but for these it means that the manifest had an empty one.
 _OWNED_KEY_BY_KEY = (FREE_MAPS - {"nodeSelector"}) | {"metadata", "spec", "resources", "securityContext", "affinity"}

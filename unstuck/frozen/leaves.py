@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from unstuck.frozen.merging import LIST_KEYS, by_key
 from unstuck.kube.objects import dig, quantity
-from unstuck.plan.frozen.merging import LIST_KEYS, by_key
 
 _MAPS_OF_QUANTITIES = ("requests", "limits", "overhead")
 _QUANTITIES = ("sizeLimit", "divisor")

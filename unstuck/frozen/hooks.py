@@ -1,7 +1,7 @@
 """Hooks of Helm and Argo CD, which an upgrade creates anew or leaves out, and so does not update."""
 
+from unstuck.frozen.previous import is_from_a_cluster
 from unstuck.kube.objects import Json, annotations_of
-from unstuck.plan.frozen.previous import is_from_a_cluster
 
 _NOT_IN_AN_UPGRADE = {
     "test",

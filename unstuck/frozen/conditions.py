@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from unstuck.frozen.update import CHOSEN, SIZE, Update
 from unstuck.kube.claims import CLASS_ANNOTATION
 from unstuck.kube.objects import Json, annotations_of, condition_of, dig, quantity, with_value
-from unstuck.plan.frozen.update import CHOSEN, SIZE, Update
 
 _SCHEDULING = (
     *(("metadata", field) for field in ("labels", "annotations")),

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from unstuck.frozen import previous
+from unstuck.frozen.merging import has_null, merged
+from unstuck.frozen.stored import stored
 from unstuck.kube.claims import CLASS_ANNOTATION
 from unstuck.kube.objects import TEMPLATE_LABELS, Json, annotations_of, dig, map_at, quantity, text_at, with_value
-from unstuck.plan.frozen import previous
-from unstuck.plan.frozen.merging import has_null, merged
-from unstuck.plan.frozen.stored import stored
 
 NEWEST_MINOR = 34
 CHOSEN = "(chosen by the cluster)"

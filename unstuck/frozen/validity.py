@@ -3,10 +3,10 @@
 import base64
 from typing import Any
 
+from unstuck.frozen import shapes
+from unstuck.frozen.table import RBAC, FrozenKind
 from unstuck.kube.objects import Json, dig, is_name, map_at, name_of, namespace_of
 from unstuck.kube.shapes import Malformed
-from unstuck.plan.frozen import shapes
-from unstuck.plan.frozen.table import RBAC, FrozenKind
 from unstuck.text import quoted
 
 

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from unstuck.frozen import conditions as when
+from unstuck.frozen.shapes import POD_TEMPLATE, RESOURCES, SELECTOR, TEXTS
+from unstuck.frozen.update import Update
 from unstuck.kube import resources, selectors
 from unstuck.kube.claims import CLASS_ANNOTATION
 from unstuck.kube.resources import Resource
-from unstuck.plan.frozen import conditions as when
-from unstuck.plan.frozen.shapes import POD_TEMPLATE, RESOURCES, SELECTOR, TEXTS
-from unstuck.plan.frozen.update import Update
 
 RBAC = "rbac.authorization.k8s.io"
 

@@ -1,16 +1,16 @@
 """Holding one object's update against the table, and putting what Kubernetes would refuse into words."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
 
 from unstuck.changes.deciding import contrast
+from unstuck.frozen import hooks
+from unstuck.frozen.comparing import FieldChange, refused_in
+from unstuck.frozen.table import KINDS
+from unstuck.frozen.update import CHOSEN, NEWEST_MINOR, Update
 from unstuck.kube import selectors
 from unstuck.kube.objects import Json, dig, name_of, namespace_of
 from unstuck.kube.resources import CLAIM, Ref
-from unstuck.plan.frozen import hooks, leaves
-from unstuck.plan.frozen.table import KINDS, FrozenField
-from unstuck.plan.frozen.update import CHOSEN, NEWEST_MINOR, Update
 from unstuck.text import excerpt, kubectl, printable, some_of
 
 _MOST_NAMED = 10  # changes in a message
@@ -22,21 +22,13 @@ _NULL = (
 Expands = Callable[[str], Awaitable[bool | None]]
 
 
-@dataclass(frozen=True)
-class FieldChange:
-    change: str
-    field: str
-    old: Any
-    new: Any
-
-    @property
-    def values(self) -> tuple[str, str]:
-        """As text, and without what two long selectors have in common."""
-        if self.change == "selector" and self.old and self.new:
-            lost, gained = contrast.lost_and_gained(selectors.split(self.old), selectors.split(self.new))
-            if lost or gained:
-                return lost or "(none)", gained or "(none)"
-        return contrast.pair(self.old, self.new)
+def values_of(change: FieldChange) -> tuple[str, str]:
+    """As text, and without what two long selectors have in common."""
+    if change.change == "selector" and change.old and change.new:
+        lost, gained = contrast.lost_and_gained(selectors.split(change.old), selectors.split(change.new))
+        if lost or gained:
+            return lost or "(none)", gained or "(none)"
+    return contrast.pair(change.old, change.new)
 
 
 @dataclass(frozen=True)
@@ -48,7 +40,7 @@ class RefusedApply:
 
     @property
     def message(self) -> str:
-        named = [f"{excerpt(one.field)} ({' -> '.join(one.values)})" for one in self.changes]
+        named = [f"{excerpt(one.field)} ({' -> '.join(values_of(one))})" for one in self.changes]
         assumed = [f"Assumed: {'; '.join(self.assumed)}."] if self.assumed else []
         refusal = f"{printable(str(self.ref))}: Kubernetes refuses to change {some_of(named, _MOST_NAMED)}."
         return "\n".join((refusal, *self.remedies, *assumed))
@@ -63,7 +55,7 @@ async def refusal(old: Json | None, new: Json, expands: Expands, minor: int = NE
     if kind.resource == CLAIM and update.growth() > 0:
         name = update.storage_class()
         update.class_expands = bool(name) and (name == CHOSEN or await expands(name) is not False)
-    found = [(row, change) for row in kind.fields for change in _changes(row, update)]
+    found = refused_in(kind, update)
     if not found:
         return None
     ref = Ref(kind.resource, namespace_of(new), name_of(new))
@@ -85,18 +77,3 @@ async def refusal(old: Json | None, new: Json, expands: Expands, minor: int = NE
     if not update.from_a_cluster and dig(old, "spec", "ttlSecondsAfterFinished") is not None:
         update.assumed.append("ttlSecondsAfterFinished has not deleted the Job yet")
     return RefusedApply(ref, changes, list(remedies), list(dict.fromkeys(update.assumed)))
-
-
-def _changes(row: FrozenField, update: Update) -> Iterator[FieldChange]:
-    old, new = (value and row.part(update, value) for value in update.both(*row.path))
-    if old == new or (old is None and (row.once_set or update.minor < row.since)) or not row.when(update):
-        return
-    if old in ({}, None) and new in ({}, None):
-        return
-    for field, before, after in leaves.differing(row.field, old, new, row.path[-1]):
-        if row.secret:
-            before, after = (
-                None if before is None else "(hidden)",
-                None if after is None else "(hidden)" if before is None else "(hidden, changed)",
-            )
-        yield FieldChange(row.change, field, before, after)
