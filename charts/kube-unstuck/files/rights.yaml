@@ -177,6 +177,10 @@ claim-drift:
     - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
     - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  fix:
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, patch]}
 released-volume:
   default: report
   read:
