@@ -93,9 +93,8 @@ class Mutator:
 
         async def learn(needed: FactNeeded, facts: Facts) -> Facts:
             if needed.name == "missing_rights":
-                return facts.including(
-                    needed, await requester.lacks(self.inquiry.kube, kind, asked.user, needed.wanted or {})
-                )
+                kube, config = self.inquiry.kube, self.inquiry.config
+                return facts.including(needed, await requester.lacks(kube, config, kind, asked, needed.wanted or {}))
             return facts.including(needed, await kind.read_fact(self.inquiry, needed, asked.old))
 
         async with asyncio.timeout(_FACT_SECONDS):

@@ -6,25 +6,27 @@ from typing import Any
 from unstuck.audit.check import Right
 from unstuck.changes import rights
 from unstuck.changes.kind import Kind
+from unstuck.config.model import Config
 from unstuck.kube.client import Kube
 from unstuck.kube.objects import Json, dig, name_of, namespace_of
 from unstuck.kube.resources import ACCESS_REVIEW
 from unstuck.text import quoted
-from webhook.review import User
+from webhook.review import Review
 
 
-async def lacks(kube: Kube, kind: Kind[Any], user: User, workload: Json) -> str:
+async def lacks(kube: Kube, config: Config, kind: Kind[Any], asked: Review, workload: Json) -> str:
     """Says what the user may not do, of all that the workload's pending change takes. Empty if there is nothing."""
+    user, operator = asked.user, kind.rules.operator_of(asked.old, config)
 
     async def may(right: Right) -> bool:
         # A Role can name the workload in `resourceNames`, but not for a create, whose request has no name yet.
         by_name = right.resource == kind.resource and "create" not in right.verbs
-        asked = right.as_review(namespace_of(workload), name_of(workload) if by_name else "")
+        about = right.as_review(namespace_of(workload), name_of(workload) if by_name else "")
         who = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
-        answer = await kube.create(ACCESS_REVIEW, {"spec": who | asked})
+        answer = await kube.create(ACCESS_REVIEW, {"spec": who | about})
         return dig(answer, "status", "allowed") is True
 
-    needed = rights.of_requester(kind, workload)
+    needed = [one for one in rights.of_requester(kind, workload) if not (operator and one in operator.granted)]
     allowed = await asyncio.gather(*map(may, needed))
     if all(allowed):
         return ""

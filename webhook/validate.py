@@ -58,7 +58,7 @@ class Validator:
         doing = "the requester's rights could not be checked"
         try:
             async with asyncio.timeout(_REVIEW_SECONDS):
-                if lacking := await requester.lacks(self.kube, asked.kind, asked.user, asked.new):
+                if lacking := await requester.lacks(self.kube, self.config, asked.kind, asked, asked.new):
                     return lacking
                 doing = "the volumes that it leaves could not be made safe"
                 await self._keep_volumes(asked.kind, asked)

@@ -17,11 +17,13 @@ from unstuck.formats.annotations import Mode, lowest
 from unstuck.kube.installation import DEFAULT_NAME
 from unstuck.text import excerpt
 
+_PROMETHEUS_OPERATOR = ("Prometheus", "PrometheusAgent", "Alertmanager", "ThanosRuler")
+
 
 class StatefulSets(Section):
     mode: ModeWord = Mode.FIX
     accept: tuple[AcceptWord, ...] = ()
-    owners: tuple[Word, ...] = ()
+    owners: tuple[Word, ...] = _PROMETHEUS_OPERATOR
     rollback_window: Duration = DAY
     move_data: Annotated[bool, Field(strict=True)] = True
 

@@ -64,11 +64,16 @@ def _rolled_back(update: ImmutableUpdate, config: Config, now: float) -> Previou
     return None
 
 
-def given(update: ImmutableUpdate, earlier: Pending | None, config: Config, now: float, request: Request) -> Consent:
+def given(
+    update: ImmutableUpdate, earlier: Pending | None, config: Config, now: float, request: Request, *, at_no_cost: bool
+) -> Consent:
+    """With `at_no_cost`, no acceptance counts, but a rollback is still one."""
     if request.granted is not None:
         consent = Consent(with_implied(set(request.granted)), request.granted_moves)
     elif previous := _rolled_back(update, config, now):
         consent = _for_rollback(update, previous, request)
+    elif at_no_cost:
+        consent = Consent(set())
     else:
         words = acceptance.on_live(update.old, update.wanted, request.field_manager)
         words |= accept_words(update.wanted)

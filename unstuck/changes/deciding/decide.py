@@ -13,14 +13,14 @@ from unstuck.changes.deciding import acceptance, consent, messages, refusals, re
 from unstuck.changes.deciding.decision import Change, Decision, Request, Ruling, Verdict
 from unstuck.changes.deciding.facts import Facts, known
 from unstuck.changes.deciding.refusals import ImmutableUpdate
-from unstuck.changes.deciding.rules import Rules
+from unstuck.changes.deciding.rules import Operator, Rules
 from unstuck.config.model import Config
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Accept, Mode, accept_words, lowest, mode_of
 from unstuck.formats.stored import NewerFormat, Pending
 from unstuck.kube import managed_fields
 from unstuck.kube.managed_fields import Writer
-from unstuck.kube.objects import Json, annotations_of, is_deleting, namespace_of, with_annotation
+from unstuck.kube.objects import Json, annotations_of, finalizers_of, is_deleting, namespace_of, with_annotation
 from unstuck.text import excerpt
 
 # These commands send one edit and no whole manifest, so an update from them that lacks the pending change does not
@@ -58,10 +58,11 @@ def decide(
     if mode is Mode.OFF:
         return refusals.left_to_kubernetes(update, "kube-unstuck is off for this namespace")
 
-    operator = rules.left_to_operator(old, config)
-    if mode is Mode.FIX and earlier and not operator and (repeated := _repeat(update, earlier, writer)):
+    operator = rules.operator_of(old, config)
+    is_ours = earlier is not None and not (operator and operator.has_all)
+    if mode is Mode.FIX and earlier and is_ours and (repeated := _repeat(update, earlier, writer)):
         return repeated
-    if is_deleting(old) and operator:
+    if is_deleting(old) and operator and not is_ours:
         return refusals.left_to_kubernetes(update, "it is being deleted")
     if is_deleting(old):
         # Clients retry a 429 by themselves, and by then the new workload exists.
@@ -75,18 +76,19 @@ def _admit_or_refuse(
     writer: Writer,
     earlier: Pending | None,
     mode: Mode,
-    operator: str | None,
+    operator: Operator | None,
     config: Config,
     now: float,
     request: Request,
 ) -> Decision:
     rules, old, wanted, facts = update.rules, update.old, update.wanted, update.facts
     found, plain = update.found, rules.rule(update.found, old, wanted, facts)
-    accepted = consent.given(update, earlier, config, now, request)
+    accepted = consent.given(update, earlier, config, now, request, at_no_cost=bool(operator and operator.has_costly))
     rulings = rules.with_moves(plain, old, wanted, accepted.may_move)
     update = replace(update, found=[ruling.difference for ruling in rulings])
     missing = accepted.lacking(rulings)
-    obstacles = [*([operator] if operator else ()), *refusals.evident_obstacles(update, rulings)]
+    left = operator and (operator.has_all or (missing and operator.has_costly))
+    obstacles = [*([left] if left else ()), *refusals.evident_obstacles(update, rulings)]
     if mode is Mode.REPORT:  # which has no right to a dry run
         advice = [_report_advice(rulings, missing), *obstacles]
         return replace(refusals.refuse(update, rulings, advice, operator=bool(operator)), waived=accepted.waived)
@@ -95,7 +97,9 @@ def _admit_or_refuse(
     accepted.record(pending, rulings)
     admitted = rewrite.record(acceptance.renewed(old, _keep_previous(old, legal, config, now)), pending, writer)
     obstacles += refusals.obstacles_in_the_cluster(update, admitted)
-    if not (missing or obstacles):  # /validate goes on to check the requester's rights
+    # Of anybody else's update, /validate goes on to check the rights. Its 403 would stop an operator for good.
+    lacking = known(facts.missing_rights, "missing_rights", admitted) if operator or missing or obstacles else ""
+    if not (missing or obstacles or lacking):
         warnings = messages.promise(rules, wanted, rulings, pending)
         if accepted.withheld and rules.with_moves(plain, old, wanted, consent.anything) != rulings:
             warnings.insert(-1, messages.not_moved(wanted, accepted.withheld))
@@ -104,10 +108,9 @@ def _admit_or_refuse(
         message = "\n".join(warnings)
         made = Decision(Verdict.REWRITE, update.found, rulings, message, warnings=warnings, admitted=admitted)
         return replace(made, waived=accepted.waived)
-    if lacking := known(facts.missing_rights, "missing_rights", admitted):
-        obstacles.append(lacking)
+    obstacles += [lacking] if lacking else []
     offered: list[Ruling] = []
-    if missing:
+    if missing and not (operator and operator.has_costly):
         given = accept_words(old) | accept_words(new)
         moving = rules.with_moves(plain, old, wanted, consent.anything)
         if config.statefulsets.move_data:
@@ -129,7 +132,7 @@ def _admit_or_refuse(
 def refusal_without_facts(rules: Rules, old: Json, new: Json, config: Config, cause: str) -> Decision | None:
     """Kubernetes' own 422 would invite a forcing client to delete the workload, and perhaps its PVCs with it."""
     found = [d for d in rules.between(old, new) if d.change is not Change.HISTORY_LIMIT]
-    if found and rules.deletes_claims(old) and not rules.left_to_operator(old, config):
+    if found and rules.deletes_claims(old) and not rules.operator_of(old, config):
         update = ImmutableUpdate(rules, old, new, found, Facts())
         return refusals.refuse(update, (), [f"kube-unstuck could not check this: {cause}"])
     return None
@@ -187,7 +190,9 @@ def _repeat(update: ImmutableUpdate, earlier: Pending, writer: Writer) -> Decisi
     legal, pending = rules.split(old, wanted, found, writer.manager)
     same_deferred = (pending.template, pending.labels, pending.base) == (earlier.template, earlier.labels, earlier.base)
     leaves_more = set(pending.leaves or ()) - set(earlier.leaves or ())
-    if not same_deferred or leaves_more or rules.between(rules.join(legal, earlier), wanted):
+    # An update that is sent whole would take off the finalizer by which a terminating workload leaves its pods.
+    lets_go = is_deleting(old) and finalizers_of(wanted) != finalizers_of(old)
+    if not same_deferred or lets_go or leaves_more or rules.between(rules.join(legal, earlier), wanted):
         return None
     warning = f"{rules.title(old)}: this change is already pending. {messages.follow(old)}"
     if previous := annotations_of(old).get(annotations.PREVIOUS):

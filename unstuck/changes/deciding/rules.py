@@ -3,18 +3,34 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from unstuck.audit.check import Right
 from unstuck.changes.deciding import rewrite
 from unstuck.changes.deciding.decision import Cause, Change, Difference, Ruling
 from unstuck.changes.deciding.facts import Facts
 from unstuck.config.model import Config
 from unstuck.formats.annotations import Accept, Mode
 from unstuck.formats.stored import Pending
-from unstuck.kube.objects import Json, name_of, namespace_of
+from unstuck.kube.objects import Json, controller_of, name_of, namespace_of
 from unstuck.kube.resources import Resource
-from unstuck.text import printable
+from unstuck.text import printable, quoted
 
 # Whether data may be moved into the claim template of the first name, from what has the second.
 MayMove = Callable[[str, str], bool]
+
+
+@dataclass(frozen=True)
+class Operator:
+    """Whatever is not carried out for one gets Kubernetes' own status, since that is what it knows how to answer."""
+
+    has_all: str = ""  # why every change is left to it, if that is so
+    has_costly: str = ""  # or why each is that needs an acceptance
+    granted: frozenset[Right] = frozenset()  # the rights that whoever asks for a change of its objects need not have
+
+    @classmethod
+    def owning(cls, obj: Json) -> "Operator | None":
+        if not (owner := controller_of(obj)):
+            return None
+        return cls(f"It belongs to a {quoted(str(owner.get('kind')))}, so it is left to that operator.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +51,7 @@ class Rules:
     # Whether these changes to the wanted workload defer its whole pod template until the recreate.
     defers_template: Callable[[set[Change], Json], bool]
 
-    # Why the workload is left to its operator, if it is.
-    left_to_operator: Callable[[Json, Config], str | None]
+    operator_of: Callable[[Json, Config], Operator | None] = lambda old, config: Operator.owning(old)
     # Why the change from the old to the wanted workload could not be carried out, even if it were accepted.
     obstacles: Callable[[Json, Json, Sequence[Ruling], Facts], Iterable[str]]
     # The words in which the API server itself would refuse the wanted workload.

@@ -18,7 +18,6 @@ from unstuck.kube.objects import (
     Json,
     annotations_of,
     canonical,
-    controller_of,
     dig,
     digest,
     map_at,
@@ -66,11 +65,6 @@ def _between(old: Json, new: Json) -> list[Difference]:
     return [Difference(Change.SELECTOR, "selector", selectors.as_text(before), selectors.as_text(after))]
 
 
-def _left_to_operator(old: Json, config: Config) -> str | None:
-    owner = controller_of(old)
-    return f"It belongs to a {quoted(str(owner.get('kind')))}, so it is left to that operator." if owner else None
-
-
 def _obstacles(resource: Resource, old: Json, wanted: Json, rulings: Sequence[Ruling], facts: Facts) -> Iterator[str]:
     key, strategies = _STRATEGIES[resource]
     if (strategy := strategy_of(resource, wanted)) not in strategies:
@@ -105,7 +99,6 @@ def _rules(resource: Resource, defers_template: Callable[[Json], bool]) -> Rules
         fingerprint=lambda workload: digest({"selector": selector_of(workload)}),
         rule=lambda found, old, new, facts: [Ruling(one, Accept.RESTART_PODS, Effect.FOLLOW_STRATEGY) for one in found],
         defers_template=lambda changes, wanted: defers_template(wanted),
-        left_to_operator=_left_to_operator,
         obstacles=partial(_obstacles, resource),
         kubernetes_says=_kubernetes_says,
         may_be_forced=True,

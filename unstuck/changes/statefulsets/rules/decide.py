@@ -8,19 +8,16 @@ from unstuck.changes.deciding import decide as any_kind
 from unstuck.changes.deciding.decision import ADDING_OR_DROPPING, RESTARTING, Cause, Decision, Request, Ruling
 from unstuck.changes.deciding.facts import Facts, known
 from unstuck.changes.deciding.rules import Rules
-from unstuck.changes.statefulsets.rules import differences, moves, retention, shape, table
+from unstuck.changes.statefulsets.rules import differences, moves, operators, retention, shape, table
 from unstuck.changes.statefulsets.rules import sources as move_sources
 from unstuck.config.model import Config
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import lowest
 from unstuck.kube import statefulset
-from unstuck.kube.objects import Json, annotations_of, controller_of, labels_of, name_of, namespace_of, with_value
+from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of, with_value
 from unstuck.kube.resources import STATEFUL_SET
 from unstuck.kube.statefulset import WHEN_DELETED, deletes_claims
 from unstuck.text import command, quoted
-
-# Operators that set no owner on their StatefulSets: a label, its value, and the kind that `owners` knows them by.
-_OPERATOR_LABELS = (("application", "spilo", "postgresql"),)
 
 
 def decide(
@@ -33,7 +30,8 @@ def decide(
     if on_patch and not on_patch.admitted:
         return on_patch
     meant = on_patch.admitted if on_patch else None
-    if retention.has_missed_retain(old, new, request.field_manager):
+    undoes_retain = retention.undoes_retain(old, new, request.field_manager) and operators.of(old, config)
+    if undoes_retain or retention.has_missed_retain(old, new, request.field_manager):
         meant = with_value(new, WHEN_DELETED, "Retain")
     decision = any_kind.decide(RULES, old, meant or new, facts, config, now, request)
     warnings = [*(on_patch.warnings if on_patch else _too_late_to_cancel(old, new, request)), *decision.warnings]
@@ -53,19 +51,6 @@ def _too_late_to_cancel(old: Json, new: Json, request: Request) -> list[str]:
                 f"If its data is still being moved, apply the old manifest, or run: {cancel}"
             ]
     return []
-
-
-def _left_to_operator(old: Json, config: Config) -> str | None:
-    if owner := controller_of(old):
-        kind: str | None = str(owner.get("kind"))
-    else:
-        kind = next((kind for key, value, kind in _OPERATOR_LABELS if labels_of(old).get(key) == value), None)
-    if not kind or kind.lower() in map(str.lower, config.statefulsets.owners):
-        return None
-    return (
-        f"The set belongs to a {quoted(kind)}, so it is left to that operator. "
-        "To have kube-unstuck make such changes, add that kind to statefulsets.owners in its config."
-    )
 
 
 def _obstacles(old: Json, wanted: Json, rulings: Sequence[Ruling], facts: Facts) -> Iterator[str]:
@@ -102,7 +87,7 @@ RULES = Rules(
     rule=table.rule,
     # A template that mounts a claim which the old set lacks would make pods that cannot be created.
     defers_template=lambda changes, wanted: not changes.isdisjoint(ADDING_OR_DROPPING),
-    left_to_operator=_left_to_operator,
+    operator_of=operators.of,
     obstacles=_obstacles,
     kubernetes_says=_kubernetes_says,
     may_be_forced=False,

@@ -39,6 +39,12 @@ def has_missed_retain(old: Json, new: Json, manager: str) -> bool:
     return had_a_change and deletes_claims(last_applied(old) or {})
 
 
+def undoes_retain(old: Json, new: Json, manager: str) -> bool:
+    """Whether it brings `Delete` back before the auditor does. An operator would do so after each of our writes."""
+    is_retained = annotations.RETAINED in annotations_of(old).keys() & annotations_of(new).keys()
+    return is_retained and manager not in _NOT_A_PATCH and deletes_claims(new) and not deletes_claims(old)
+
+
 def on_patch(title: str, old: Json, new: Json, facts: Facts, manager: str) -> Decision | None:
     """None for any other update."""
     if annotations.RETAINED not in annotations_of(old).keys() & annotations_of(new).keys() or deletes_claims(new):
