@@ -17,6 +17,8 @@ from unstuck.audit.inputs.storage import VOLUMES
 from unstuck.audit.inputs.workloads import PODS
 from unstuck.audit.scopes import WHOLE_CLUSTER
 from unstuck.changes.kinds import KINDS
+from unstuck.kube.resources import CLAIM
+from unstuck.moves.command import abandoned
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ def _moves(work: LeaderWork) -> Iterator[GaugeMetricFamily]:
     # The pods show those that `unstuck move` holds too, but they are watched only for the checks.
     pods = work.loop.cache[PODS].within(WHOLE_CLUSTER) if PODS in work.loop.cache.stores else ()
     stopped = {(pod.namespace, pod.name) for pod in pods if pod.held}
+    claims = work.loop.cache.stores.get(abandoned.HOLDS[CLAIM])
+    stopped |= {(one.namespace, one.name) for one in (claims.within(WHOLE_CLUSTER) if claims else ())}
     for workload, name, state in work.runner.replicas():
         for family, value in ((copied, state.copied), (total, state.total), (down, state.seconds_down(now))):
             family.add_metric([workload.namespace, name], value)

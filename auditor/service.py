@@ -25,7 +25,7 @@ from unstuck.daemon import Address
 from unstuck.formats.annotations import Mode
 from unstuck.kube.client import Kube
 from unstuck.kube.installation import Installation
-from unstuck.kube.resources import STATEFUL_SET
+from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET
 from unstuck.moves.command import abandoned
 
 _PAGES_AT_ONCE = 2
@@ -50,10 +50,12 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
         *(source for check in checks for source in evaluation.inputs_of(check, config)),
     ]
     inputs += [kind.watched for kind in KINDS.values() if kind.rules.mode(config) is not Mode.OFF]
-    keeps = config.statefulsets.move_data and any(kind.rules.mode(config) is Mode.FIX for kind in KINDS.values())
+    keepers = (kind for kind in KINDS.values() if kind.reads_to_move)
+    keeps = config.statefulsets.move_data and any(kind.rules.mode(config) is Mode.FIX for kind in keepers)
     inputs += [UNSETTLED] if keeps else []
-    moves = keeps and KINDS[STATEFUL_SET.kind].rules.mode(config) is Mode.FIX
-    inputs += [abandoned.HOLDS] if moves else []
+    holders = ((STATEFUL_SET, POD), (CLAIM, CLAIM)) if keeps else ()
+    held = [resource for moved, resource in holders if KINDS[moved.kind].rules.mode(config) is Mode.FIX]
+    inputs += [abandoned.HOLDS[resource] for resource in held]
     cache, reader = Cache(inputs), Reader(kube, installation)
     loop = Loop(reader, config, checks, cache, metrics.count)
     try:
@@ -69,8 +71,8 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
             group.create_task(loop.run())
             if keeps:
                 group.create_task(runner.sweep())
-            if moves:
-                group.create_task(abandoned.release_forever(kube, config, cache))
+            for resource in held:
+                group.create_task(abandoned.release_forever(kube, config, cache, resource))
             turns = asyncio.Semaphore(_PAGES_AT_ONCE)
             for feed in feeds_of(cache):
                 group.create_task(Watch(reader, feed, changed, config.timings, turns).run())

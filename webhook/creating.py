@@ -46,13 +46,17 @@ class Creating:
         return review.allow()
 
     async def _recreating(self, ref: Ref) -> str | None:
-        """With no auditor, the workload would stay missing, so whoever brings it back is welcome."""
+        """With no auditor, the workload would stay missing, so whoever brings it back is welcome. A claim that asks for
+        more than its copy has would get an empty volume, though.
+        """
         journal = await JournalSecret.of(self.inquiry.kube, self.inquiry.installation.namespace, ref).load()
-        if journal and journal.reserves_name() and await self.inquiry.has_auditor():
+        if journal and journal.reserves_name() and (journal.guards_data() or await self.inquiry.has_auditor()):
             return "It is being deleted or recreated. Try again in a moment."
         return None
 
     async def _renaming(self, ref: Ref) -> str | None:
+        if ref.resource == CLAIM:
+            return None
         label = f"{annotations.RENAMING}={kept_volumes.label_for(ref)}"
         claims = await self.inquiry.kube.select(Query(CLAIM, ref.namespace, label, metadata_only=True))
         if not claims:

@@ -22,7 +22,7 @@ from unstuck.formats import stored
 from unstuck.kube import events
 from unstuck.kube.client import KubeError
 from unstuck.kube.objects import Json, namespace_of
-from unstuck.kube.resources import Ref
+from unstuck.kube.resources import JOB, Ref
 from webhook import metrics, requester, review
 from webhook.last_word import marked
 from webhook.review import Review
@@ -103,7 +103,11 @@ class Mutator:
     async def _warnings(self, kind: Kind[Any], asked: Review, decision: Decision) -> Sequence[str]:
         """An admitted change is not held up for want of these. The line that says how to follow it stays the last."""
         restarts = any(ruling.effect in STOPPING for ruling in decision.rulings)
-        if decision.rulings and (restarts or any(one.change is Change.SELECTOR for one in decision.differences)):
+        if (
+            decision.rulings
+            and asked.about != JOB
+            and (restarts or any(one.change is Change.SELECTOR for one in decision.differences))
+        ):
             with suppress(KubeError, TimeoutError):
                 async with asyncio.timeout(_WARNING_SECONDS):
                     around = await self.inquiry.surroundings(namespace_of(asked.old))

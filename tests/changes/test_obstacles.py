@@ -27,7 +27,7 @@ def test_a_refusal_names_every_obstacle_and_ends_with_the_command():
 def test_an_operator_gets_a_422_with_kubernetes_sentence_even_where_claims_go_with_the_set(limit_frozen):
     owner = [{"kind": "Cache", "controller": True}]
     old = with_value(db(updateStrategy={"type": "OnDelete"}, **DELETING), ("metadata", "ownerReferences"), owner)
-    decision = ask(old, sized("5Gi", **DELETING), facts=world(old, history_limit_frozen=limit_frozen))
+    decision = ask(old, sized("5Gi", **DELETING), facts=world(old, minor=31 if limit_frozen else 32))
     assert decision.status == 422 and decision.causes[0].field == "spec"
     assert decision.message.startswith('StatefulSet.apps "db" is invalid: spec: Forbidden: updates to statefulset spec')
     assert ("revisionHistoryLimit" in decision.message) != limit_frozen

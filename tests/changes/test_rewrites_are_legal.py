@@ -38,7 +38,7 @@ def test_allow_means_legal_and_every_rewrite_is_legal(space, plant):
         name = f"db{next(numbers)}"
         old = space.create(pair[0] | {"metadata": {"name": name}})
         new = old | {"spec": pair[1]["spec"]}
-        decision = decide(old, new, world(old, history_limit_frozen=frozen), ACCEPTING, 0)
+        decision = decide(old, new, world(old, minor=31 if frozen else 32), ACCEPTING, 0)
         seen.append(decision.verdict)
         assert is_legal(name, new) == (decision.verdict is Verdict.ALLOW)
         assert decision.verdict is Verdict.ALLOW or is_legal(name, decision.admitted)

@@ -26,6 +26,7 @@ from unstuck.kube.resources import CLAIM, POD, VOLUME
 from unstuck.kube.statefulset import ordinal_in, templates_by_name
 
 MOVE = {annotations.ACCEPT: "move-data"}
+_LASTING = {annotations.MAX_DOWN, annotations.PREVIOUS, annotations.ACCEPT}  # the last two on a plain claim
 STEPS_OF_A_MOVE = {one.name for one in flattened((steps.STAGE, steps.WITHDRAW, steps.RENAME, steps.MOVE, steps.TIDY))}
 
 
@@ -120,7 +121,7 @@ def leftovers(space, prefix=""):
     """Of the objects whose names, or whose claims' names, have this in them."""
     for resource in (POD, CLAIM):
         for one in (one for one in space.api.select(resource, space.name) if prefix in name_of(one)):
-            ours = {*labels_of(one), *annotations_of(one), *finalizers_of(one)} - {annotations.MAX_DOWN}
+            ours = {*labels_of(one), *annotations_of(one), *finalizers_of(one)} - _LASTING
             yield from (f"{name_of(one)} has {key}" for key in ours if key.startswith(annotations.PREFIX))
     for one in (one for one in all_volumes(space) if prefix in one["spec"]["claimRef"]["name"]):
         state = one["status"]["phase"], one["spec"]["persistentVolumeReclaimPolicy"]

@@ -38,6 +38,7 @@ _LEFT_BY_TESTS = (STATEFUL_SET, resources.JOB, POD, CLAIM, resources.SECRET, res
 _MADE_BY_HAND = (
     resources.DEPLOYMENT,
     resources.DAEMON_SET,
+    resources.CRON_JOB,
     resources.APPLICATION,
     resources.OPENSHIFT_MACHINE,
     resources.CLUSTER_API_MACHINE,

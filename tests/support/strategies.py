@@ -72,6 +72,6 @@ def world(old, bound=True, **others):
         for name, one in templates_by_name(old).items()
     )
     classes = StorageClasses(frozenset({"standard"}), "standard")
-    known = {"namespace_mode": Mode.FIX, "history_limit_frozen": True, "auditor_leads": True, "create_error": ""}
+    known = {"namespace_mode": Mode.FIX, "minor": 31, "auditor_leads": True, "create_error": ""}
     known |= {"move_obstacles": (), "lowering_error": ""}
     return Facts(**{"claims": claims, "classes": classes, **known, **others})

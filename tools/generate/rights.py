@@ -16,11 +16,13 @@ _HEADER = """\
 # `make generate` writes this file from what the checks and the steps of changes declare. Do not edit it.
 #
 # Each part gets its `read` rules unless its mode is off, and its `fix` rules only in mode fix. `default` is its mode if
-# the config gives none, but `workloads` then follows `statefulsets`. A rule with `onlyWith` is granted only while that
-# list in the part's config has entries, and those entries replace the rule's `resourceNames`. `lists` holds the
-# defaults of such lists. With `where`, only the entries that contain it count. With `nameAt`, that key of each gives
-# the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is not granted if that key of `statefulsets`
-# is false.
+# the config gives none, but `workloads` then follows `statefulsets`. So do `claims`, `jobs` and `services`, unless
+# the config has the list `objects`.
+#
+# A rule with `onlyWith` is granted only while that list in the part's config has entries, and those entries replace
+# the rule's `resourceNames`. `lists` holds the defaults of such lists. With `where`, only the entries that contain it
+# count. With `nameAt`, that key of each gives the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is
+# not granted if that key of `statefulsets` is false.
 """
 
 

@@ -53,6 +53,10 @@ class Journal(stored.Stored, kw_only=True):
         """Whether the workload may be missing only because the auditor is about to create it."""
         return False
 
+    def guards_data(self) -> bool:
+        """Whether pods could start on an empty volume if anybody else created it now."""
+        return False
+
     def annotations(self) -> dict[str, str]:
         """For the journal's Secret. The checks read only its metadata."""
         return {}

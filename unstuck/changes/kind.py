@@ -14,7 +14,7 @@ from unstuck.changes.deciding.rules import Rules
 from unstuck.changes.steps import J, Step
 from unstuck.config.model import Config
 from unstuck.kube.objects import Json
-from unstuck.kube.resources import CLAIM, DISRUPTION_BUDGET, QUOTA, SERVICE, VOLUME, Resource
+from unstuck.kube.resources import CLAIM, DISRUPTION_BUDGET, NODE, POD, QUOTA, SERVICE, VOLUME, Resource
 
 # In mode fix, for the warnings, for the dry run of the create, and to see whether a pruned claim would take its volume.
 READ_FOR_ANY_KIND = (
@@ -22,6 +22,12 @@ READ_FOR_ANY_KIND = (
     Right(VOLUME, ("get",)),
 )
 READ_TO_KEEP = (Right(CLAIM, ("get",)), Right(VOLUME, ("get", "list", "watch")))
+READ_TO_MOVE = (
+    Right(POD, ("get", "watch")),
+    Right(NODE, ("get", "list")),
+    Right(POD, ("get",), "log"),  # for the mover's progress
+    *READ_TO_KEEP,
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,7 @@ from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of, te
 from unstuck.kube.resources import EVENT, NAMESPACE, SECRET, VOLUME, Ref
 
 UNREADABLE = "unreadable"  # stands for the step of a change that a newer release has stored, or that is damaged
+_OF_THE_CHECKS = ("Stuck", "Fixed", "FixFailed", "Restored")  # Events that are about no change
 Key = tuple[str, str, str]
 
 
@@ -221,18 +222,18 @@ def _end(events: list[Json]) -> Json | None:
 
 async def _events_by_workload(kube: Kube, namespace: str) -> dict[Key, list[Json]] | None:
     found: dict[Key, list[Json]] = {}
-    if (said := await _events(kube, namespace, "involvedObject.apiVersion=apps/v1")) is None:
+    if (said := await _events(kube, namespace)) is None:
         return None
     for event in said:
-        if (kind := text_at(event, "involvedObject", "kind")) in KINDS:
+        if (kind := text_at(event, "involvedObject", "kind")) in KINDS and event["reason"] not in _OF_THE_CHECKS:
             found.setdefault((kind, namespace_of(event), text_at(event, "involvedObject", "name")), []).append(event)
     return found
 
 
-async def _events(kube: Kube, namespace: str, fields: str) -> list[Json] | None:
+async def _events(kube: Kube, namespace: str, *fields: str) -> list[Json] | None:
     """Our own, oldest first. None if they may not be read."""
     with unless(403):
-        found = await kube.select(Query(EVENT, namespace, fields=f"{fields},source={FIELD_MANAGER}"))
+        found = await kube.select(Query(EVENT, namespace, fields=",".join((*fields, f"source={FIELD_MANAGER}"))))
         return sorted(found, key=last_seen)
     return None
 

@@ -13,9 +13,9 @@ from unstuck.changes.deciding.facts import Facts
 from unstuck.changes.deciding.inquiry import Inquiry
 from unstuck.changes.deciding.rules import Rules
 from unstuck.changes.journal import Ending, Journal
-from unstuck.formats import stored
+from unstuck.formats import annotations, stored
 from unstuck.kube.client import Kube
-from unstuck.kube.objects import Json, is_deleting, uid_of
+from unstuck.kube.objects import Json, finalizers_of, is_deleting, uid_of
 from unstuck.kube.resources import Ref, Resource
 
 J = TypeVar("J", bound=Journal)
@@ -154,4 +154,5 @@ def flattened(steps: Sequence[Step[J]]) -> Iterator[Step[J]]:
 async def read_workload(run: Run[J]) -> bool:
     """Reads `run.live`, and gives whether that is the journal's workload and is not being deleted."""
     run.live = await run.kube.get(run.ref) or {}
-    return uid_of(run.live) == run.journal.uid and not is_deleting(run.live)
+    is_held = annotations.MOVE in finalizers_of(run.live)  # a plain claim, which a move has deleted
+    return uid_of(run.live) == run.journal.uid and (is_held or not is_deleting(run.live))

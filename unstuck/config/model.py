@@ -11,7 +11,19 @@ from pydantic_core import ErrorDetails
 from unstuck import documents
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.checks import CHECKS
-from unstuck.config.settings import DAY, MINUTE, AcceptWord, Bandwidth, Duration, ModeWord, Section, Span, Word, nearest
+from unstuck.config.settings import (
+    DAY,
+    MINUTE,
+    AcceptWord,
+    Bandwidth,
+    Duration,
+    ModeWord,
+    ObjectsWord,
+    Section,
+    Span,
+    Word,
+    nearest,
+)
 from unstuck.config.timings import Timings
 from unstuck.formats.annotations import Mode, lowest
 from unstuck.kube.installation import DEFAULT_NAME
@@ -89,6 +101,7 @@ class Config(Section):
     exclude_namespaces: tuple[Word, ...] = ()
     statefulsets: StatefulSets = StatefulSets.model_construct()
     workloads: Workloads = Workloads.model_construct()
+    objects: tuple[ObjectsWord, ...] | None = None  # by default all, in the mode of the StatefulSets
     moves: MoveLimits = MoveLimits.model_construct()
     mover: MoverSettings = MoverSettings.model_construct()
     budget: Budget = Budget.model_construct()
@@ -97,6 +110,11 @@ class Config(Section):
 
     def excludes(self, namespace: str) -> bool:
         return matches_any(namespace, self.exclude_namespaces)
+
+    def objects_mode(self, word: str) -> Mode:
+        if self.objects is None:
+            return lowest(self.mode, self.statefulsets.mode)
+        return self.mode if word in self.objects else Mode.OFF
 
     def check_mode(self, check: str) -> Mode:
         return lowest(self.mode, self.checks.of(check).mode)

@@ -1,5 +1,6 @@
 """The parts that every section of the config file is built from."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import Annotated, Any
@@ -48,7 +49,7 @@ def nearest(word: str, valid: list[str]) -> str:
     return f"; did you mean {close[0]}?" if close else f"; the choices are {', '.join(valid)}"
 
 
-def _word_of(kind: type[Mode] | type[Accept]) -> BeforeValidator:
+def _word_of(kind: Iterable[str]) -> BeforeValidator:
     def check(value: Any) -> str:
         word = "off" if value is False else str(value)  # YAML reads a bare `off` as false
         if word not in list(kind):
@@ -77,7 +78,10 @@ _BANDWIDTHS = [
 ]
 Bandwidth = Annotated[int, BeforeValidator(_parse_bandwidth), WithJsonSchema({"anyOf": _BANDWIDTHS})]
 ModeWord = Annotated[Mode, _word_of(Mode), WithJsonSchema({"enum": [*Mode, False]})]
-AcceptWord = Annotated[Accept, _word_of(Accept), WithJsonSchema({"enum": [*Accept]})]
+_STANDING = [one for one in Accept if one is not Accept.RECREATE]  # no kind that needs it has such a list
+AcceptWord = Annotated[Accept, _word_of(_STANDING), WithJsonSchema({"enum": _STANDING})]
+_OBJECTS = ["claims", "jobs", "services"]
+ObjectsWord = Annotated[str, _word_of(_OBJECTS), WithJsonSchema({"enum": _OBJECTS})]
 Word = Annotated[str, Field(min_length=1)]
 
 

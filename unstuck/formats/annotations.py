@@ -19,8 +19,8 @@ MANAGED_FIELDS = PREFIX + "managed-fields"
 DECIDING = PREFIX + "deciding"  # a label
 PROGRESS = PREFIX + "progress"
 MOVE = PREFIX + "move"  # a label on all that a move makes for the time being, and a finalizer on what must wait for it
-HELD = PREFIX + "held"  # a label on a pod that has that finalizer
-ALIVE = PREFIX + "alive"  # on a pod that `unstuck move` holds. It changes for as long as the command runs.
+HELD = PREFIX + "held"  # a label on a pod or a plain claim that has that finalizer
+ALIVE = PREFIX + "alive"  # on what `unstuck move` holds. It changes for as long as the command runs.
 CANCEL = PREFIX + "cancel"  # on the claims that the auditor has made for a move
 RENAMED_FROM = PREFIX + "renamed-from"
 RECLAIM_POLICY = PREFIX + "reclaim-policy"
@@ -43,6 +43,7 @@ class Accept(StrEnum):
     NEW_CLAIMS_ONLY = "new-claims-only"
     LEAVE_DATA = "leave-data"
     MOVE_DATA = "move-data"
+    RECREATE = "recreate"
 
 
 class By(StrEnum):

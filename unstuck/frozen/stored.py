@@ -48,7 +48,7 @@ _POD = {
     "securityContext": {},
     "terminationGracePeriodSeconds": 30,
 }
-_JOB_LABELS = {prefix + key for prefix in ("", "batch.kubernetes.io/") for key in ("controller-uid", "job-name")}
+JOB_LABELS = {prefix + key for prefix in ("", "batch.kubernetes.io/") for key in ("controller-uid", "job-name")}
 
 
 def stored(kind: str, obj: Json) -> Json:
@@ -112,7 +112,7 @@ def _job(job: Json) -> Json:
         return job
     # The generated labels hold the Job's UID, which no manifest knows, so they are left out on both sides.
     for path in (("spec", "selector", "matchLabels"), ("spec", "template", "metadata", "labels")):
-        job = with_value(job, path, {key: item for key, item in map_at(job, *path).items() if key not in _JOB_LABELS})
+        job = with_value(job, path, {key: item for key, item in map_at(job, *path).items() if key not in JOB_LABELS})
     tidy: Json = _tidied(job, "")
     return tidy
 

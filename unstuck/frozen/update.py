@@ -30,6 +30,7 @@ class Update:
     minor: int = NEWEST_MINOR  # of Kubernetes' version
     class_expands: bool = True
     assumed: list[str] = field(default_factory=list)
+    unfilled: Json = field(default_factory=dict)  # the new object as admission gets it, but for defaults
     manifests: tuple[Json, ...] = ()  # the new one, and the previous one as far as it is known
 
     @classmethod
@@ -44,10 +45,13 @@ class Update:
         record = known or previous.PreviousManifest(previous.guessed(old, manifest))
 
         def after(stated: Json) -> Json:
-            return stored(kind, merged(before, stated, manifest, server_side=record.server_side))
+            applied: Json = merged(before, stated, manifest, server_side=record.server_side)
+            return applied
 
-        update = cls(before, after(record.stated), from_a_cluster, minor, manifests=(manifest, record.stated))
-        if not known and update.new != after({}):
+        unfilled = after(record.stated)
+        update = cls(before, stored(kind, unfilled), from_a_cluster, minor, manifests=(manifest, record.stated))
+        update.unfilled = unfilled
+        if not known and update.new != stored(kind, after({})):
             update.assumed.append(
                 "what only the old object has came from its manifest (export it with --show-managed-fields to be sure)"
             )

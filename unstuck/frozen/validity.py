@@ -10,7 +10,7 @@ from unstuck.kube.shapes import Malformed
 from unstuck.text import quoted
 
 
-def check(kind: FrozenKind, obj: Json) -> None:
+def check_types(kind: FrozenKind, obj: Json) -> None:
     """Raises Malformed."""
     shapes.check(obj, {"metadata": shapes.METADATA})
     shapes.check(obj, kind.also_reads or {})
@@ -19,6 +19,11 @@ def check(kind: FrozenKind, obj: Json) -> None:
             for key in reversed(row.path):
                 shape = {key: shape}
             shapes.check(obj, shape)
+
+
+def check(kind: FrozenKind, obj: Json) -> None:
+    """Raises Malformed."""
+    check_types(kind, obj)
     if lacking(kind, obj):
         return  # the name of a kustomize patch with a target is arbitrary
     name, namespace = name_of(obj), namespace_of(obj)

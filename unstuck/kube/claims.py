@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from unstuck.formats import annotations
+from unstuck.kube import managed_fields
 from unstuck.kube.objects import (
     Json,
     annotations_of,
@@ -24,6 +25,8 @@ ONE_POD = "ReadWriteOncePod"
 # The old way to name a class. It still wins over the field, and cannot change on a claim.
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"  # tells the provisioner where the volume is needed
+DATA_SOURCES = ("dataSource", "dataSourceRef")
+_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
@@ -100,8 +103,8 @@ class Claim:
             class_of(raw),
             bound=phase == "Bound",
             may_hold_data=phase != "Pending"
-            or "pv.kubernetes.io/bind-completed" in annotations_of(raw)
-            or any(dig(raw, "spec", key) for key in ("volumeName", "dataSource", "dataSourceRef")),
+            or _BIND_COMPLETED in annotations_of(raw)
+            or any(dig(raw, "spec", key) for key in ("volumeName", *DATA_SOURCES)),
             capacity=has if 0 < has < asks else None,
         )
 
@@ -129,3 +132,22 @@ def shared_with(claim: str, pods: Iterable[Json]) -> Iterator[str]:
     for pod in pods:
         if not has_finished(pod) and claim in claims_used_by(pod):
             yield f"the pod {name_of(pod)} mounts the claim {claim} too, and could write to it during the move"
+
+
+def has_never_bound(claim: Json) -> bool:
+    """And has no data source that may have begun to fill a volume for it."""
+    is_pending = text_at(claim, "status", "phase") == "Pending" and _BIND_COMPLETED not in annotations_of(claim)
+    return is_pending and not any(dig(claim, "spec", key) for key in DATA_SOURCES)
+
+
+def is_of_the_binding(annotation: str) -> bool:
+    """Whether the cluster has put it on a claim, for the volume that this has or is to get."""
+    domains = ("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/")
+    return annotation.startswith(domains) and annotation != CLASS_ANNOTATION
+
+
+def manifest_names(claim: Json, field: str) -> bool:
+    """Whether a deployer would ask for this field's present value again."""
+    owners = managed_fields.owners(managed_fields.entries_of(claim), ("spec", field))
+    is_deployed = any(one.applies or managed_fields.runs_hooks(one.manager) for one in owners)
+    return bool(dig(claim, "spec", field) and (is_deployed or dig(managed_fields.last_applied(claim), "spec", field)))

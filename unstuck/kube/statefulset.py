@@ -121,3 +121,7 @@ def is_rolled_out(statefulset: Json) -> bool:
         and status.get("availableReplicas", 0) >= replicas
         and (status.get("updatedReplicas", 0) >= replicas or not rolls_every_pod(statefulset))
     )
+
+
+def is_from_template(statefulset: Json, claim: str) -> bool:
+    return any(ordinal_in(f"{one}-{name_of(statefulset)}", claim) is not None for one in templates_by_name(statefulset))

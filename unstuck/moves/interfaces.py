@@ -52,6 +52,12 @@ class Holder(Protocol):
     async def why_release(self, usage: Usage) -> str | None:
         """Why it has come to be needed while it is held."""
 
+    async def end_copy(self) -> None:
+        """After the last pass. Each claim then has its old volume, whatever was done to let the movers mount it."""
+
+    async def bind(self, claim: Json, former: str) -> None:
+        """While it is held, as `binding.bind` does."""
+
     async def release(self) -> None: ...
 
     async def let_back(self) -> None:

@@ -14,11 +14,11 @@ from unstuck.formats.annotations import By
 from unstuck.kube.claims import StorageClasses, claims_used_by, class_of
 from unstuck.kube.client import Kube, KubeError, Query
 from unstuck.kube.objects import Json, is_deleting, name_of
-from unstuck.kube.resources import NAMESPACE, POD, STORAGE_CLASS, Ref, Resource
+from unstuck.kube.resources import CLAIM, NAMESPACE, POD, STORAGE_CLASS, Ref, Resource
 from unstuck.moves.interfaces import Copier, Holder, Usage
 from unstuck.moves.state import MoverSpec, Moving, SoFar, Turn, Way
 from unstuck.moves.transfers import Due, Transfer
-from unstuck.text import excerpt
+from unstuck.text import command, excerpt
 from unstuck_mover.protocol import MoverReport
 
 T = TypeVar("T")
@@ -29,13 +29,31 @@ def failure(cause: str) -> CalledOff:
     return CalledOff(cause, Ending.REFUSED)
 
 
+def argument_for(ref: Ref) -> str:
+    """As `unstuck move` names a set or a plain claim. A chart often gives both one name."""
+    return f"pvc/{ref.name}" if ref.resource == CLAIM else ref.name
+
+
+def mark_of(ref: Ref, by: By = By.AUDITOR) -> str:
+    return annotations.mark_for(argument_for(ref), by)
+
+
+def command_for(ref: Ref) -> str:
+    return command("unstuck", "move", "-n", ref.namespace, argument_for(ref))
+
+
+async def always(run: Run[Any]) -> None:
+    pass
+
+
 @dataclass(frozen=True, kw_only=True)
 class Caller:
     by: By
     due: Callable[["Move"], Awaitable[Due]]
     holder: Callable[["Move"], Holder]
-    writes: Sequence[Write]  # those that the holder makes to its workload
+    writes: Sequence[Write]  # those that the holder makes beyond its pods
     copier: Callable[["Move"], Copier]
+    is_still_wanted: Callable[[Run[Any]], Awaitable[None]] = always  # or it raises CalledOff
     why_pause: Callable[["Move"], str | None]
     give_way: Callable[["Move"], Exception]  # what is raised while the other caller is moving the same claims
 
@@ -91,7 +109,11 @@ class Move:
     @property
     def mark(self) -> str:
         """The label by which it finds what it has made and what it has changed, whatever its journal knows."""
-        return annotations.mark_for(self.run.ref.name, self.caller.by)
+        return mark_of(self.run.ref, self.caller.by)
+
+    @property
+    def again(self) -> str:
+        return command_for(self.run.ref)
 
     def follow_config(self) -> None:
         """The journal may be from another release, or older than the config. `unstuck resume` has only the journal."""

@@ -57,7 +57,7 @@ class Errand:
 
     @property
     def claims(self) -> set[str]:
-        return {one.name for one in self.sources} | {one.staging for one in self.copies}
+        return {one.source for one in self.sources} | {one.staging for one in self.copies}
 
 
 @dataclass(frozen=True)
@@ -176,7 +176,7 @@ def _volumes(errand: Errand, *, read_only: bool) -> tuple[list[Json], list[Json]
     ]
     by_path: dict[str, Json] = {protocol.SIGNALS: {"downwardAPI": {"items": signals}}}
     for one in errand.sources:
-        claim = {"claimName": one.name} | ({"readOnly": True} if read_only else {})
+        claim = {"claimName": one.source} | ({"readOnly": True} if read_only else {})
         by_path[f"{protocol.SOURCES}/{one.name}"] = {"persistentVolumeClaim": claim}
     for one in errand.copies:
         by_path[f"{protocol.COPIES}/{one.name}"] = {"persistentVolumeClaim": {"claimName": one.staging}}

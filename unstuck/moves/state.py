@@ -70,6 +70,7 @@ class Moving(Struct, rename="camel"):
     deaths: dict[str, Deaths] = {}  # by holder. A mover can die in the step `stage`, before there is a turn.
     ways: dict[str, Way] = {}  # by holder
     leaving: Leaving | None = None
+    claims: dict[str, str] = {}  # the plain claims that are held themselves, each with its old volume
 
     @classmethod
     def of(cls, config: Config) -> "Moving":
@@ -98,6 +99,9 @@ class SoFar(Struct, rename="camel"):
     current: bool | UnsetType = UNSET  # whether the copies count. It is decided once the old claims are terminating.
     renames: list[tuple[Json, str]] = field(default=[], name="claims")  # each new claim, and who has its volume
     owners: dict[str, Json] = {}  # by claim, its ownerReference to the workload
+    closed: dict[str, Json] = {}  # each plain claim that the hold deletes, as it was last seen
+    stopped: bool = False  # all their pods have
+    reopened: list[str] = []  # those that have been created again
     done: str = ""  # what the Event at the end is to say
 
 

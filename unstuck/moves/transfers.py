@@ -23,6 +23,7 @@ class Transfer:
     claim: Json
     template: Json  # what the claim is to be like
     staging: str  # the name of the claim that has the new volume until then
+    lent_to: str = ""  # and of the one that has the old volume for the movers, if this one cannot be mounted
 
     @classmethod
     def of(cls, claim: Json, template: Json, stem: str, mark: str) -> "Transfer":
@@ -33,6 +34,10 @@ class Transfer:
     @property
     def name(self) -> str:
         return name_of(self.claim)
+
+    @property
+    def source(self) -> str:
+        return self.lent_to or self.name
 
     @property
     def is_exclusive(self) -> bool:

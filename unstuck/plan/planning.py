@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from unstuck.changes.deciding.decision import STOPPING, Decision, Request, Verdict
@@ -18,6 +18,7 @@ from unstuck.frozen import previous
 from unstuck.frozen.leaves import differing
 from unstuck.frozen.merging import merged
 from unstuck.frozen.stored import pod_template
+from unstuck.frozen.update import NEWEST_MINOR
 from unstuck.kube import managed_fields
 from unstuck.kube.claims import Claim, StorageClasses, class_of, requested_size
 from unstuck.kube.client import unless
@@ -34,6 +35,7 @@ from unstuck.kube.objects import (
     with_annotation,
     with_value,
 )
+from unstuck.kube.resources import SERVICE
 from unstuck.kube.statefulset import is_on_delete, templates_by_name
 from unstuck.plan.label_index import LabelIndex
 
@@ -86,31 +88,40 @@ class Neighbours:
 async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | None, beside: Neighbours) -> Plan:
     if old is None:
         return Plan(new, Decision(Verdict.ALLOW), is_new=True)
-    kind, old = KINDS[new["kind"]], with_annotation(old, annotations.PENDING, None)
-    new, assumed, request = _as_applied(old, new), [], Request(_deployer(old))
+    new = as_applied(old, new)
+    found = await ask(old, new, config, read, Facts(), beside)
+    return replace(found, template_changes=not is_on_delete(new) and _template_changes(old, new))
+
+
+async def ask(
+    old: Json, new: Json, config: Config, read: ReadFact | None, facts: Facts, beside: Neighbours | None = None
+) -> Plan:
+    old, new = (with_annotation(one, annotations.PENDING, None) for one in (old, new))
+    kind, assumed, request = KINDS[new["kind"]], [], Request(_deployer(old))
 
     async def learn(needed: FactNeeded, facts: Facts) -> Facts:
         value = await read(new["kind"], needed, old) if read else None
         if value is None:
             value, assumption = _assume(needed.name, old, kind.rules.noun)
             assumed.append(assumption)
-        if needed.name == "rivals":
+        if needed.name == "rivals" and beside:
             value += beside.rivals(old, new)
         return facts.including(needed, value)
 
     decision = await decide_on_facts(
-        lambda facts: kind.decide(old, new, facts, config, time.time(), request), Facts(), learn
+        lambda facts: kind.decide(old, new, facts, config, time.time(), request), facts, learn
     )
-    return Plan(new, decision, template_changes=not is_on_delete(new) and _template_changes(old, new), assumed=assumed)
+    return Plan(new, decision, assumed=assumed)
 
 
 def _deployer(old: Json) -> str:
     """Who will most likely apply this. An acceptance that came in their own manifest counts less than one by hand."""
-    owners = managed_fields.owners(managed_fields.entries_of(old), ("spec", "selector"))
+    paths = (("spec", key) for key in ("selector", "accessModes", "template", "ports"))
+    owners = next(filter(None, (managed_fields.owners(managed_fields.entries_of(old), path) for path in paths)), None)
     return owners[-1].manager if owners else ""
 
 
-def _as_applied(old: Json, new: Json) -> Json:
+def as_applied(old: Json, new: Json) -> Json:
     """An apply merges: what others have put on the live object stays, and can stand in the way."""
     record = previous.recorded(old, new)
     applied = with_value(new, ("metadata", "annotations"), {**annotations_of(old), **annotations_of(new)})
@@ -138,8 +149,8 @@ def _assume(fact: str, old: Json, noun: str) -> tuple[Any, str]:
     match fact:
         case "namespace_mode":
             return Mode.FIX, "the namespace does not lower the mode"
-        case "history_limit_frozen":
-            return False, "Kubernetes is 1.32 or newer, where revisionHistoryLimit may change"
+        case "minor":
+            return NEWEST_MINOR, "Kubernetes is 1.32 or newer, where revisionHistoryLimit may change"
         case "claims":
             claims = tuple(
                 Claim(
@@ -161,6 +172,10 @@ def _assume(fact: str, old: Json, noun: str) -> tuple[Any, str]:
             return "", "Kubernetes is 1.32 or newer, where a claim may ask for less than it did"
         case "move_obstacles":
             return (), "the claims to be moved exist, no other pod mounts them, and no claim has one of the new names"
+        case "hindrances" if old["kind"] == SERVICE.kind:
+            return (), "no other Service has its new address, and it has no Endpoints that were made by hand"
+        case "hindrances":
+            return (), "the claim is from no StatefulSet's claim template"
         case "rivals":
             return (), f"no {noun} outside these manifests has a selector that matches its pods"
         case _:

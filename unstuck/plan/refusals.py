@@ -46,15 +46,20 @@ class RefusedApply:
         return "\n".join((refusal, *self.remedies, *assumed))
 
 
+async def applying(old: Json, new: Json, expands: Expands, minor: int) -> Update:
+    update = Update.by_applying(new["kind"], old, new, minor)
+    if new["kind"] == CLAIM.kind and update.growth() > 0:
+        name = update.storage_class()
+        update.class_expands = bool(name) and (name == CHOSEN or await expands(name) is not False)
+    return update
+
+
 async def refusal(old: Json | None, new: Json, expands: Expands, minor: int = NEWEST_MINOR) -> RefusedApply | None:
     """Why the API server would refuse to apply this manifest to the old object, which may be a manifest too."""
     if old is None or hooks.is_never_updated(old, new):
         return None
     kind = KINDS[new["kind"]]
-    update = Update.by_applying(new["kind"], old, new, minor)
-    if kind.resource == CLAIM and update.growth() > 0:
-        name = update.storage_class()
-        update.class_expands = bool(name) and (name == CHOSEN or await expands(name) is not False)
+    update = await applying(old, new, expands, minor)
     found = refused_in(kind, update)
     if not found:
         return None

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from unstuck.changes import kinds
 from unstuck.changes.deciding.decision import Verdict
@@ -17,7 +17,7 @@ from unstuck.kube.client import Kube, KubeError, unless
 from unstuck.kube.installation import Installation
 from unstuck.kube.objects import Json, name_of, namespace_of, text_at
 from unstuck.kube.resources import DISRUPTION_BUDGET, SERVICE, STATEFUL_SET, STORAGE_CLASS, Ref, Resource
-from unstuck.plan import after_upgrade, manifests, planning, refusals
+from unstuck.plan import after_upgrade, manifests, objects, planning, refusals
 from unstuck.plan.after_upgrade import Pair, ReadSurroundings
 from unstuck.plan.manifests import Key, Objects
 from unstuck.text import excerpt, quoted
@@ -29,7 +29,7 @@ _READS_AT_ONCE = 16
 class Outlook:
     warnings: list[str]
     statefulsets: list[planning.Plan] = field(default_factory=list)
-    workloads: list[planning.Plan] = field(default_factory=list)  # Deployments and DaemonSets whose selector changes
+    workloads: list[planning.Plan] = field(default_factory=list)  # of the other kinds that we change, if one differs
     others: list[refusals.RefusedApply] = field(default_factory=list)
     passed: int = 0  # objects of other kinds in which no frozen field changes
 
@@ -137,15 +137,25 @@ async def _judge(pairs: list[Pair], config: Config, source: _Source, warnings: l
     outlook, updates, beside = Outlook(warnings), [], planning.Neighbours(one for pair in pairs for one in pair if one)
     for old, new in pairs:
         is_a_set = new["kind"] == STATEFUL_SET.kind
-        if is_a_set or (old and new["kind"] in kinds.KINDS and not hooks.is_never_updated(old, new)):
+        is_updated = old and new["kind"] in kinds.KINDS and not hooks.is_never_updated(old, new)
+        if is_a_set or (is_updated and new["kind"] not in objects.KINDS):
             plan = await planning.plan(old, new, config, source.fact, beside)
             updates += [(old, plan)] if old else []
             if is_a_set or plan.decision.differences:
                 (outlook.statefulsets if is_a_set else outlook.workloads).append(plan)
                 continue
-        elif refused := await refusals.refusal(old, new, will_expand, source.minor):
-            outlook.others.append(refused)
-            continue
+        else:
+            refused = await refusals.refusal(old, new, will_expand, source.minor)
+            if old and is_updated and (refused or objects.may_differ_unrefused(old)):
+                update = await refusals.applying(old, new, will_expand, source.minor)
+                if handled := await objects.plan(old, new, update, config, source.fact):
+                    outlook.workloads.append(
+                        replace(handled, assumed=[*(refused.assumed if refused else ()), *handled.assumed])
+                    )
+                    continue
+            if refused:
+                outlook.others.append(refused)
+                continue
         outlook.passed += 1
     warnings += await after_upgrade.warnings(updates, pairs, source.surroundings)
     return outlook

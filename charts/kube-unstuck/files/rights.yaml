@@ -1,11 +1,13 @@
 # `make generate` writes this file from what the checks and the steps of changes declare. Do not edit it.
 #
 # Each part gets its `read` rules unless its mode is off, and its `fix` rules only in mode fix. `default` is its mode if
-# the config gives none, but `workloads` then follows `statefulsets`. A rule with `onlyWith` is granted only while that
-# list in the part's config has entries, and those entries replace the rule's `resourceNames`. `lists` holds the
-# defaults of such lists. With `where`, only the entries that contain it count. With `nameAt`, that key of each gives
-# the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is not granted if that key of `statefulsets`
-# is false.
+# the config gives none, but `workloads` then follows `statefulsets`. So do `claims`, `jobs` and `services`, unless
+# the config has the list `objects`.
+#
+# A rule with `onlyWith` is granted only while that list in the part's config has entries, and those entries replace
+# the rule's `resourceNames`. `lists` holds the defaults of such lists. With `where`, only the entries that contain it
+# count. With `nameAt`, that key of each gives the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is
+# not granted if that key of `statefulsets` is false.
 statefulsets:
   default: fix
   read:
@@ -62,6 +64,55 @@ workloads:
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list, watch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [patch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create, delete], unlessFalse: moveData}
+claims:
+  default: fix
+  read:
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, list, watch]}
+    - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get]}
+  fix:
+    - {apiGroups: [''], resources: [services], verbs: [list]}
+    - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+    - {apiGroups: [''], resources: [resourcequotas], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create, delete, patch]}
+    - {apiGroups: [''], resources: [pods], verbs: [list], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [events], verbs: [list], unlessFalse: moveData}
+    - {apiGroups: [apps], resources: [deployments], verbs: [list], unlessFalse: moveData}
+    - {apiGroups: [batch], resources: [cronjobs], verbs: [list], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [pods], verbs: [get, watch], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [nodes], verbs: [get, list], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [pods/log], verbs: [get], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list, watch], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [patch], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [pods], verbs: [create, delete, patch], unlessFalse: moveData}
+    - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [pods/eviction], verbs: [create], unlessFalse: moveData}
+jobs:
+  default: fix
+  read:
+    - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+  fix:
+    - {apiGroups: [''], resources: [pods], verbs: [list]}
+    - {apiGroups: [''], resources: [resourcequotas], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get]}
+    - {apiGroups: [batch], resources: [jobs], verbs: [create, delete, patch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [patch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list, watch], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [patch], unlessFalse: moveData}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create, delete], unlessFalse: moveData}
+services:
+  default: fix
+  read:
+    - {apiGroups: [''], resources: [services], verbs: [get, list, watch]}
+    - {apiGroups: [''], resources: [endpoints], verbs: [get]}
+  fix:
+    - {apiGroups: [''], resources: [resourcequotas], verbs: [list]}
+    - {apiGroups: [''], resources: [services], verbs: [create, delete, patch]}
 ztp-lock:
   default: fix
   lists: {names: [openshift-ztp-lock]}

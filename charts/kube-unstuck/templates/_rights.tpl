@@ -3,6 +3,12 @@
 {{- ternary "off" (.section.mode | default .default) (eq (toString .section.mode) "false") -}}
 {{- end }}
 
+{{/* Whether `objects` has this word, as it has by default. */}}
+{{- define "unstuck.handles" -}}
+{{- $listed := (.root.Values.config | default dict).objects }}
+{{- if or (not (kindIs "slice" $listed)) (has .word $listed) }}true{{ end }}
+{{- end }}
+
 {{/* The rules that the config calls for, from files/rights.yaml. */}}
 {{- define "unstuck.rules" -}}
 {{- $config := .Values.config | default dict }}
@@ -13,6 +19,9 @@
   {{- $parent := ternary $config ($config.checks | default dict) (has $part (list "statefulsets" "workloads")) }}
   {{- $section := get $parent $part | default dict }}
   {{- $default := ternary $ofSets $rights.default (eq $part "workloads") }}
+  {{- if has $part (list "claims" "jobs" "services") }}
+    {{- $default = ternary (ternary "fix" $ofSets (kindIs "slice" $config.objects)) "off" (not (not (include "unstuck.handles" (dict "root" $ "word" $part)))) }}
+  {{- end }}
   {{- $modes := list $ceiling (include "unstuck.mode" (dict "section" $section "default" $default)) }}
   {{- if not (has "off" $modes) }}
     {{- $anyOn = true }}

@@ -20,12 +20,23 @@ annotations:
 # A dead webhook leaves plain Kubernetes.
 failurePolicy: Ignore
 sideEffects: NoneOnDryRun
-rules:
-  - apiGroups: [apps]
-    apiVersions: [v1]
-    resources: [statefulsets, deployments, daemonsets]
-    operations: [UPDATE]
-    scope: Namespaced
+{{- end }}
+{{- define "unstuck.onWorkloads" -}}
+- {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets, deployments, daemonsets], operations: {{ toJson . }}, scope: Namespaced}
+{{- end }}
+{{- /* The rules for those of plain claims, Jobs and Services that the config lists. */}}
+{{- define "unstuck.onObjects" -}}
+{{- $resources := dict "claims" (list "" "persistentvolumeclaims") "jobs" (list "batch" "jobs") "services" (list "" "services") }}
+{{- range $word := .words | default (list "claims" "jobs" "services") }}
+{{- if include "unstuck.handles" (dict "root" $.root "word" $word) }}
+{{- $resource := get $resources $word }}
+- {apiGroups: [{{ first $resource | quote }}], apiVersions: [v1], resources: [{{ last $resource }}{{ if $.status }}, {{ last $resource }}/status{{ end }}], operations: {{ toJson $.on }}, scope: Namespaced}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- define "unstuck.notByAController" -}}
+request.?options.?fieldManager.orValue('') != 'kube-unstuck'
+&& !request.userInfo.username.matches('^system:(kube-|node:|serviceaccount:kube-system:(persistent-volume-binder|generic-garbage-collector|(pvc-protection|expand|ephemeral-volume|statefulset|job|cronjob|service)-controller)$)')
 {{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -38,11 +49,8 @@ webhooks:
     failurePolicy: Ignore
     sideEffects: None
     rules:
-      - apiGroups: [apps]
-        apiVersions: [v1]
-        resources: [statefulsets, deployments, daemonsets]
-        operations: [CREATE, UPDATE]
-        scope: Namespaced
+      {{- include "unstuck.onWorkloads" (list "CREATE" "UPDATE") | nindent 6 }}
+      {{- include "unstuck.onObjects" (dict "root" . "on" (list "CREATE" "UPDATE")) | nindent 6 }}
     objectSelector:
       matchExpressions: [{key: kube-unstuck.io/managed-fields, operator: Exists}]
   - name: retained-volumes.kube-unstuck.io
@@ -58,10 +66,12 @@ webhooks:
         expression: >-
           object.spec == oldObject.spec && request.?options.?fieldManager.orValue('') != 'kube-unstuck'
           && !request.userInfo.username.matches('^system:(serviceaccount:)?kube-')
-  # The second of these two makes the API server call the first again, after every other mutating webhook.
+  # `mutate` makes the API server call a `decide` again, after every other mutating webhook.
   - name: decide.kube-unstuck.io
     {{- include "unstuck.webhook" (dict "root" . "path" "/decide") | nindent 4 }}
     {{- include "unstuck.onChanges" . | nindent 4 }}
+    rules:
+      {{- include "unstuck.onWorkloads" (list "UPDATE") | nindent 6 }}
     reinvocationPolicy: IfNeeded
     matchConditions:
       # `previous` is for `kubectl replace`, which would drop the annotation that allows a rollback.
@@ -92,10 +102,31 @@ webhooks:
           || (object.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
           && object.kind == 'Deployment' && object.spec.template != oldObject.spec.template)
           || object.metadata.?selfLink.orValue('').startsWith('kube-unstuck/')
+  {{- range $word, $differs := .Files.Get "files/immutable.yaml" | fromYaml }}
+  {{- if include "unstuck.handles" (dict "root" $ "word" $word) }}
+  - name: decide-{{ $word }}.kube-unstuck.io
+    {{- include "unstuck.webhook" (dict "root" $ "path" "/decide") | nindent 4 }}
+    {{- include "unstuck.onChanges" $ | nindent 4 }}
+    rules:
+      {{- include "unstuck.onObjects" (dict "root" $ "on" (list "UPDATE") "words" (list $word)) | nindent 6 }}
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+      - name: an-immutable-field-differs-or-a-change-is-pending
+        expression: >-
+          (({{ $differs }})
+          || (has(oldObject.metadata.annotations) && ('kube-unstuck.io/pending' in oldObject.metadata.annotations
+          || ('kube-unstuck.io/previous' in oldObject.metadata.annotations && !object.metadata.?annotations[?'kube-unstuck.io/previous'].hasValue())))
+          || has(object.metadata.selfLink))
+          && {{ include "unstuck.notByAController" $ | nindent 10 | trim }}
+  {{- end }}
+  {{- end }}
   - name: mutate.kube-unstuck.io
     {{- include "unstuck.webhook" (dict "root" . "path" "/mutate" "seconds" 5) | nindent 4 }}
     {{- include "unstuck.onChanges" . | nindent 4 }}
-    # The first sets this label. Selecting by it costs an ordinary update nothing, unlike a match condition.
+    rules:
+      {{- include "unstuck.onWorkloads" (list "UPDATE") | nindent 6 }}
+      {{- include "unstuck.onObjects" (dict "root" . "on" (list "UPDATE")) | nindent 6 }}
+    # A `decide` sets this label. Selecting by it costs an ordinary update nothing, unlike a match condition.
     objectSelector:
       matchExpressions: [{key: kube-unstuck.io/deciding, operator: Exists}]
 ---
@@ -116,6 +147,7 @@ webhooks:
         resources: [statefulsets, statefulsets/status, deployments, deployments/status, daemonsets, daemonsets/status]
         operations: [UPDATE]
         scope: Namespaced
+      {{- include "unstuck.onObjects" (dict "root" . "on" (list "UPDATE") "status" true) | nindent 6 }}
     matchConditions:
       - name: pending-is-added-or-changed
         expression: >-
@@ -139,10 +171,12 @@ webhooks:
     failurePolicy: Ignore
     sideEffects: None
     rules:
-      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets, deployments, daemonsets], operations: [CREATE], scope: Namespaced}
+      {{- include "unstuck.onWorkloads" (list "CREATE") | nindent 6 }}
+      {{- include "unstuck.onObjects" (dict "root" . "on" (list "CREATE") "words" (list "claims")) | nindent 6 }}
     matchConditions:
-      - name: not-by-the-auditor
-        expression: request.?options.?fieldManager.orValue('') != 'kube-unstuck'
+      - name: not-by-the-auditor-or-a-controller
+        expression: >-
+          {{- include "unstuck.notByAController" . | nindent 10 }}
   - name: winding-down.kube-unstuck.io
     {{- include "unstuck.webhook" (dict "root" . "path" "/winding-down" "seconds" 15) | nindent 4 }}
     # An installation that does not run can always be uninstalled.

@@ -12,6 +12,7 @@ metadata:
 
 {{- /* Each of these rules stands for one part of the config that makes changes. */}}
 {{- $signs := list (list "statefulsets" "create") (list "deployments" "create") (list "pods/eviction" "create") }}
+{{- $signs = concat $signs (list (list "persistentvolumeclaims" "create") (list "jobs" "create") (list "services" "create")) }}
 {{- $installed := (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (include "unstuck.name" .)).rules | default list }}
 {{- $coming := (printf "rules:\n%s" (include "unstuck.rules" .) | fromYaml).rules | default list }}
 {{- $losesRights := false }}

@@ -68,9 +68,7 @@ def test_a_rewrite_is_legal_and_its_pending_change_is_the_manifest():
         assert pending.applied_to(admitted, FROZEN)["spec"] == new["spec"]
         patch = json.loads(base64.b64decode(review.rewrite(new, admitted, ())["patch"]))
         assert jsonpatch.apply_patch(new, patch) == admitted
-        assert (
-            ask(admitted, new, accept, Facts(namespace_mode=Mode.FIX, history_limit_frozen=True)).admitted == admitted
-        )
+        assert ask(admitted, new, accept, Facts(namespace_mode=Mode.FIX, minor=31)).admitted == admitted
 
     check()
     assert_reached(reached, None, TEMPLATE, TEMPLATE_LABELS)

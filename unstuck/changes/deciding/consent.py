@@ -60,7 +60,7 @@ def _rolled_back(update: ImmutableUpdate, config: Config, now: float) -> Previou
     if annotations.PREVIOUS in annotations_of(update.old):
         with suppress(NewerFormat):
             if (previous := stored.previous_of(update.old)) and is_recent(previous, config, now):
-                return previous if previous.fields == update.rules.fingerprint(update.wanted) else None
+                return previous if update.rules.is_way_back(previous, update.wanted) else None
     return None
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from unstuck.changes.deciding import acceptance, consent, messages, refusals, repeats, rewrite, stale_patches
-from unstuck.changes.deciding.decision import Change, Decision, Request, Ruling, Verdict
+from unstuck.changes.deciding.decision import Decision, Difference, Request, Ruling, Verdict
 from unstuck.changes.deciding.facts import Facts, known
 from unstuck.changes.deciding.refusals import ImmutableUpdate
 from unstuck.changes.deciding.rules import Operator, Rules
@@ -18,9 +18,10 @@ from unstuck.config.model import Config
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Accept, Mode, accept_words, lowest, mode_of
 from unstuck.formats.stored import NewerFormat, Pending
+from unstuck.frozen.update import NEWEST_MINOR
 from unstuck.kube import managed_fields
 from unstuck.kube.managed_fields import Writer
-from unstuck.kube.objects import Json, annotations_of, finalizers_of, is_deleting, namespace_of, with_annotation
+from unstuck.kube.objects import Json, annotations_of, dig, finalizers_of, is_deleting, namespace_of, with_annotation
 from unstuck.text import excerpt
 
 # These commands send one edit and no whole manifest, so an update from them that lacks the pending change does not
@@ -42,21 +43,13 @@ def decide(
     by_its_author = earlier is not None and writer.manager == earlier.manager and writer.manager not in _EDITORS
     stated = repeats.settled_by(writer, old, new) if by_its_author else None
     wanted = _meant(rules, old, new, earlier, writer, stated, config) if earlier and by_its_author else new
-    found = rules.between(old, wanted)
-    if any(d.change is Change.HISTORY_LIMIT for d in found) and not known(
-        facts.history_limit_frozen, "history_limit_frozen"
-    ):
-        found = [d for d in found if d.change is not Change.HISTORY_LIMIT]
-    if not found:
+    if not (found := rules.refused(rules.between(old, wanted), old, wanted, facts)):
         return _legal_update(rules, old, wanted if stated else new, earlier, by_its_author, config, now, request)
 
     update = ImmutableUpdate(rules, old, wanted, found, facts)
-    mode = lowest(rules.mode(config), mode_of(old), mode_of(new))
-    if mode is Mode.OFF or config.excludes(namespace_of(old)):
-        return refusals.left_to_kubernetes(update, f"kube-unstuck is off for this {rules.noun}")
-    mode = lowest(mode, known(facts.namespace_mode, "namespace_mode"))
+    mode, scope = mode_for(update, config)
     if mode is Mode.OFF:
-        return refusals.left_to_kubernetes(update, "kube-unstuck is off for this namespace")
+        return refusals.left_to_kubernetes(update, f"kube-unstuck is off for this {scope}")
 
     operator = rules.operator_of(old, config)
     is_ours = earlier is not None and not (operator and operator.has_all)
@@ -68,6 +61,14 @@ def decide(
         # Clients retry a 429 by themselves, and by then the new workload exists.
         return refusals.try_again(update, 429 if earlier else 403)
     return _admit_or_refuse(update, new, writer, earlier, mode, operator, config, now, request)
+
+
+def mode_for(update: ImmutableUpdate, config: Config) -> tuple[Mode, str]:
+    """And what it is set for, if it is off."""
+    mode = lowest(update.rules.mode(config), mode_of(update.old), mode_of(update.wanted))
+    if mode is Mode.OFF or config.excludes(namespace_of(update.old)):
+        return Mode.OFF, update.rules.noun
+    return lowest(mode, known(update.facts.namespace_mode, "namespace_mode")), "namespace"
 
 
 def _admit_or_refuse(
@@ -90,7 +91,7 @@ def _admit_or_refuse(
     left = operator and (operator.has_all or (missing and operator.has_costly))
     obstacles = [*([left] if left else ()), *refusals.evident_obstacles(update, rulings)]
     if mode is Mode.REPORT:  # which has no right to a dry run
-        advice = [_report_advice(rulings, missing), *obstacles]
+        advice = [report_advice(rulings, missing), *obstacles]
         return replace(refusals.refuse(update, rulings, advice, operator=bool(operator)), waived=accepted.waived)
 
     legal, pending = rules.split(old, wanted, found, writer.manager)
@@ -120,7 +121,9 @@ def _admit_or_refuse(
         if offered:
             also = accepted.lacking(moving) - {Accept.RESTART_PODS}
             obstacles.append(messages.how_to_move(rules, old, offered, {Accept.MOVE_DATA, *also}, given))
-        if accepted.spent and Accept.LEAVE_DATA in missing:
+        if Accept.MOVE_DATA in missing and not config.statefulsets.move_data:
+            obstacles.append(messages.MOVES_ARE_OFF)
+        elif accepted.spent and Accept.LEAVE_DATA in missing:
             others = missing - {Accept.LEAVE_DATA}
             obstacles.append(messages.how_to_leave_again(accepted.not_to_leave(rulings), given | {*others}))
         else:
@@ -131,7 +134,7 @@ def _admit_or_refuse(
 
 def refusal_without_facts(rules: Rules, old: Json, new: Json, config: Config, cause: str) -> Decision | None:
     """Kubernetes' own 422 would invite a forcing client to delete the workload, and perhaps its PVCs with it."""
-    found = [d for d in rules.between(old, new) if d.change is not Change.HISTORY_LIMIT]
+    found = rules.refused(rules.between(old, new), old, new, Facts(minor=NEWEST_MINOR, expands=True))
     if found and rules.deletes_claims(old) and not rules.operator_of(old, config):
         update = ImmutableUpdate(rules, old, new, found, Facts())
         return refusals.refuse(update, (), [f"kube-unstuck could not check this: {cause}"])
@@ -192,13 +195,20 @@ def _repeat(update: ImmutableUpdate, earlier: Pending, writer: Writer) -> Decisi
     leaves_more = set(pending.leaves or ()) - set(earlier.leaves or ())
     # An update that is sent whole would take off the finalizer by which a terminating workload leaves its pods.
     lets_go = is_deleting(old) and finalizers_of(wanted) != finalizers_of(old)
-    if not same_deferred or lets_go or leaves_more or rules.between(rules.join(legal, earlier), wanted):
+    asked = rules.join(legal, earlier)
+    if not same_deferred or lets_go or leaves_more or rules.between(asked, wanted) or _lacks(asked, pending, found):
         return None
     warning = f"{rules.title(old)}: this change is already pending. {messages.follow(old)}"
     if previous := annotations_of(old).get(annotations.PREVIOUS):
         legal = with_annotation(legal, annotations.PREVIOUS, previous)
     admitted = managed_fields.unless_only_times_differ(old, rewrite.record(legal, earlier, writer))
     return Decision(Verdict.REWRITE, found, (), warning, warnings=[warning], admitted=admitted)
+
+
+def _lacks(asked: Json, pending: Pending, found: list[Difference]) -> bool:
+    """Whether it differs in a field that is not immutable, but waits for the recreate too."""
+    along = pending.fields.keys() - {difference.spec_field for difference in found}
+    return any(dig(asked, "spec", key) != pending.fields[key] for key in along)
 
 
 def _keep_previous(old: Json, new: Json, config: Config, now: float) -> Json:
@@ -211,7 +221,7 @@ def _keep_previous(old: Json, new: Json, config: Config, now: float) -> Json:
     return with_annotation(new, annotations.PREVIOUS, annotations_of(old)[annotations.PREVIOUS])
 
 
-def _report_advice(rulings: list[Ruling], missing: set[Accept]) -> str:
+def report_advice(rulings: list[Ruling], missing: set[Accept]) -> str:
     effects = "; ".join(dict.fromkeys(ruling.consequence for ruling in rulings))
     needs = f", once {annotations.ACCEPT} holds {','.join(sorted(missing))}" if missing else ""
     return (

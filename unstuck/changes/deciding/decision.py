@@ -26,6 +26,25 @@ class Change(StrEnum):
     SERVICE_NAME = "service-name"
     POD_MANAGEMENT = "pod-management"
     HISTORY_LIMIT = "history-limit"
+    # Those of plain claims, Jobs and Services, as the table in `unstuck.frozen` has them.
+    ACCESS_MODES = "access-modes"
+    VOLUME_MODE = "volume-mode"
+    VOLUME_NAME = "volume-name"
+    DATA_SOURCE = "data-source"
+    LIMITS = "limits"
+    GROW_UNBOUND = "grow-unbound"
+    TEMPLATE = "template"
+    COMPLETIONS = "completions"
+    COMPLETION_MODE = "completion-mode"
+    POD_FAILURE_POLICY = "pod-failure-policy"
+    BACKOFF_LIMIT_PER_INDEX = "backoff-limit-per-index"
+    MANAGED_BY = "managed-by"
+    SUCCESS_POLICY = "success-policy"
+    CLUSTER_IP = "cluster-ip"
+    HEADLESS = "headless"
+    IP_FAMILIES = "ip-families"
+    LOAD_BALANCER_CLASS = "load-balancer-class"
+    HEALTH_CHECK_PORT = "health-check-port"
 
 
 ADDING_OR_DROPPING = frozenset({Change.ADD_CLAIM, Change.DROP_CLAIM})
@@ -37,11 +56,14 @@ class Difference:
     spec_field: str  # the field of the spec that it lies in
     old: Any
     new: Any
-    template: str = ""  # the claim template, if it lies in one
+    template: str = ""  # the claim template or the plain claim, if it lies in one
     path: tuple[str, ...] = ()  # and where in that template
+    whole_path: str = ""  # of a difference that the table of immutable fields has found
 
     @property
     def field(self) -> str:
+        if self.whole_path:
+            return self.whole_path
         return ".".join((f"spec.{self.spec_field}" + (f"[{self.template}]" if self.template else ""), *self.path))
 
 
@@ -78,10 +100,21 @@ class Effect(StrEnum):
         "the replica restarts with its volume under that name, and any volume that a claim of that name has now is set "
         "aside; if that claim has another class or other access modes, the files are then copied to a new volume"
     )
+    KEEP = "the value that it has is kept"
+    NOT_MADE = "kube-unstuck cannot make this change"
+    REMAKE_CLAIM = "the claim, which never bound, is deleted and created again"
+    MOVE_CLAIM = "its files are copied to a new volume while its pods run, and they all stop for the last changes"
+    MOVE_CLAIM_STOPPED = (
+        "its pod stops for the whole time that its files take to be copied to a new volume, because ReadWriteOncePod "
+        "allows no copy while it runs"
+    )
+    RUN_AGAIN = "the Job is deleted with its pods once it has ended, and runs again"
+    READDRESS = "the Service is deleted and created again"
 
 
 RENAMING = frozenset({Effect.RENAME, Effect.RENAME_AND_MOVE, Effect.ADOPT_CLAIM, Effect.HAND_BACK})
-MOVING = RENAMING | {Effect.MOVE, Effect.MOVE_STOPPED}  # these stop pods by eviction
+# These stop pods by eviction.
+MOVING = RENAMING | {Effect.MOVE, Effect.MOVE_STOPPED, Effect.MOVE_CLAIM, Effect.MOVE_CLAIM_STOPPED}
 # These need other pods than there are.
 RESTARTING = RENAMING | {Effect.REMAKE, Effect.ROLL, Effect.REPLACE, Effect.FOLLOW_STRATEGY, Effect.LEAVE}
 STOPPING = RESTARTING | MOVING
@@ -107,6 +140,7 @@ class Ruling:
     wrong_classes: tuple[str | None, ...] = ()  # of the PVCs that are deleted and created again
     at_once: str = ""  # how many pods the controller may replace at a time, if that is more than one
     copies_for: tuple[Misfit, ...] = ()  # a claim is copied only if it differs from its template in one of these
+    cost: str = ""  # what follows from the effect for this very object
 
     @property
     def from_plain_claim(self) -> bool:
@@ -115,7 +149,8 @@ class Ruling:
 
     @property
     def consequence(self) -> str:
-        return self.effect.replace("one at a time", f"up to {self.at_once} at a time") if self.at_once else self.effect
+        said = self.effect.replace("one at a time", f"up to {self.at_once} at a time") if self.at_once else self.effect
+        return f"{said}: {self.cost}" if self.cost else said
 
 
 @dataclass(frozen=True, slots=True)

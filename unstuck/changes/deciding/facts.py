@@ -17,7 +17,7 @@ class Facts:
     """None means that a fact has not been read."""
 
     namespace_mode: Mode | None = None
-    history_limit_frozen: bool | None = None
+    minor: int | None = None  # of Kubernetes' version
     claims: tuple[Claim, ...] | None = None
     classes: StorageClasses | None = None
     auditor_leads: bool | None = None
@@ -25,6 +25,8 @@ class Facts:
     lowering_error: str | None = None  # from a dry run of a PVC's lower request; empty if it is allowed
     rivals: tuple[str, ...] | None = None  # the other workloads of its kind whose selectors match its pods
     move_obstacles: tuple[str, ...] | None = None  # what the claims and pods in the namespace have against a move
+    expands: bool | None = None  # whether a plain claim's class allows expansion
+    hindrances: tuple[str, ...] | None = None  # what other objects have against a plain claim's or a Service's change
     # What the requester would need for the change and does not have. Only admission knows who is asking.
     # `plan` does not check the rights of its own user, since whoever plans is often not whoever deploys.
     missing_rights: str | None = ""

@@ -1,6 +1,7 @@
 """Reading the facts that a decision on any kind of workload can need."""
 
 import asyncio
+import re
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -10,16 +11,17 @@ from unstuck.changes.deciding.facts import FactNeeded
 from unstuck.changes.deciding.side_effects import Surroundings
 from unstuck.config.model import Config
 from unstuck.formats.annotations import Mode, mode_of
+from unstuck.kube.claims import StorageClasses
 from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.installation import Installation, is_changing_hands, is_held, is_winding_down
 from unstuck.kube.objects import Json, dig, namespace_of, quantity
-from unstuck.kube.resources import DISRUPTION_BUDGET, NAMESPACE, QUOTA, SERVICE, Ref, Resource
+from unstuck.kube.resources import DISRUPTION_BUDGET, NAMESPACE, QUOTA, SERVICE, STORAGE_CLASS, Ref, Resource
 
 _HANDOVER_POLL_SECONDS = 0.2
 
 
-def _count_of(resource: Resource) -> str:
-    return f"count/{resource.full_name}"
+def _counts_of(resource: Resource) -> set[str]:
+    return {f"count/{resource.full_name}", resource.full_name}
 
 
 def is_over_quota(refusal: str) -> bool:
@@ -29,7 +31,8 @@ def is_over_quota(refusal: str) -> bool:
 
 def is_over_count(resource: Resource, error: KubeError) -> bool:
     """Whether a ResourceQuota has refused one more object of this kind."""
-    return error.status == 403 and is_over_quota(str(error)) and f"requested: {_count_of(resource)}=1," in str(error)
+    asked = re.search(r"requested: (\S+),", str(error)) if error.status == 403 and is_over_quota(str(error)) else None
+    return asked is not None and set(asked[1].split(",")) <= {f"{key}=1" for key in _counts_of(resource)}
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class Inquiry:
         match needed.name:
             case "namespace_mode":
                 return await self.namespace_mode(namespace_of(old))
+            case "minor":
+                version = await self.kube.request("GET", "/version")
+                return int(re.sub(r"\D", "", version["minor"]))  # managed clusters write "30+"
+            case "classes":
+                return StorageClasses.of(await self.kube.select(Query(STORAGE_CLASS)))
             case "auditor_leads":
                 return await self.auditor_leads()
             case _:
@@ -93,6 +101,6 @@ class Inquiry:
 
     async def _fits_quotas(self, resource: Resource, wanted: Json) -> bool:
         """A recreate needs no further object, but one that is already past a quota could not come back."""
-        key, quotas = _count_of(resource), await self.kube.select(Query(QUOTA, namespace_of(wanted)))
-        limits = ((dig(one, "status", "used", key), dig(one, "spec", "hard", key)) for one in quotas)
+        keys, quotas = _counts_of(resource), await self.kube.select(Query(QUOTA, namespace_of(wanted)))
+        limits = ((dig(one, "status", "used", key), dig(one, "spec", "hard", key)) for one in quotas for key in keys)
         return all(quantity(used) <= quantity(hard) for used, hard in limits if hard is not None)

@@ -11,15 +11,17 @@ from unstuck.formats.stored import Pending
 from unstuck.kube import selectors
 from unstuck.kube.objects import Json, is_name, name_of, namespace_of
 from unstuck.kube.statefulset import ordinals
-from unstuck.text import command, excerpt, kubectl, quoted
+from unstuck.text import command, excerpt, kubectl, quoted, some_of
 
 _PURPOSES = {
     Accept.RESTART_PODS: "let the pods restart",
     Accept.NEW_CLAIMS_ONLY: "change future replicas only",
     Accept.LEAVE_DATA: "restart the pods without that data (the old claims stay)",
     Accept.MOVE_DATA: "take the data along",
+    Accept.RECREATE: "have it deleted and created again",
 }
 TEMPLATE_CHANGED = "the pending change was dropped, because the pod template changed under it; apply it again"
+MOVES_ARE_OFF = "No data can be moved, because statefulsets.moveData is false in kube-unstuck's config."
 ROLLED_BACK = "the pending change was cancelled"
 
 
@@ -49,6 +51,8 @@ def describe(difference: Difference, *, refused: bool = False) -> str:
         old, new = contrast.pair(difference.old, difference.new)
         return f"{start} {verb}{ending} from {old} to {new}"
 
+    if difference.whole_path:
+        return tell(excerpt(difference.whole_path))
     match difference.change:
         case Change.GROW | Change.SHRINK:
             return tell(claim, difference.change)
@@ -82,6 +86,10 @@ def objection(ruling: Ruling) -> Cause:
     else:
         text = f"{describe(difference)}, which means that {ruling.consequence}"
     return Cause(excerpt(difference.field), text)
+
+
+def kept(differences: Sequence[Difference]) -> str:
+    return some_of([f"{excerpt(one.field)} stays {values_of(one)[0]}" for one in differences])
 
 
 def statement(difference: Difference) -> Cause:
@@ -152,13 +160,22 @@ def outcome(workload: Json, ruling: Ruling) -> str:
     return f"{describe(difference)}, {then}"
 
 
+def outcomes(rulings: Sequence[Ruling]) -> str:
+    """Of a plain claim, a Job or a Service, to which one and the same thing is done for all its differences."""
+    return f"{some_of([describe(one.difference) for one in rulings])}, so {rulings[0].consequence}"
+
+
 def promise(rules: Rules, workload: Json, rulings: Sequence[Ruling], pending: Pending) -> list[str]:
-    restarts = any(ruling.effect in STOPPING for ruling in rulings)
-    lines = [f"{rules.title(workload)}: {outcome(workload, ruling)}." for ruling in rulings]
+    said = [outcomes(rulings)] if rulings[0].difference.whole_path else [outcome(workload, one) for one in rulings]
+    lines = [f"{rules.title(workload)}: {one}." for one in said]
     if pending.template is not None:
         lines.append("The new pod template waits for the recreate, so --wait and Healthy prove nothing about it.")
-    pods = "pods will restart" if restarts else "no pod restarts for this"
-    return [*lines, f"kube-unstuck will recreate the {rules.noun} around its {rules.kept}; {pods}. {follow(workload)}"]
+    return [*lines, f"{rules.promise(rulings)} {follow(workload)}"]
+
+
+def recreating_around(noun: str, kept: str, rulings: Sequence[Ruling]) -> str:
+    pods = "pods will restart" if any(ruling.effect in STOPPING for ruling in rulings) else "no pod restarts for this"
+    return f"kube-unstuck will recreate the {noun} around its {kept}; {pods}."
 
 
 def follow(workload: Json) -> str:

@@ -40,7 +40,7 @@ def evident_obstacles(update: ImmutableUpdate, rulings: Sequence[Ruling]) -> lis
         stored.previous_of(update.old)
     except NewerFormat as error:
         found.append(f"It cannot be made, because {error}. Upgrade kube-unstuck, or remove the annotation.")
-    for finalizer in finalizers_of(update.wanted):
+    for finalizer in (one for one in finalizers_of(update.wanted) if not rules.lets_go(one, update.old)):
         found.append(
             f"The {rules.noun} must be recreated for this, and its finalizer {quoted(finalizer)} would keep the "
             "name taken. Have the finalizer removed first."
@@ -76,7 +76,9 @@ def refuse(
     """Helm prints the message and kubectl the causes, so each says it all."""
     rules, old, said = update.rules, update.old, "\n".join(advice)
     if objecting:
-        causes = [messages.objection(r) if r.needs else messages.statement(r.difference) for r in rulings]
+        # Where the table has found the differences, all have the same consequence, and the last one says it.
+        says_why = rulings[-1:] if rulings[0].difference.whole_path else [one for one in rulings if one.needs]
+        causes = [messages.objection(one) if one in says_why else messages.statement(one.difference) for one in rulings]
     else:
         causes = [messages.statement(difference) for difference in update.found]
     listed = [f"{cause.text} ({cause.field})." for cause in causes]
@@ -88,7 +90,8 @@ def refuse(
         causes = [Cause(_defused(cause.field), _defused(cause.text)) for cause in causes]
     if rules.may_be_forced or operator:
         own = rules.kubernetes_says(update.wanted, update.facts)
-        opening = f"{rules.resource.kind}.{rules.resource.group} {quoted(name_of(old))} is invalid"
+        kind = f"{rules.resource.kind}.{rules.resource.group}".rstrip(".")
+        opening = f"{kind} {quoted(name_of(old))} is invalid"
         message, causes = f"{opening}: {own.field}: {own.text}\n{message}", [own, *causes]
     # A forced delete would take the claims with it. An operator gets the 422 that it would get without us.
     status = 403 if not operator and (rules.deletes_claims(old) or rules.deletes_claims(update.wanted)) else 422

@@ -12,7 +12,7 @@ from unstuck.changes.deciding.rules import Rules
 from unstuck.formats.stored import Pending
 from unstuck.kube import managed_fields
 from unstuck.kube.managed_fields import Writer
-from unstuck.kube.objects import TEMPLATE_LABELS, Json, dig, union, with_value
+from unstuck.kube.objects import TEMPLATE, TEMPLATE_LABELS, Json, dig, union, with_value
 
 # The keys by which Kubernetes merges the lists of a pod template. Mounts and ports have a name too, so it comes last.
 _MERGE_KEYS = ("mountPath", "devicePath", "containerPort", "ip", "topologyKey", "name")
@@ -45,7 +45,7 @@ def intended(
         said = _Unknown if stated is None else dig(stated, *path)
         values = dig(incoming, *path), dig(earlier, *path), dig(live, *path)
         # Server-side apply replaces a selector whole, and every client does so with the claim templates.
-        whole = path != deferred and (path != _SELECTOR or said == {})
+        whole = path not in (deferred, TEMPLATE) and (path != _SELECTOR or said == {})
         cleaned[path] = _whole(*values, said) if whole else _merged(*values, said)
     if stated is None:
         untouched = {path for path in paths if dig(incoming, *path) == dig(live, *path)}

@@ -5,6 +5,8 @@ Some legal edits are deferred with them. A pod template must match the selector,
 And where no pod may be made from the new template before the recreate, that template is deferred whole.
 """
 
+from collections.abc import Sequence
+
 from msgspec import UNSET
 
 from unstuck.changes.deciding import claim_names, stale_patches
@@ -30,10 +32,19 @@ _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences
 
 
 def split(
-    old: Json, wanted: Json, differences: list[Difference], manager: str, *, defer_template: bool
+    old: Json,
+    wanted: Json,
+    differences: list[Difference],
+    manager: str,
+    *,
+    defer_template: bool = False,
+    along: Sequence[str] = (),
 ) -> tuple[Json, Pending]:
+    """The fields in `along` wait too if they differ, since they may be valid only together with the others."""
     changes = list(dict.fromkeys(difference.change for difference in differences))
-    fields = {difference.spec_field: dig(wanted, "spec", difference.spec_field) for difference in differences}
+    keys = [difference.spec_field for difference in differences]
+    keys += [key for key in along if dig(old, "spec", key) != dig(wanted, "spec", key)]
+    fields = {key: dig(wanted, "spec", key) for key in keys}
     pending = Pending(uid=uid_of(old), fields=fields, changes=list(map(str, changes)), manager=manager)
     # /validate keeps the volumes of these safe, and is called only if the annotation changes.
     pending.leaves = claim_names.left_by(old, wanted) or UNSET
@@ -43,7 +54,7 @@ def split(
     if defer_template:
         pending.template = map_at(wanted, *TEMPLATE)
         legal = with_value(legal, TEMPLATE, dig(old, *TEMPLATE))
-    elif Change.SELECTOR in changes:
+    elif Change.SELECTOR in changes and not along:
         pending.labels = map_at(wanted, *TEMPLATE_LABELS)
         for key in selectors.keys_of(map_at(old, "spec", "selector")):
             legal = with_value(legal, (*TEMPLATE_LABELS, key), dig(old, *TEMPLATE_LABELS, key))

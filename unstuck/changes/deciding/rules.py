@@ -1,15 +1,14 @@
-"""All that `decide` must know about one kind of workload."""
+"""All that `decide` must know about one kind. A plain claim, a Job and a Service count as workloads here."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from unstuck.audit.check import Right
-from unstuck.changes.deciding import rewrite
 from unstuck.changes.deciding.decision import Cause, Change, Difference, Ruling
 from unstuck.changes.deciding.facts import Facts
 from unstuck.config.model import Config
 from unstuck.formats.annotations import Accept, Mode
-from unstuck.formats.stored import Pending
+from unstuck.formats.stored import Pending, Previous
 from unstuck.kube.objects import Json, controller_of, name_of, namespace_of
 from unstuck.kube.resources import Resource
 from unstuck.text import printable, quoted
@@ -39,17 +38,23 @@ class Rules:
 
     resource: Resource
     noun: str  # what a message calls the workload once it has named it
-    kept: str  # what a recreate leaves in place
-    frozen: Sequence[str]  # the immutable fields of its spec
+    frozen: Sequence[str]  # the fields of its spec that a pending change can hold
+    promise: Callable[[Sequence[Ruling]], str]  # the sentence that says what kube-unstuck will do
     mode: Callable[[Config], Mode]
-    standing_acceptances: Callable[[Config], Iterable[Accept]]
+    standing_acceptances: Callable[[Config], Iterable[Accept]] = lambda config: ()
 
     check_shape: Callable[[Json], None]  # raises Malformed unless the functions below can rely on the object
     between: Callable[[Json, Json], list[Difference]]
+    # Those of the differences that this cluster refuses.
+    refused: Callable[[list[Difference], Json, Json, Facts], list[Difference]] = lambda found, *_: found
     fingerprint: Callable[[Json], str]  # of the immutable fields. The annotation `previous` stores it.
+    # Whether a workload is like the one with this fingerprint, if it can be so without having the same.
+    is_like: Callable[[str, Json], bool] = lambda fingerprint, wanted: False
     rule: Callable[[list[Difference], Json, Json, Facts], list[Ruling]]
-    # Whether these changes to the wanted workload defer its whole pod template until the recreate.
-    defers_template: Callable[[set[Change], Json], bool]
+    # The legal part of an update from the old to the wanted workload, and the rest. It is given the field manager.
+    split: Callable[[Json, Json, list[Difference], str], tuple[Json, Pending]]
+    # Whether this finalizer of the workload goes by itself once that is deleted.
+    lets_go: Callable[[str, Json], bool] = lambda finalizer, workload: False
 
     operator_of: Callable[[Json, Config], Operator | None] = lambda old, config: Operator.owning(old)
     # Why the change from the old to the wanted workload could not be carried out, even if it were accepted.
@@ -65,9 +70,10 @@ class Rules:
     # Whether the pods would find other storage where their data is now.
     would_strand_data: Callable[[Json, Json, Facts], bool] = lambda old, wanted, facts: False
 
-    def split(self, old: Json, wanted: Json, found: list[Difference], manager: str) -> tuple[Json, Pending]:
-        defers = self.defers_template({difference.change for difference in found}, wanted)
-        return rewrite.split(old, wanted, found, manager, defer_template=defers)
+    def is_way_back(self, previous: Previous | None, wanted: Json) -> bool:
+        if previous is None:
+            return False
+        return previous.fields == self.fingerprint(wanted) or self.is_like(previous.fields, wanted)
 
     def join(self, live: Json, pending: Pending) -> Json:
         return pending.applied_to(live, self.frozen)

@@ -16,7 +16,7 @@ from unstuck.changes.deciding.inquiry import is_over_count
 from unstuck.changes.journal import Ending
 from unstuck.changes.recreating import managers
 from unstuck.changes.recreating.journal import R
-from unstuck.changes.steps import Gone, Run
+from unstuck.changes.steps import Gone, J, Run
 from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
 from unstuck.kube import managed_fields
@@ -71,24 +71,26 @@ class Creation(Generic[R]):
                 await managers.restore_after_create(run, self.entries, live)
         return old, wanted, live
 
-    def _way_back(self, old: Json) -> stored.Previous:
-        fields, moved = self.run.rules.fingerprint(old), self.run.journal.pending.moves
-        in_git = acceptance.is_in_git(old, self.run.journal.pending.manager)
-        spent = in_git and acceptance.is_spent(self.run.journal.workload)
-        return stored.Previous(fields=fields, at=format_time(time.time()), moved=moved, spent=spent)
+    async def create_or_give_way(self) -> None:
+        """For a kind that has nothing more to do for a workload that somebody else has created."""
+        run, journal = self.run, self.run.journal
+        old, wanted, live = await self.create()
+        if journal.created_by_another and run.rules.between(live, wanted):
+            ending = Ending.DROPPED if run.rules.between(live, old) else Ending.CANCELLED
+            journal.end(ending, f"somebody else created the {run.rules.noun} meanwhile, and theirs stands")
 
     async def _with_way_back(self, old: Json, theirs: Json) -> Json:
         """A GitOps tool that heals itself may be the first to create what was asked for. A revert must still work."""
         run, entries = self.run, managers.without_ours(managed_fields.entries_of(theirs))
         if annotations.PREVIOUS not in annotations_of(theirs):
-            patch = with_annotation({}, annotations.PREVIOUS, stored.encode(self._way_back(old)))
+            patch = with_annotation({}, annotations.PREVIOUS, stored.encode(way_back(run, old)))
             patch = managed_fields.packed(patch, entries, annotations_of(theirs))
             theirs = await run.kube.patch(Ref.to(run.ref.resource, theirs), patch)
         return await managers.replace_ours(run, theirs, entries)
 
     async def _create_wanted(self, old: Json, wanted: Json) -> Json | None:
         """None if it is refused. The pods then keep the old labels as long as they can: Services select on them."""
-        previous = replace(self._way_back(old), replaced=uid_of(old))
+        previous = replace(way_back(self.run, old), replaced=uid_of(old))
         if self.run.journal.cause:
             if self.can_precede_pods:
                 return await self._unless_refused(wanted, previous)
@@ -130,6 +132,13 @@ class Creation(Generic[R]):
             if is_over_count(resource, error):  # as a rule its controller has only not yet counted the old one out
                 raise Waiting(f"a quota has no room for the {self.run.rules.noun} yet: {error}") from None
             raise
+
+
+def way_back(run: Run[J], old: Json) -> stored.Previous:
+    journal = run.journal
+    spent = acceptance.is_in_git(old, journal.pending.manager) and acceptance.is_spent(journal.workload)
+    fields, moved = run.rules.fingerprint(old), journal.pending.moves
+    return stored.Previous(fields=fields, at=format_time(time.time()), moved=moved, spent=spent)
 
 
 def _is_refusal(error: KubeError) -> bool:

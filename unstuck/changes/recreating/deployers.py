@@ -68,8 +68,7 @@ async def has_rolled_back(kube: Kube, rules: Rules, release: HelmRelease, live: 
         return not any(one.spec_field in pending.fields for one in rules.between(live, asked))
     # With no manifest to go by, a rollback undoes any change but one that is itself the way back.
     with suppress(UnstuckError):
-        previous = previous_of(live)
-        is_way_back = previous and previous.fields == rules.fingerprint(rules.join(live, pending))
+        is_way_back = rules.is_way_back(previous_of(live), rules.join(live, pending))
         return not is_way_back and helm_records.is_rollback(record, release.record.resource)
     return False
 

@@ -27,7 +27,7 @@ def for_new(entries: list[Json], new: Json) -> list[Json]:
 async def restore_after_create(run: Run[J], earlier: list[Json], live: Json) -> Json:
     """If the webhook did not see the create, every field is ours, and a second request gives them back."""
     entries = entries_of(live)
-    if US not in managed_fields.owners(entries, ("spec", "selector")):
+    if not any(US in managed_fields.owners(entries, ("spec", key)) for key in run.rules.frozen):
         return live
     # An apply since then has removed nothing. With its earlier fields as well, the next one does.
     return await replace_ours(run, live, managed_fields.united(for_new(earlier, live), entries))

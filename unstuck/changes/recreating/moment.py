@@ -18,6 +18,13 @@ _PATIENCE_SECONDS = 15 * 60
 _OLD_LABELS_SECONDS = 0.7
 
 
+def let_deployer_pass(run: Run[J], release: deployers.HelmRelease | None) -> None:
+    """For a change that the deployer may well be waiting for, as it does for a claim to bind or a Job to run."""
+    is_under_way = release is not None and release.status in helm_records.PENDING
+    if is_under_way and (left := run.attempt.began + _OLD_LABELS_SECONDS - time.monotonic()) > 0:
+        raise Waiting("a Helm release is under way", within=left)
+
+
 def wait_for_deployer(run: Run[J], release: deployers.HelmRelease | None, *, rolled_out: bool, urgent: bool) -> None:
     """`urgent` if only a new selector is waiting, and no roll has gone before that the deployer must see to its end."""
     live, attempt, pending, now = run.live, run.attempt, run.journal.pending, time.monotonic()

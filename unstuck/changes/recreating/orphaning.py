@@ -25,18 +25,22 @@ History = Callable[[Json], Awaitable[list[Json]]]
 async def delete(run: Run[R], history_of: History, *, step_before: str) -> Json:
     """Deletes `run.live` at that version. Gives the workload as it last was, which the journal then holds too."""
     journal = run.journal
-    if uid_of(run.live) == journal.uid and not is_deleting(run.live):
-        await _send_delete(run, step_before)
-    run.live = await _when_gone(run)
+    run.live = await until_gone(run, "Orphan", step_before)
     if not await _was_orphaning(run, history_of):
         raise preconditions.deleted_by_another(run)
     journal.workload, journal.deleted = run.live, True
     return run.live
 
 
-async def _send_delete(run: Run[R], step_before: str) -> None:
+async def until_gone(run: Run[R], propagation: str, step_before: str) -> Json:
+    if uid_of(run.live) == run.journal.uid and not is_deleting(run.live):
+        await _send_delete(run, propagation, step_before)
+    return await _when_gone(run)
+
+
+async def _send_delete(run: Run[R], propagation: str, step_before: str) -> None:
     try:
-        await run.kube.delete(Ref.to(run.ref.resource, run.live), propagationPolicy="Orphan")
+        await run.kube.delete(Ref.to(run.ref.resource, run.live), propagationPolicy=propagation)
     except KubeError as error:
         if error.status in (404, 409) and not (run.resumed or error.repeated):
             run.journal.step = step_before  # no delete of ours has landed, so one that follows is not ours

@@ -4,7 +4,7 @@ Days can pass between admission and the recreate, and in that time the workload,
 change. Each function here raises Waiting, CalledOff or Gone if its condition does not hold for `run.live`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from unstuck.changes.deciding import messages, rewrite
@@ -49,9 +49,16 @@ async def is_still_pending(run: Run[J]) -> None:
         raise CalledOff(f"it was cancelled or replaced before the {run.rules.noun} was recreated")
 
 
+async def withdraw(run: Run[J]) -> None:
+    """After a change has failed. The workload is as it was, so the same manifest can be applied again."""
+    live = await run.kube.get(run.ref)
+    if live and stored.pending_of(live) == run.journal.pending:
+        await run.kube.patch(Ref.to(run.ref.resource, live), {"metadata": {"annotations": {annotations.PENDING: None}}})
+
+
 async def still_asked(run: Run[J], checked: Ref | None) -> HelmRelease | None:
     """Gives the workload's Helm release. Its manifest is not read again if its record is the one `checked`."""
-    kube, live, pending, config = run.kube, run.live, run.journal.pending, run.inquiry.config
+    live, pending, config = run.live, run.journal.pending, run.inquiry.config
     namespace_mode = await run.inquiry.namespace_mode(namespace_of(live))
     mode = lowest(run.rules.mode(config), mode_of(live), namespace_mode)
     if mode is not Mode.FIX:
@@ -62,15 +69,40 @@ async def still_asked(run: Run[J], checked: Ref | None) -> HelmRelease | None:
         raise Waiting(f"the {run.rules.noun} is being deleted")
     if rewrite.deferred_part_has_changed(live, pending):
         raise CalledOff(messages.TEMPLATE_CHANGED, Ending.DROPPED)
-    reads_releases = config.check_mode("helm-pending") is not Mode.OFF
-    release = await deployers.newest_release(kube, live) if reads_releases else None
-    if (
-        release
-        and release.record != checked
-        and await deployers.has_rolled_back(kube, run.rules, release, live, pending)
-    ):
-        raise CalledOff(f"the pending change was dropped, because release {release.name} no longer asks for it")
+    if (release := await release_of(run)) and release.record != checked:
+        await is_in_release(run, release)
     return release
+
+
+async def release_of(run: Run[J]) -> HelmRelease | None:
+    reads_releases = run.inquiry.config.check_mode("helm-pending") is not Mode.OFF
+    return await deployers.newest_release(run.kube, run.live) if reads_releases else None
+
+
+async def is_in_release(run: Run[J], release: HelmRelease) -> None:
+    if await deployers.has_rolled_back(run.kube, run.rules, release, run.live, run.journal.pending):
+        raise CalledOff(f"the pending change was dropped, because release {release.name} no longer asks for it")
+
+
+async def still_asked_for(run: Run[J]) -> HelmRelease | None:
+    """The same in the first step, which may be tried for a long time."""
+    release = await still_asked(run, run.attempt.checked_release)
+    run.attempt.checked_release = release.record if release else None
+    return release
+
+
+async def hold_at_the_delete(run: Run[J], safe_now: Callable[[Run[J], HelmRelease | None], Awaitable[None]]) -> bool:
+    """Gives whether the workload is still there. If a condition fails, the change is pending as before."""
+    if not await read_workload(run):
+        if run.resumed:
+            return False  # an earlier try may have deleted it
+        raise deleted_by_another(run)
+    await is_still_pending(run)
+    try:
+        await safe_now(run, await still_asked(run, None))
+    except (Waiting, CalledOff) as why:
+        raise CalledOff(str(why), postponed=True) from None
+    return True
 
 
 async def decide_again(run: Run[J], facts: Facts) -> Sequence[Ruling]:

@@ -78,3 +78,10 @@ class Parts:
             writes=(*BRING_BACK_CLAIMS, *self.writes),
             even_if_gone=True,
         )
+
+
+async def _none(kube: Kube, workload: Json, resource: Resource) -> list[Json]:
+    return []
+
+
+NO_PARTS = Parts((), _none)

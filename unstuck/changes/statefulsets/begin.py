@@ -14,8 +14,7 @@ from unstuck.moves.state import Moving
 
 async def begin(run: SetRun) -> None:
     attempt = run.attempt
-    release = await preconditions.still_asked(run, attempt.checked_release)
-    attempt.checked_release = release.record if release else None
+    release = await preconditions.still_asked_for(run)
 
     async def wait_for_moment() -> None:
         if not run.interrupted:

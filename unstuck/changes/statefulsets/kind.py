@@ -2,12 +2,12 @@
 
 from unstuck.audit.check import Right
 from unstuck.audit.inputs import workloads
-from unstuck.changes.kind import READ_FOR_ANY_KIND, READ_TO_KEEP, Kind
+from unstuck.changes.kind import READ_FOR_ANY_KIND, READ_TO_MOVE, Kind
 from unstuck.changes.statefulsets import renaming
 from unstuck.changes.statefulsets.journal import StatefulSetJournal
 from unstuck.changes.statefulsets.rules import decide, inquiry, version_labels
 from unstuck.changes.statefulsets.steps import STEPS
-from unstuck.kube.resources import CLAIM, EVENT, NODE, POD, REVISION, STATEFUL_SET, STORAGE_CLASS
+from unstuck.kube.resources import CLAIM, EVENT, POD, REVISION, STATEFUL_SET, STORAGE_CLASS
 
 STATEFUL_SETS = Kind(
     resource=STATEFUL_SET,
@@ -15,12 +15,7 @@ STATEFUL_SETS = Kind(
     section="statefulsets",
     reads=(Right(STATEFUL_SET, ("get", "list", "watch")), Right(CLAIM, ("list",)), Right(STORAGE_CLASS, ("list",))),
     reads_to_fix=(Right(REVISION, ("list",)), Right(POD, ("list",)), Right(EVENT, ("list",)), *READ_FOR_ANY_KIND),
-    reads_to_move=(
-        Right(POD, ("get", "watch")),
-        Right(NODE, ("get", "list")),
-        Right(POD, ("get",), "log"),  # for the mover's progress
-        *READ_TO_KEEP,
-    ),
+    reads_to_move=READ_TO_MOVE,
     decide=decide.decide,
     read_fact=inquiry.read_fact,
     warnings_on_create=version_labels.warnings,

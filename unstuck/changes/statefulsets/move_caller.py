@@ -19,7 +19,6 @@ from unstuck.moves.copiers.by_pods import ByPods
 from unstuck.moves.holders.replica import ReplicaHolder
 from unstuck.moves.move import Caller, Move
 from unstuck.moves.transfers import Due, Transfer, misfits
-from unstuck.text import command
 
 NEWER_CHANGE = "a newer change of the set is pending"
 
@@ -59,10 +58,6 @@ def replica_in(move: Move) -> ReplicaHolder:
     return ReplicaHolder(move, move.run.journal.work.end_ordinal)
 
 
-def again(move: Move) -> str:
-    return command("unstuck", "move", "-n", move.namespace, move.run.ref.name)
-
-
 def _why_pause(move: Move) -> str | None:
     if stored.pending_of(move.run.live) and move.run.cache:  # `unstuck resume` begins none
         return NEWER_CHANGE
@@ -71,7 +66,7 @@ def _why_pause(move: Move) -> str | None:
 
 
 def _give_way(move: Move) -> Waiting:
-    return Waiting(f"somebody is moving this set's data. If they have stopped, run: {again(move)} --cancel")
+    return Waiting(f"somebody is moving this set's data. If they have stopped, run: {move.again} --cancel")
 
 
 AUDITOR = Caller(

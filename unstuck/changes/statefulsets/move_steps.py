@@ -6,8 +6,7 @@ from unstuck.changes.statefulsets import lost_pods, move_caller, renaming, reser
 from unstuck.changes.statefulsets.journal import SetRun, StatefulSetJournal
 from unstuck.changes.statefulsets.move_caller import AUDITOR
 from unstuck.changes.steps import ForEachReplica, Step, Write
-from unstuck.formats import annotations, stored
-from unstuck.kube.resources import CLAIM, STATEFUL_SET, Ref
+from unstuck.kube.resources import CLAIM, STATEFUL_SET
 from unstuck.moves.move import Move
 from unstuck.moves.steps import staging, table, tidying, turns
 
@@ -23,17 +22,10 @@ async def _stage(move: Move) -> None:
     await staging.stage(move, due)
 
 
-async def _withdraw(run: SetRun) -> None:
-    """The set is as it was, so the same manifest can be applied again once the cause is gone."""
-    live = await run.kube.get(run.ref)
-    if live and stored.pending_of(live) == run.journal.pending:
-        await run.kube.patch(Ref.to(STATEFUL_SET, live), {"metadata": {"annotations": {annotations.PENDING: None}}})
-
-
 async def _tidy(move: Move) -> None:
     await tidying.tidy(move)
     await reservations.tidy(move)
-    advice = f"Apply the old manifest, or try again with: {move_caller.again(move)}"
+    advice = f"Apply the old manifest, or try again with: {move.again}"
     tidying.say_what_is_left(move, f", but the set has the new templates. {advice}")
 
 
@@ -42,7 +34,7 @@ STAGE = table.stage(AUDITOR, _stage, preconditions.is_still_pending, undone_by="
 WITHDRAW: Step[StatefulSetJournal] = Step(
     name="withdraw",
     applies=lambda journal: journal.ending is Ending.REFUSED and not journal.deleted,
-    act=_withdraw,
+    act=preconditions.withdraw,
     writes=(Write("patch", STATEFUL_SET, bookkeeping=True),),
 )
 RENAME: Step[StatefulSetJournal] = Step(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from unstuck.changes.deciding import decide as any_kind
+from unstuck.changes.deciding import messages, rewrite
 from unstuck.changes.deciding.decision import Cause, Change, Decision, Difference, Effect, Request, Ruling
 from unstuck.changes.deciding.facts import Facts, known
 from unstuck.changes.deciding.rules import Rules
@@ -90,7 +91,7 @@ def _rules(resource: Resource, defers_template: Callable[[Json], bool]) -> Rules
     return Rules(
         resource=resource,
         noun=resource.kind,
-        kept="pods",
+        promise=partial(messages.recreating_around, resource.kind, "pods"),
         frozen=("selector",),
         mode=lambda config: lowest(config.mode, config.workloads.mode or config.statefulsets.mode),
         standing_acceptances=lambda config: config.workloads.accept,
@@ -98,7 +99,7 @@ def _rules(resource: Resource, defers_template: Callable[[Json], bool]) -> Rules
         between=_between,
         fingerprint=lambda workload: digest({"selector": selector_of(workload)}),
         rule=lambda found, old, new, facts: [Ruling(one, Accept.RESTART_PODS, Effect.FOLLOW_STRATEGY) for one in found],
-        defers_template=lambda changes, wanted: defers_template(wanted),
+        split=lambda old, wanted, *more: rewrite.split(old, wanted, *more, defer_template=defers_template(wanted)),
         obstacles=partial(_obstacles, resource),
         kubernetes_says=_kubernetes_says,
         may_be_forced=True,

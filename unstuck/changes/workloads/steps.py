@@ -10,14 +10,12 @@ from unstuck.changes.recreating import deployers, managers, moment, orphaning, p
 from unstuck.changes.recreating.creation import Creation
 from unstuck.changes.recreating.deployers import HelmRelease
 from unstuck.changes.recreating.journal import RecreateJournal
-from unstuck.changes.steps import CalledOff, Step, Write, read_workload
+from unstuck.changes.steps import Step, Write
 from unstuck.changes.workloads.controller import Controller, WorkloadRun, is_owned_by, parts_of
 from unstuck.errors import Waiting
 from unstuck.kube.managed_fields import entries_of
 from unstuck.kube.objects import Json, is_deleting, is_observed, name_of, with_value
 from unstuck.kube.resources import Resource
-
-_BY_ANOTHER = "somebody else created the {} meanwhile, and theirs stands"
 
 
 def table(resource: Resource, controller: Controller) -> tuple[Step[RecreateJournal], ...]:
@@ -72,8 +70,7 @@ class _Acts:
     parts: pruning.Parts
 
     async def begin(self, run: WorkloadRun) -> None:
-        release = await preconditions.still_asked(run, run.attempt.checked_release)
-        run.attempt.checked_release = release.record if release else None
+        release = await preconditions.still_asked_for(run)
         rolled_out = is_observed(run.live) and not self.controller.rollout(run.live)
         moment.wait_for_deployer(run, release, rolled_out=rolled_out, urgent=True)
         await self._safe_now(run, release)
@@ -95,15 +92,8 @@ class _Acts:
 
     async def is_safe(self, run: WorkloadRun) -> None:
         """Every condition of the change once more, on the workload that is then deleted."""
-        if not await read_workload(run):
-            if run.resumed:
-                return  # an earlier try may have deleted it
-            raise preconditions.deleted_by_another(run)
-        await preconditions.is_still_pending(run)
-        try:
-            await self._safe_now(run, await preconditions.still_asked(run, None))
-        except (Waiting, CalledOff) as why:
-            raise CalledOff(str(why), postponed=True) from None
+        if not await preconditions.hold_at_the_delete(run, self._safe_now):
+            return
         await self.wait_until_it_owns_all(run)
         await self.parts.mark(run)
         # The status of a large workload changes all the time, and no condition depends on it.
@@ -117,11 +107,7 @@ class _Acts:
         await preconditions.is_still_pending(run)
 
     async def create(self, run: WorkloadRun) -> None:
-        journal = run.journal
-        old, wanted, live = await Creation(run, self.controller.hand_over, entries_of(journal.workload)).create()
-        if journal.created_by_another and run.rules.between(live, wanted):
-            ending = Ending.DROPPED if run.rules.between(live, old) else Ending.CANCELLED
-            journal.end(ending, _BY_ANOTHER.format(run.rules.noun))
+        await Creation(run, self.controller.hand_over, entries_of(run.journal.workload)).create_or_give_way()
 
     async def adopt(self, run: WorkloadRun) -> None:
         if not run.journal.created_by_another:

@@ -1,14 +1,20 @@
 import re
 import sys
+from dataclasses import replace
 
 import click
 
 from unstuck.cli import options
 from unstuck.cli.moving import fitting, leaving
 from unstuck.cli.moving.request import MoveRequest
+from unstuck.kube.objects import is_name
+from unstuck.kube.resources import CLAIM, STATEFUL_SET
 from unstuck.moves.command.surveying import Selection
 from unstuck.moves.state import Destination
 from unstuck.text import quoted
+
+_KINDS = dict.fromkeys(("", "sts", "statefulset", "statefulsets"), STATEFUL_SET)
+_KINDS |= dict.fromkeys(("pvc", "persistentvolumeclaim", "persistentvolumeclaims"), CLAIM)
 
 
 def _zone(text: str) -> str:
@@ -17,10 +23,20 @@ def _zone(text: str) -> str:
     return text
 
 
+def _subject(text: str) -> Selection:
+    word, _, name = text.rpartition("/")
+    if word.lower() not in _KINDS:
+        raise ValueError(f"{quoted(text)} is neither a StatefulSet nor a claim; write SET or pvc/NAME")
+    if not is_name(name):
+        raise ValueError(f"{quoted(name)} is not a Kubernetes name")
+    return Selection("", name, _KINDS[word.lower()])
+
+
 @click.command("move")
-@options.namespace("The namespace. Without SET, all its StatefulSets that are tied to the place.")
-@click.argument("name", metavar="[SET]", required=False, callback=options.NAME)
-@click.option("-A", "--all-namespaces", is_flag=True, help="All StatefulSets that are tied to the place.")
+@options.namespace("The namespace. Without a name, all in it that is tied to the place.")
+@click.argument("subject", metavar="[SET | pvc/NAME]", required=False, callback=options.checked(_subject))
+@click.option("-A", "--all-namespaces", is_flag=True, help="All StatefulSets and claims that are tied to the place.")
+@click.option("--to-class", metavar="C", callback=options.NAME, help="For pvc/NAME, if its manifest names no class.")
 @click.option("--off-node", metavar="N", callback=options.NAME, help="Move the replicas whose volumes tie them to it.")
 @click.option("--off-zone", metavar="Z", callback=options.checked(_zone), help="The same for a zone.")
 @click.option(
@@ -35,15 +51,16 @@ def _zone(text: str) -> str:
 @click.option(
     "--cancel",
     is_flag=True,
-    help="Give up the set's move, whoever began it, or the open moves with these flags, and remove the new claims.",
+    help="Give up its move, whoever began it, or the open moves with these flags, and remove the new claims.",
 )
 @options.install_namespace
 @options.target
 def command(
     target: options.Target,
     namespace: str | None,
-    name: str | None,
+    subject: Selection | None,
     all_namespaces: bool,
+    to_class: str | None,
     off_node: str | None,
     off_zone: str | None,
     to_node: str | None,
@@ -51,14 +68,16 @@ def command(
     cancel: bool,
     install_namespace: str,
 ) -> None:
-    """Move the data of StatefulSets' claims to new volumes, one replica at a time.
+    """Move the data of claims to new volumes. A StatefulSet's are moved one replica at a time.
 
     With --off-node, --off-zone or --to-node, it takes them to another place. Without, it moves those of SET that differ
-    from their template, or goes on with the move that SET has open.
+    from their template, or pvc/NAME to another class, or goes on with the move that is open.
 
     It uses your own rights, and needs nothing installed. If it is interrupted, run it again.
     """
-    has_destination = bool(off_node or off_zone or to_node)
+    has_destination, name = bool(off_node or off_zone or to_node), subject and subject.name
+    if to_class and not (subject and subject.resource == CLAIM):
+        raise click.UsageError("--to-class is for pvc/NAME; a StatefulSet's class is in its claim template")
     if bool(namespace) == all_namespaces:
         raise click.UsageError("give -n or -A, not both" if namespace else "give a namespace with -n, or -A for all")
     if name and all_namespaces:
@@ -67,8 +86,8 @@ def command(
         raise click.UsageError("give --off-node or --off-zone, not both")
     if not (name or has_destination):
         raise click.UsageError(f"give {'a SET, or ' * bool(namespace)}--off-node, --off-zone or --to-node")
-    selection = Selection(namespace or "", name or "")
+    selection = replace(subject or Selection(), namespace=namespace or "")
     destination = Destination(off_node or "", off_zone or "", to_node or "")
-    request = MoveRequest(target, selection, destination, image, cancel, install_namespace)
+    request = MoveRequest(target, selection, destination, image, cancel, install_namespace, to_class)
     run = leaving.run if has_destination else fitting.run
     sys.exit(target.run(lambda kube: run(request, kube)))

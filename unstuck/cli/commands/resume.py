@@ -15,7 +15,7 @@ from unstuck.cli.output import render
 from unstuck.errors import UnstuckError
 from unstuck.kube.client import Kube
 from unstuck.kube.installation import Installation
-from unstuck.kube.resources import Ref
+from unstuck.kube.resources import STATEFUL_SET, Ref
 from unstuck.moves.command import running
 from unstuck.text import printable
 
@@ -37,7 +37,7 @@ _Resumed = tuple[dict[Ref, Journal], list[ActiveChange], list[UnderWay]]
 def command(target: options.Target, timeout: float, release: bool, install_namespace: str) -> None:
     """Finish open journals with your own rights, when no auditor is left to. It begins no new change.
 
-    It also releases every other replica that a move holds.
+    It also releases every other replica or claim that a move holds.
     """
     freed: list[running.HeldPod] = []
     completed = target.suggestions.completed
@@ -50,7 +50,13 @@ def command(target: options.Target, timeout: float, release: bool, install_names
             for one in journals
             if one.step != UNREADABLE
         ]
-        freed.extend(await running.free(kube, target.config, {(one.namespace, one.name) for one in journals}))
+        freed.extend(
+            await running.free(
+                kube,
+                target.config,
+                {Ref(STATEFUL_SET, one.namespace, one.name) for one in journals if one.kind == STATEFUL_SET.kind},
+            )
+        )
         tasks = {asyncio.create_task(procedure.carry_out(change)): change for change in changes}
         deadline = asyncio.get_running_loop().time() + timeout
         while tasks and asyncio.get_running_loop().time() < deadline:

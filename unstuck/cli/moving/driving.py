@@ -56,7 +56,7 @@ class MoveDriver:
     async def drive(self, secret: JournalSecret, journal: Journal) -> tuple[Journal, bool]:
         """Gives the journal as it was last seen, and whether it has ended."""
         target, ref = self.request.target, secret.workload
-        change = self._change = ActiveChange(ref, instead=caller.KIND)
+        change = self._change = ActiveChange(ref, instead=caller.KINDS[ref.resource.kind])
         change.halt = Halt.CANCEL if self.request.cancel else Halt.PAUSE if self.is_interrupted else None
         assert journal.moving
         # Whoever works in the namespace can edit the journal.

@@ -1,4 +1,4 @@
-"""With a destination: taking the sets that are tied to a node or a zone elsewhere, one after another."""
+"""With a destination: taking the sets and claims that are tied to a node or a zone elsewhere, one after another."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from unstuck.cli.moving.request import MoveRequest
 from unstuck.cli.output import render
 from unstuck.errors import UnstuckError
 from unstuck.kube.client import Kube
-from unstuck.kube.resources import Ref
+from unstuck.kube.resources import CLAIM, Ref
 from unstuck.moves.command import beginning, permissions, routes, surveying
 from unstuck.moves.command.surveying import Selection, Ties
 
@@ -18,7 +18,9 @@ from unstuck.moves.command.surveying import Selection, Ties
 async def run(request: MoveRequest, kube: Kube) -> int:
     """Gives the exit status."""
     selection = request.selection
-    await permissions.check(kube, selection.namespace, to_find_sets=not selection.name)
+    await permissions.check(
+        kube, selection.namespace, to_find_sets=not selection.name, of_a_claim=selection.resource == CLAIM
+    )
     opened = await surveying.open_moves(kube, selection, request.destination)
     campaign = Campaign(request, MoveDriver(request, kube, await request.mover(kube)))
     return await (campaign.cancel(opened) if request.cancel else campaign.move(opened))
@@ -36,7 +38,7 @@ class Campaign:
         ties = await self._survey(selection)
         if not opened:  # an open move goes on whatever has become of the Nodes, since it may hold a replica
             await self._check(ties)
-        fresh = [one for one in ties.sets if not (one.obstacles or one.ref in ties.spared or one.ref in opened)]
+        fresh = [one for one in ties.found if not (one.obstacles or one.ref in ties.spared or one.ref in opened)]
         accounts.say_what_will_move(request, opened, fresh)
         if queue := [*opened, *(one.ref for one in fresh)]:
             await self._take_turns(queue)
@@ -47,7 +49,7 @@ class Campaign:
             return INTERRUPTED
         ties = await self._survey(selection) if queue else ties
         accounts.say_what_is_left(request, ties, self.causes, any(self.moved.values()))
-        return int(bool(ties.sets or ties.strays or self.causes))
+        return int(bool(ties.found or self.causes))
 
     async def cancel(self, opened: list[Ref]) -> int:
         request = self.request
@@ -72,8 +74,12 @@ class Campaign:
         if problem := next(ties.route.problems(), None):
             raise UnstuckError(problem)
         await surveying.check_exists(self.driver.kube, selection)
-        if selection.name and ties.sets and (obstacles := ties.sets[0].obstacles):
+        if selection.name and ties.found and (obstacles := ties.found[0].obstacles):
             raise UnstuckError(f"{selection.ref} cannot be moved. {' '.join(obstacles)}")
+        if self.request.to_class is not None and not ties.found:
+            raise UnstuckError(
+                f"{selection.ref} is not {routes.tie(self.request.destination)}, so give --to-class alone"
+            )
 
     async def _take_turns(self, queue: list[Ref]) -> None:
         with self.driver.pausing_on_signals():
@@ -96,15 +102,17 @@ class Campaign:
             journal = None if self.request.cancel else await self._begin(ref)
         if journal:
             journal, ended = await self.driver.drive(secret, journal)
-            self.moved[ref] = journal.moving.moved if journal.moving else []
+            moving = journal.moving
+            self.moved[ref] = [] if not (moving and moving.moved) else [*moving.claims] or moving.moved
             if ended and journal.ending is not Ending.APPLIED:
                 self.causes[ref] = journal.cause
 
     async def _begin(self, ref: Ref) -> Journal | None:
         """Everything is read again, since the sets before this one can have taken hours."""
-        ties = await self._survey(Selection(ref.namespace, ref.name))
-        if why := next(ties.route.problems(), None) or " ".join(why for one in ties.sets for why in one.obstacles):
+        ties = await self._survey(Selection.of(ref))
+        tied = next((one for one in ties.found if one.ref == ref), None)
+        if why := next(ties.route.problems(), None) or " ".join(tied.obstacles if tied else ()):
             raise UnstuckError(why)
-        if not ties.sets or self.driver.is_interrupted:
+        if not tied or self.driver.is_interrupted:
             return None
-        return beginning.journal_to_leave(ties.sets[0], ties.route, self.driver.mover)
+        return beginning.journal_to_leave(tied, ties.route, self.driver.mover, self.request.to_class)

@@ -8,6 +8,7 @@ from unstuck.kube.client import Kube
 from unstuck.kube.resources import Ref
 from unstuck.moves.command import beginning, routes
 from unstuck.moves.command.surveying import Selection
+from unstuck.moves.move import argument_for
 from unstuck.moves.state import Destination, MoverSpec
 from unstuck.text import command
 
@@ -20,14 +21,16 @@ class MoveRequest:
     image: str | None
     cancel: bool
     install_namespace: str
+    to_class: str | None = None
 
     async def mover(self, kube: Kube) -> MoverSpec:
         return await beginning.mover_settings(kube, self.target.config, self.image, self.install_namespace)
 
     def again(self, only: Ref | None = None, *, cancel: bool = False) -> str:
         """The same command, or the same for one set. `say` adds the flags that reach the cluster."""
-        namespace, name = (only.namespace, only.name) if only else (self.selection.namespace, self.selection.name)
-        flags = routes.flags_of(self.destination) | {"image": self.image or ""}
+        ref = only or self.selection.ref
+        namespace, name = ref.namespace, argument_for(ref)
+        flags = routes.flags_of(self.destination) | {"to-class": self.to_class or "", "image": self.image or ""}
         words = [word for flag, value in flags.items() if value for word in (f"--{flag}", value)]
         sets = ("-n", namespace, name) if namespace else ("-A",)
         return command("unstuck", "move", *filter(None, sets), *words, *["--cancel"] * cancel)

@@ -8,6 +8,7 @@ from unstuck.changes.deciding.decision import Change, Difference, Verdict
 from unstuck.cli.output import render
 from unstuck.formats.annotations import Accept
 from unstuck.kube.objects import name_of, namespace_of
+from unstuck.kube.resources import JOB
 from unstuck.plan.planning import Plan
 from unstuck.plan.refusals import RefusedApply, values_of
 from unstuck.plan.upgrade import Outlook
@@ -102,7 +103,8 @@ def _print(plan: Plan) -> None:
         if decision.rulings:
             ruling = decision.rulings[index]
             offers = [one for one in decision.offered if _is_about(one.difference, ruling.difference)]
-            for number, one in enumerate((*offers, ruling)):
+            said_below = ruling.difference.whole_path and index + 1 < len(rows)  # one thing is done for them all
+            for number, one in enumerate(() if said_below else (*offers, ruling)):
                 needs = f" (needs {one.needs})" if one.needs else ""
                 if one is ruling and one.needs in decision.waived:
                     needs = " (a rollback, which needs no acceptance)"
@@ -111,7 +113,7 @@ def _print(plan: Plan) -> None:
         render.block(_summary(plan), "  ")
     if plan.replaces_pods or plan.template_changes:
         render.line(f"  Pods restart{'' if plan.replaces_pods else ', because the pod template changes'}.")
-    elif decision.verdict is Verdict.REWRITE:
+    elif decision.verdict is Verdict.REWRITE and plan.workload["kind"] != JOB.kind:
         render.line("  No pod restarts.")
     for assumption in plan.assumed:
         render.line(f"  Assumed: {assumption}.")

@@ -11,6 +11,7 @@ from unstuck.kube.claims import is_reservation
 from unstuck.kube.client import Kube, Query, unless
 from unstuck.kube.objects import Json, annotations_of, with_annotation
 from unstuck.kube.resources import CLAIM, Ref
+from unstuck.moves.move import command_for, mark_of
 from unstuck.text import command
 
 _PATIENCE_SECONDS = 120
@@ -30,14 +31,15 @@ async def cancel(kube: Kube, ref: Ref) -> str | None:
 
 
 async def _cancel(kube: Kube, ref: Ref) -> str | None:
-    said, label = None, f"{annotations.MOVE}={annotations.mark_for(ref.name)}"
+    said, label = None, f"{annotations.MOVE}={mark_of(ref)}"
     while True:
         live, made = await kube.get(ref) or {}, await kube.select(Query(CLAIM, ref.namespace, label))
         pending = stored.pending_of(live)
         if pending and pending.moves:
             with unless(404, 409):
                 await kube.patch(Ref.to(ref.resource, live), {"metadata": {"annotations": {annotations.PENDING: None}}})
-                said = "the pending change is cancelled, and the set keeps its claim templates"
+                keeps = "the claim keeps its volume" if ref.resource == CLAIM else "the set keeps its claim templates"
+                said = f"the pending change is cancelled, and {keeps}"
         elif not made:
             return said
         elif not said and any(map(is_reservation, made)):
@@ -47,12 +49,17 @@ async def _cancel(kube: Kube, ref: Ref) -> str | None:
             )
         else:
             await _mark(kube, made)
-            again = command("unstuck", "move", "-n", ref.namespace, ref.name)
-            said = said or (
-                "the move is cancelled. The replicas that had not moved keep their old volumes, but the set has the "
-                f"new templates. Apply the old manifest, or go on later with: {again}"
-            )
+            said = said or _too_late(ref)
         await asyncio.sleep(_POLL_SECONDS)
+
+
+def _too_late(ref: Ref) -> str:
+    if ref.resource == CLAIM:
+        return "its data has been moved already. To go back, apply the old manifest"
+    return (
+        "the move is cancelled. The replicas that had not moved keep their old volumes, but the set has the "
+        f"new templates. Apply the old manifest, or go on later with: {command_for(ref)}"
+    )
 
 
 async def _mark(kube: Kube, claims: list[Json]) -> None:

@@ -9,6 +9,9 @@ from unstuck.kube.client import Kube
 from unstuck.kube.objects import dig
 from unstuck.kube.resources import (
     CLAIM,
+    CRON_JOB,
+    DEPLOYMENT,
+    DISRUPTION_BUDGET,
     NAMESPACE,
     NETWORK_POLICY,
     OWN_ACCESS_REVIEW,
@@ -19,19 +22,28 @@ from unstuck.kube.resources import (
 )
 from unstuck.moves.command import caller
 
+_FOR_PLAIN_CLAIMS = (STATEFUL_SET, DEPLOYMENT, CRON_JOB, DISRUPTION_BUDGET)
 
-def _needed(*, to_find_sets: bool) -> set[Right]:
-    needed = {write.access for write in rights.writes_of(caller.KIND) if write.for_moves}
-    reads = (one for one in caller.KIND.reads_to_move if not one.subresource)
+
+def _needed(*, to_find_sets: bool, of_a_claim: bool) -> set[Right]:
+    kind = caller.KINDS[STATEFUL_SET.kind]
+    needed = {write.access for write in rights.writes_of(kind) if write.for_moves}
+    reads = (one for one in kind.reads_to_move if not one.subresource)
     needed |= {Right(one.resource, (verb,)) for one in reads for verb in one.verbs if verb != "watch"}
-    listed = CLAIM, POD, STORAGE_CLASS, *((STATEFUL_SET, SECRET) if to_find_sets else ())
+    listed = (
+        CLAIM,
+        POD,
+        STORAGE_CLASS,
+        *((STATEFUL_SET, SECRET) if to_find_sets else ()),
+        *_FOR_PLAIN_CLAIMS * of_a_claim,
+    )
     needed |= {Right(resource, ("list",)) for resource in listed}
     needed |= {Right(resource, ("get",)) for resource in (NAMESPACE, STATEFUL_SET)}
     needed |= {Right(SECRET, (verb,)) for verb in ("get", "create", "patch", "delete")}
     return needed - {Right(NETWORK_POLICY, ("create",))}  # only a namespace that denies traffic needs that
 
 
-async def check(kube: Kube, namespace: str, *, to_find_sets: bool = False) -> None:
+async def check(kube: Kube, namespace: str, *, to_find_sets: bool = False, of_a_claim: bool = False) -> None:
     """With no namespace, they are needed in all."""
 
     async def lacks(right: Right) -> str:
@@ -39,6 +51,8 @@ async def check(kube: Kube, namespace: str, *, to_find_sets: bool = False) -> No
         answer = await kube.create(OWN_ACCESS_REVIEW, {"spec": right.as_review(scope)})
         return "" if dig(answer, "status", "allowed") else str(right)
 
-    if missing := sorted(filter(None, await asyncio.gather(*map(lacks, _needed(to_find_sets=to_find_sets))))):
+    if missing := sorted(
+        filter(None, await asyncio.gather(*map(lacks, _needed(to_find_sets=to_find_sets, of_a_claim=of_a_claim))))
+    ):
         where = namespace or "all namespaces"
         raise UnstuckError(f"a move in {where} needs rights that you do not have: {', '.join(missing)}")

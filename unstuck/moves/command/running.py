@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
+from unstuck.changes import overview
 from unstuck.changes.journal_secret import JournalSecret
 from unstuck.changes.procedure import ActiveChange, Procedure
 from unstuck.changes.steps import Halt
@@ -13,10 +14,10 @@ from unstuck.formats.annotations import By
 from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.installation import Installation
 from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of
-from unstuck.kube.resources import POD, STATEFUL_SET, Ref
+from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
 from unstuck.moves.command import caller
 from unstuck.moves.holders import held_pods
-from unstuck.text import command
+from unstuck.moves.move import command_for, mark_of
 
 _PATIENCE_SECONDS = 120
 _POLL_SECONDS = 0.1
@@ -47,34 +48,43 @@ async def until_paused(kube: Kube, config: Config, change: ActiveChange) -> bool
 
 
 async def keep_holding(kube: Kube, ref: Ref) -> None:
-    """Shows an auditor that this process is still there for the pod that it holds."""
-    query = Query(POD, ref.namespace, f"{annotations.HELD}={annotations.mark_for(ref.name, By.COMMAND)}")
+    """Shows an auditor that this process is still there for the pod or the claims that it holds."""
+    resource = CLAIM if ref.resource == CLAIM else POD
+    query = Query(resource, ref.namespace, f"{annotations.HELD}={mark_of(ref, By.COMMAND)}")
     while True:
         with suppress(KubeError):
-            for pod in await kube.select(query, lambda pod: annotations.ALIVE in annotations_of(pod)):
-                await kube.patch(Ref.to(POD, pod), {"metadata": held_pods.sign_of_life()})
+            for held in await kube.select(query, lambda one: annotations.ALIVE in annotations_of(one)):
+                await kube.patch(Ref.to(resource, held), {"metadata": held_pods.sign_of_life()})
         await asyncio.sleep(_SIGN_SECONDS)
 
 
-async def free(kube: Kube, config: Config, known: set[tuple[str, str]]) -> list[HeldPod]:
-    """`known` has the namespace and name of each workload whose journal the caller sees to."""
-    held = []
+async def free(kube: Kube, config: Config, known: set[Ref]) -> list[HeldPod]:
+    """`known` has each workload whose journal the caller sees to."""
+    freed, held = [], []
+    for one in await overview.moves_by_hand(kube, ""):
+        ref = Ref(CLAIM, one.namespace, one.name)
+        is_readable = one.kind == CLAIM.kind and one.step != overview.UNREADABLE
+        if is_readable and (journal := await JournalSecret.by_hand(kube, ref).load()) and journal.guards_data():
+            freed.append(await _pause(kube, config, ref, ref))
     with unless(403):
         held = await kube.select(Query(POD, labels=annotations.HELD))
     sets = ((pod, Ref(STATEFUL_SET, namespace_of(pod), name_of(pod).rpartition("-")[0])) for pod in held)
-    return [await _free(kube, config, pod, ref) for pod, ref in sets if (ref.namespace, ref.name) not in known]
+    return freed + [await _free(kube, config, pod, ref) for pod, ref in sets if ref not in known]
+
+
+async def _pause(kube: Kube, config: Config, ref: Ref, held: Ref) -> HeldPod:
+    change = ActiveChange(ref, instead=caller.KINDS[ref.resource.kind], halt=Halt.PAUSE)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            await until_paused(kube, config, change)
+            return HeldPod(True, f"{held}: released. To go on with its move, run: {command_for(ref)}")
+    return HeldPod(False, f"{held}: still held: {change.waiting}")
 
 
 async def _free(kube: Kube, config: Config, pod: Json, ref: Ref) -> HeldPod:
     title = Ref.to(POD, pod)
     if await JournalSecret.by_hand(kube, ref).load():
-        change = ActiveChange(ref, instead=caller.KIND, halt=Halt.PAUSE)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                await until_paused(kube, config, change)
-                again = command("unstuck", "move", "-n", ref.namespace, ref.name)
-                return HeldPod(True, f"{title}: released. To go on with its move, run: {again}")
-        return HeldPod(False, f"{title}: still held: {change.waiting}")
+        return await _pause(kube, config, ref, title)
     if name := await held_pods.unbound_claim(kube, pod):
         return HeldPod(
             False,

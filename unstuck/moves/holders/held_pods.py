@@ -1,4 +1,4 @@
-"""The pods that keep a replica from starting. Whoever finds one can release it, with no journal."""
+"""The pods that a move stops. Whoever finds one that keeps a replica from starting can release it, with no journal."""
 
 import time
 from collections.abc import Sequence
@@ -6,19 +6,27 @@ from collections.abc import Sequence
 from unstuck.formats import annotations
 from unstuck.kube import topology
 from unstuck.kube.claims import Claim
-from unstuck.kube.client import Kube, unless
+from unstuck.kube.client import Kube, KubeError, unless
 from unstuck.kube.objects import (
     Json,
     claims_named_by,
+    condition_of,
+    container_statuses,
+    dig,
     format_time,
     is_deleting,
     labels_of,
+    map_at,
     maps_at,
     namespace_of,
+    parse_time,
     text_at,
 )
 from unstuck.kube.resources import CLAIM, POD, Ref
 from unstuck.moves.volumes import pins
+
+_KUBERNETES_SECONDS = 3  # to stop a pod, exchange its volumes and start another
+_LONGEST_START_SECONDS = 300  # a pod that turned ready later than this has lost its readiness in between
 
 
 def is_gate(pod: Json) -> bool:
@@ -58,3 +66,18 @@ async def let_past(kube: Kube, successor: Json, taints: Sequence[str]) -> None:
     lacks = [one for one in topology.tolerating(taints) if one not in has]
     if lacks and not text_at(successor, "spec", "nodeName"):
         await kube.patch(Ref.to(POD, successor), {"spec": {"tolerations": has + lacks}})
+
+
+def restart_seconds(pod: Json) -> float:
+    """Its successor is expected to take as long to become ready as it did, init containers included."""
+    ready = condition_of(pod, "Ready")
+    ready_at = parse_time(ready.get("lastTransitionTime")) if ready.get("status") == "True" else None
+    states = (state for one in container_statuses(pod) for state in map_at(one, "state").values())
+    starts = filter(None, (parse_time(dig(state, "startedAt")) for state in states))
+    took = [ready_at - start for start in starts] if ready_at else []
+    return _KUBERNETES_SECONDS + max((one for one in took if 0 <= one <= _LONGEST_START_SECONDS), default=0)
+
+
+def why_not_evicted(name: str, refusal: KubeError) -> str:
+    said = "".join(f": {cause.get('message')}" for cause in maps_at(refusal.body, "details", "causes")[:1])
+    return f"a disruption budget does not let {name} stop yet{said}"

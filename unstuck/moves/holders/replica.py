@@ -43,12 +43,10 @@ from unstuck.moves.holders import held_pods
 from unstuck.moves.interfaces import Unavailable, Usage
 from unstuck.moves.move import Move
 from unstuck.moves.pods import PodDesign
-from unstuck.moves.volumes import pins
+from unstuck.moves.volumes import binding, pins
 from unstuck.text import kubectl, rounded_up
 
 _PLACEMENT = ("nodeSelector", "affinity", "topologySpreadConstraints")
-_KUBERNETES_SECONDS = 3  # to stop a pod, exchange its volumes and start another
-_LONGEST_START_SECONDS = 300  # a pod that turned ready later than this has lost its readiness in between
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,7 @@ class ReplicaHolder:
             host=host,
             hold=uid_of(pod) if held_pods.is_held(pod) else "",
             changing=changing,
-            restart=restart_seconds(pod) if is_own and not stays_pending else 0,
+            restart=held_pods.restart_seconds(pod) if is_own and not stays_pending else 0,
         )
 
     async def wait_until_steady(self) -> None:
@@ -149,8 +147,7 @@ class ReplicaHolder:
                 turn.held, turn.so_far.let_back = "", []
                 await move.run.save()
             if isinstance(error, KubeError) and error.status == 429:
-                said = "".join(f": {cause.get('message')}" for cause in maps_at(error.body, "details", "causes")[:1])
-                raise Waiting(f"a disruption budget does not let {move.name} stop yet{said}") from None
+                raise Waiting(held_pods.why_not_evicted(move.name, error)) from None
             raise
 
     async def _wait_for_others(self, pod: Json) -> bool:
@@ -183,6 +180,12 @@ class ReplicaHolder:
                 if other not in existing or is_deleting(existing[other]):  # which may not return while this one is held
                     return f"the replica {run.ref.name}-{other} has no pod"
         return None
+
+    async def end_copy(self) -> None:
+        pass
+
+    async def bind(self, claim: Json, former: str) -> None:
+        await binding.bind(self.move.kube, claim, former)
 
     async def release(self) -> None:
         pod = await self.move.get(POD, self.move.name)
@@ -230,16 +233,6 @@ def _next_spec(spec: Json, template: Json, host: Json, *, is_outdated: bool) -> 
         tolerations += [one for one in asked_for if one not in tolerations]
         spec = spec | {key: template.get(key) for key in _PLACEMENT}
     return spec | {"tolerations": tolerations, "nodeName": text_at(template, "nodeName")}
-
-
-def restart_seconds(pod: Json) -> float:
-    """Its successor is expected to take as long to become ready as it did, init containers included."""
-    ready = condition_of(pod, "Ready")
-    ready_at = parse_time(ready.get("lastTransitionTime")) if ready.get("status") == "True" else None
-    states = (state for one in container_statuses(pod) for state in map_at(one, "state").values())
-    starts = filter(None, (parse_time(dig(state, "startedAt")) for state in states))
-    took = [ready_at - start for start in starts] if ready_at else []
-    return _KUBERNETES_SECONDS + max((one for one in took if 0 <= one <= _LONGEST_START_SECONDS), default=0)
 
 
 def _has_stopped(pod: Json) -> bool:

@@ -37,14 +37,18 @@ async def is_not_cancelled(move: Move) -> None:
         raise CalledOff("the move was cancelled")
     if move.run.winding_down:
         raise CalledOff(preconditions.WINDING_DOWN)
+    await move.caller.is_still_wanted(move.run)
 
 
 async def may_go_on(move: Move) -> None:
-    if not await read_workload(move.run):
+    exists = await read_workload(move.run)
+    if why := move.turn.so_far.starts_over:  # a plain claim is missing in the middle of that
+        await move.start_over(why)
+    if not exists:
         raise CalledOff(str(preconditions.deleted_by_another(move.run)), Ending.DROPPED)
     await is_not_cancelled(move)
-    if why := move.turn.so_far.starts_over or turns.why_pause(move):
-        await move.start_over(why)
+    if pause := turns.why_pause(move):
+        await move.start_over(pause)
     move.follow_config()
 
 
@@ -126,4 +130,5 @@ async def finish(move: Move) -> None:
     except Waiting as waiting:
         waiting.within = await time_down.release_if_over(move, due)
         raise
+    await move.holder.end_copy()
     await swapping.note_copies(move, due)

@@ -25,13 +25,21 @@ from unstuck.kube.objects import (
 )
 from unstuck.kube.resources import CLAIM, POD, VOLUME, Ref
 from unstuck.moves.interfaces import Usage
-from unstuck.moves.move import Move, failure
+from unstuck.moves.move import Move, failure, mark_of
 from unstuck.moves.transfers import Due, Transfer
 from unstuck.moves.volumes import pins, policy
 from unstuck.text import quoted
 
 _PROVEN, _OCCUPIED = "proven", "occupied"  # what a staging claim's annotation says of its volume
 _NOT_FOR_A_COPY = ("dataSource", "dataSourceRef", "volumeName")
+
+
+async def stage_all(move: Move) -> None:
+    """The whole step, for a caller that has nothing to add to it."""
+    await wait_for_other_move(move)
+    due = await move.caller.due(move)
+    await make_room(move, due)
+    await stage(move, due)
 
 
 async def make_room(move: Move, due: Due) -> None:
@@ -53,7 +61,7 @@ def _turn_of(move: Move, name: str) -> Move:
 
 
 async def wait_for_other_move(move: Move) -> None:
-    others = ",".join(annotations.mark_for(move.run.ref.name, by) for by in By if by is not move.caller.by)
+    others = ",".join(mark_of(move.run.ref, by) for by in By if by is not move.caller.by)
     if await move.kube.select(Query(CLAIM, move.namespace, f"{annotations.MOVE} in ({others})", metadata_only=True)):
         raise move.caller.give_way(move)
 

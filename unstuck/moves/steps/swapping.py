@@ -64,7 +64,7 @@ async def swap(move: Move) -> None:
     for one, claim, made in zip(swaps, claims, wanted, strict=True):
         if so_far.current and uid_of(claim) == one.uid:  # once more, right before the claim goes
             await _set_aside(move, one, claim)
-        await binding.bind(move.kube, made, one.staging if so_far.current else name_of(made))
+        await move.holder.bind(made, one.staging if so_far.current else name_of(made))
     if not so_far.current:
         raise failure(f"something else may have written to the volumes of {move.name} while they were exchanged")
     so_far.done = " ".join(_way_back(move, one) for one in swaps)
@@ -93,14 +93,20 @@ async def _set_aside(move: Move, one: Swap, claim: Json) -> None:
         await policy.set_aside(move.kube, volume, claim, volume_of(one.new))
 
 
+def _is_the_hold(move: Move, claim: Json) -> bool:
+    """A plain claim has been terminating since its pods were stopped."""
+    return name_of(claim) in move.turn.so_far.closed
+
+
 async def _close_old_claims(move: Move, swaps: list[Swap]) -> None:
     claims = [await move.get(CLAIM, name_of(one.old)) for one in swaps]
-    if not any(is_deleting(claim) and pins.is_pinned(claim) for claim in claims):
+    if not any(is_deleting(claim) and pins.is_pinned(claim) and not _is_the_hold(move, claim) for claim in claims):
         copies = [await move.get(VOLUME, volume_of(one.new)) for one in swaps]
         why = await _why_stale(move, swaps)
         for one, claim, copy in zip(swaps, claims, copies, strict=True):
             staged = await move.get(CLAIM, one.staging)
-            if uid_of(claim) != one.uid or is_deleting(claim) or not belongs_to(copy, staged):
+            is_going = is_deleting(claim) and not _is_the_hold(move, claim)
+            if uid_of(claim) != one.uid or is_going or not belongs_to(copy, staged):
                 why = f"the claims of {move.name} have changed"
         if why:
             await _undo(move, swaps, claims)
@@ -135,6 +141,8 @@ async def _why_refused(move: Move, swaps: list[Swap]) -> str | None:
 
 async def _undo(move: Move, swaps: list[Swap], claims: list[Json]) -> None:
     for one, claim in zip(swaps, claims, strict=True):
+        if name_of(one.old) in move.turn.so_far.closed:  # its volume would go with it. The release sees to both.
+            continue
         volume = await move.get(VOLUME, volume_of(one.old))
         if belongs_to(volume, claim) and stored.set_aside_of(volume):
             await policy.put_back(move.kube, volume)

@@ -40,9 +40,14 @@ def move(caller: Caller, applies: Callable[[Any], bool]) -> Step[Any]:
     turn = (
         before_the_swap(name="copy", act=act(copying.copy), writes=(*CLAIMS, *_MOVERS, *caller.writes)),
         before_the_swap(name="hold", act=act(copying.hold), writes=hold),
-        before_the_swap(name="finish-copy", act=act(copying.finish), writes=_MOVERS),
+        before_the_swap(name="finish-copy", act=act(copying.finish), writes=(*_MOVERS, *caller.writes)),
         Step(name="swap", needs=(turns.read,), act=act(swapping.swap), writes=(*CLAIMS, *hold), undone_by="release"),
-        Step(name="release", needs=(turns.read,), act=act(turns.end), writes=(*RELEASE, write("patch", CLAIM))),
+        Step(
+            name="release",
+            needs=(turns.read,),
+            act=act(turns.end),
+            writes=(*RELEASE, write("patch", CLAIM), *caller.writes),
+        ),
     )
     return Step(
         name="move",

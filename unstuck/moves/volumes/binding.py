@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from unstuck.errors import Waiting
 from unstuck.formats import annotations
-from unstuck.kube import prune_marks
+from unstuck.kube import managed_fields, prune_marks
 from unstuck.kube.claims import PROTECTION, SELECTED_NODE, Claim, belongs_to, selected_node, volume_of
 from unstuck.kube.client import FIELD_MANAGER, Kube, Query, unless
 from unstuck.kube.managed_fields import entries_of
@@ -76,10 +76,11 @@ def is_in_place(claim: Json, wanted: Json) -> bool:
     return bool(claim) and not is_deleting(claim) and Claim.of(claim).bound and volume_of(claim) == volume_of(wanted)
 
 
-async def bind(kube: Kube, wanted: Json, holder: str) -> None:
+async def bind(kube: Kube, wanted: Json, holder: str, *, seen: str = "") -> None:
     """Returns when the claim is as `claim_for` made it, and bound. `holder` had its volume before, and is deleted.
 
-    The caller sees to it that no pod can start on a claim of this name meanwhile.
+    The caller sees to it that no pod can start on a claim of this name meanwhile. With `seen`, an old claim of this
+    name goes only at that version. If `wanted` has managedFields, the claim gets them.
     """
     namespace, name = namespace_of(wanted), name_of(wanted)
     claim = await kube.get(Ref(CLAIM, namespace, name)) or {}
@@ -93,19 +94,37 @@ async def bind(kube: Kube, wanted: Json, holder: str) -> None:
     if holder != name and volume_of(former := await kube.get(Ref(CLAIM, namespace, holder)) or {}) == name_of(volume):
         await pins.delete(kube, CLAIM, former)
     if claim and (is_deleting(claim) or volume_of(claim) != name_of(volume)):
+        if is_deleting(claim) and pins.is_pinned(claim) and seen not in ("", version_of(claim)):
+            raise Waiting(f"the claim {name} has just changed", within=0)
         await _clear(kube, claim, volume)
         claim = {}
     if not is_in_place(claim, wanted):
         await _get_bound(kube, claim, wanted, volume)
     marked = {key: {**map_at(wanted, "metadata", key)} for key in ("labels", "annotations")}
-    marked["labels"] |= {annotations.MOVE: None}
-    marked["annotations"] |= {annotations.MOVE: None, annotations.RENAMED_FROM: None}
+    marked["labels"] |= {annotations.MOVE: None, annotations.MANAGED_FIELDS: None}
+    marked["annotations"] |= dict.fromkeys((annotations.MOVE, annotations.MANAGED_FIELDS, annotations.RENAMED_FROM))
     await policy.end_handover(kube, volume, union(wanted, {"metadata": {"uid": uid_of(claim)}}))
     # The fields that we have only copied must not be ours, or a server-side apply of the claim would conflict on them.
     theirs = [entry for entry in entries_of(claim) if entry.get("manager") != FIELD_MANAGER]
+    if annotations.MANAGED_FIELDS in labels_of(claim):  # no webhook has put them in place
+        theirs = managed_fields.united(entries_of(wanted), theirs)
     if pins.is_pinned(claim) or not contains(claim, {"metadata": marked}) or theirs != entries_of(claim):
         metadata = marked | pins.unpinned(claim) | {"managedFields": theirs or [{}]}
         await kube.patch(Ref.to(CLAIM, claim), {"metadata": metadata})
+
+
+async def lend(kube: Kube, borrower: Json) -> None:
+    """Gives a claim from `claim_for` a volume whose own claim stays, and is Lost meanwhile. It is left on `Retain`."""
+    claim = await kube.get(Ref(CLAIM, namespace_of(borrower), name_of(borrower))) or {}
+    volume = await kube.get(Ref(VOLUME, "", volume_of(borrower))) or {}
+    if is_deleting(claim):
+        raise Waiting(f"the claim {name_of(claim)} is being deleted")
+    if not belongs_to(volume, claim):
+        volume = await policy.retain(
+            kube, volume, claimRef={"name": name_of(borrower), "uid": None, "resourceVersion": None}
+        )
+    if not is_in_place(claim, borrower):
+        await _get_bound(kube, claim, borrower, volume)
 
 
 async def displace(kube: Kube, claim: Json, successor: str) -> NoReturn:
@@ -162,7 +181,8 @@ async def _get_bound(kube: Kube, claim: Json, wanted: Json, volume: Json) -> Non
     It can also stop half-way until then, with the volume bound and the claim not.
     """
     if not claim:
-        await kube.create(CLAIM, wanted)
+        entries, bare = entries_of(wanted), with_value(wanted, ("metadata", "managedFields"), None)
+        await kube.create(CLAIM, managed_fields.packed(bare, entries, annotations_of(bare)) if entries else bare)
     elif text_at(volume, "status", "phase") in ("Available", "Bound"):
         touch = {"metadata": {"annotations": {annotations.MOVE: version_of(volume)}}}
         if not contains(claim, touch):

@@ -3,9 +3,20 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from unstuck.changes.deciding import decide as any_kind
-from unstuck.changes.deciding.decision import ADDING_OR_DROPPING, RESTARTING, Cause, Decision, Request, Ruling
+from unstuck.changes.deciding import messages, rewrite
+from unstuck.changes.deciding.decision import (
+    ADDING_OR_DROPPING,
+    RESTARTING,
+    Cause,
+    Change,
+    Decision,
+    Difference,
+    Request,
+    Ruling,
+)
 from unstuck.changes.deciding.facts import Facts, known
 from unstuck.changes.deciding.rules import Rules
 from unstuck.changes.statefulsets.rules import differences, moves, operators, retention, shape, table
@@ -18,6 +29,8 @@ from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of, wi
 from unstuck.kube.resources import STATEFUL_SET
 from unstuck.kube.statefulset import WHEN_DELETED, deletes_claims
 from unstuck.text import command, quoted
+
+_LAST_MINOR_WITH_FROZEN_HISTORY_LIMIT = 31
 
 
 def decide(
@@ -65,8 +78,22 @@ def _obstacles(old: Json, wanted: Json, rulings: Sequence[Ruling], facts: Facts)
         yield from known(facts.move_obstacles, "move_obstacles", sources)
 
 
+def _split(old: Json, wanted: Json, found: list[Difference], manager: str) -> tuple[Json, stored.Pending]:
+    """A template that mounts a claim which the old set lacks would make pods that cannot be created."""
+    defers = any(difference.change in ADDING_OR_DROPPING for difference in found)
+    return rewrite.split(old, wanted, found, manager, defer_template=defers)
+
+
+def _is_history_limit_frozen(facts: Facts) -> bool:
+    return known(facts.minor, "minor") <= _LAST_MINOR_WITH_FROZEN_HISTORY_LIMIT
+
+
+def _refused(found: list[Difference], old: Json, new: Json, facts: Facts) -> list[Difference]:
+    return [one for one in found if one.change is not Change.HISTORY_LIMIT or _is_history_limit_frozen(facts)]
+
+
 def _kubernetes_says(wanted: Json, facts: Facts) -> Cause:
-    limit = "" if known(facts.history_limit_frozen, "history_limit_frozen") else "'revisionHistoryLimit', "
+    limit = "" if _is_history_limit_frozen(facts) else "'revisionHistoryLimit', "
     return Cause(
         "spec",
         "Forbidden: updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', "
@@ -77,16 +104,16 @@ def _kubernetes_says(wanted: Json, facts: Facts) -> Cause:
 RULES = Rules(
     resource=STATEFUL_SET,
     noun="set",
-    kept="pods and claims",
+    promise=partial(messages.recreating_around, "set", "pods and claims"),
     frozen=statefulset.FROZEN,
     mode=lambda config: lowest(config.mode, config.statefulsets.mode),
     standing_acceptances=lambda config: config.statefulsets.accept,
     check_shape=shape.check,
     between=differences.between,
+    refused=_refused,
     fingerprint=statefulset.fingerprint,
     rule=table.rule,
-    # A template that mounts a claim which the old set lacks would make pods that cannot be created.
-    defers_template=lambda changes, wanted: not changes.isdisjoint(ADDING_OR_DROPPING),
+    split=_split,
     operator_of=operators.of,
     obstacles=_obstacles,
     kubernetes_says=_kubernetes_says,

@@ -1,20 +1,17 @@
 """Reading from the cluster the fact that `decide` asks for."""
 
-import re
 from typing import Any
 
 from unstuck.changes.deciding.facts import FactNeeded
 from unstuck.changes.deciding.inquiry import Inquiry
 from unstuck.changes.statefulsets.rules import sources as move_sources
 from unstuck.changes.statefulsets.rules.sources import Sources
-from unstuck.kube.claims import Claim, StorageClasses, claims_used_by
+from unstuck.kube.claims import Claim, claims_used_by
 from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.objects import Json, name_of, namespace_of
-from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET, STORAGE_CLASS, Ref
+from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
 from unstuck.kube.statefulset import split_ordinal, templates_by_name
 from unstuck.moves.volumes import kept as kept_volumes
-
-_LAST_MINOR_WITH_FROZEN_HISTORY_LIMIT = 31
 
 
 async def claims_of(kube: Kube, statefulset: Json, templates: list[str] | None = None) -> list[Json]:
@@ -28,13 +25,8 @@ async def claims_of(kube: Kube, statefulset: Json, templates: list[str] | None =
 
 async def read_fact(inquiry: Inquiry, needed: FactNeeded, old: Json) -> Any:
     match needed.name:
-        case "history_limit_frozen":
-            version = await inquiry.kube.request("GET", "/version")
-            return int(re.sub(r"\D", "", version["minor"])) <= _LAST_MINOR_WITH_FROZEN_HISTORY_LIMIT
         case "claims":
             return tuple(map(Claim.of, await claims_of(inquiry.kube, old)))
-        case "classes":
-            return StorageClasses.of(await inquiry.kube.select(Query(STORAGE_CLASS)))
         case "move_obstacles":
             return await _move_obstacles(inquiry.kube, old, needed.wanted or {})
         case "lowering_error":

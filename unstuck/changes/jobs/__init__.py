@@ -1,0 +1,1 @@
+"""Running a Job again with other immutable fields."""

@@ -1,0 +1,1 @@
+"""Giving a Service other addresses, by deleting it and creating it again."""
