@@ -8,7 +8,7 @@ from unstuck.changes import rights
 from unstuck.changes.kind import Kind
 from unstuck.config.model import Config
 from unstuck.kube.client import Kube
-from unstuck.kube.objects import Json, dig, name_of, namespace_of
+from unstuck.kube.objects import Json, dig, name_of, namespace_of, uid_of, with_value
 from unstuck.kube.resources import ACCESS_REVIEW
 from unstuck.text import quoted
 from webhook.review import Review
@@ -17,6 +17,7 @@ from webhook.review import Review
 async def lacks(kube: Kube, config: Config, kind: Kind[Any], asked: Review, workload: Json) -> str:
     """Says what the user may not do, of all that the workload's pending change takes. Empty if there is nothing."""
     user, operator = asked.user, kind.rules.operator_of(asked.old, config)
+    workload = with_value(workload, ("metadata", "uid"), uid_of(asked.old))  # which a PUT need not have
 
     async def may(right: Right) -> bool:
         # A Role can name the workload in `resourceNames`, but not for a create, whose request has no name yet.

@@ -17,6 +17,7 @@ from tests.support.random_run import appliers, report
 from tests.support.random_run.disruptions import Disruptions
 from tests.support.random_run.manifests import Manifest
 from tests.support.random_run.move_owner import MoveOwner, Storage
+from tests.support.random_run.object_owners import ClaimOwner, JobOwner, ObjectOwner, ServiceOwner
 from tests.support.random_run.owner import Owner
 from tests.support.random_run.player import PATIENCE_SECONDS
 from tests.support.random_run.pruner import pruning
@@ -25,6 +26,7 @@ from tests.support.random_run.tally import (
     DELETES,
     KILLS,
     MOVES,
+    OBJECTS,
     PRUNES,
     QUOTAS,
     REFUSALS,
@@ -68,6 +70,9 @@ def cast(shared, witness_in_new_space, tally):
     for number, (sort, applier) in enumerate(itertools.product(SORTS, APPLIERS)):
         name = f"{sort}{number}"
         yield WorkloadOwner(space, tally, random.Random(f"{SEED}/{name}"), applier, sort, name)
+    theirs = witness_in_new_space("objects")
+    for number, (role, applier) in enumerate(itertools.product((ClaimOwner, JobOwner, ServiceOwner), APPLIERS)):
+        yield role(theirs, tally, random.Random(f"{SEED}/object{number}"), applier, f"object{number}")
 
 
 def play(owners, disruptions, tally, stand_in):
@@ -112,6 +117,8 @@ def test_random_changes_lose_nothing_and_every_set_ends_as_its_manifest(space, p
     for owner in owners:
         if isinstance(owner, WorkloadOwner):
             owner.check_strategy(witness)
+        if isinstance(owner, ObjectOwner):
+            owner.check_pods()
     seen = witness.claims
     for name, claim in witness.lost_claims.items():
         by_name[split_ordinal(name)[0].rpartition("-")[2]].faults.append(f"the PVC {name} was lost: {claim}")
@@ -138,6 +145,7 @@ def test_random_changes_lose_nothing_and_every_set_ends_as_its_manifest(space, p
         *pauses,
         *map(claims_added_mid_roll, POLICIES),
         *map(SELECTORS.format, SORTS),
+        *map(OBJECTS.format, (CLAIM.kind, "Job", "Service")),
     )
     assert [what for what in required if not tally.counts[what]] == [], summary
     assert tally.counts[CHANGES] >= TARGET and len(seen) >= 3 * len(by_name), summary

@@ -53,7 +53,7 @@ def test_the_rights_table_covers_every_check_with_its_default_mode():
     table, config = yaml.safe_load((CHART / "files" / "rights.yaml").read_text()), Config()
     assert [check.id for check in CHECKS] == [field.alias for field in Checks.model_fields.values()]
     defaults = {check.id: config.check_mode(check.id) for check in CHECKS} | dict.fromkeys(
-        ("statefulsets", "workloads"), config.statefulsets.mode
+        ("statefulsets", "workloads", "claims", "jobs", "services"), config.statefulsets.mode
     )
     assert {part: row["default"] for part, row in table.items()} == defaults
 
@@ -115,10 +115,37 @@ def test_declared_locks_bring_only_the_rights_that_they_need_and_by_name_if_they
 )
 def test_the_rights_on_deployments_follow_the_mode_that_the_daemons_go_by(sets, workloads, verbs):
     modes = {"statefulsets": sets, "workloads": workloads}
-    config = {"checks": ALL_OFF["checks"]} | {key: {"mode": mode} for key, mode in modes.items() if mode is not None}
+    config = {"checks": ALL_OFF["checks"], "objects": []} | {
+        key: {"mode": mode} for key, mode in modes.items() if mode is not None
+    }
     assert {verb for resource, verb in rights(config) if resource == "deployments"} == verbs
     mode = KINDS["Deployment"].rules.mode(Config.model_validate(config))
     assert mode == ("fix" if "create" in verbs else "report" if verbs else "off")
+
+
+@pytest.mark.parametrize(
+    ("config", "modes"),
+    [
+        ({}, "fix fix fix"),
+        ({"objects": ["jobs"]}, "off fix off"),
+        ({"objects": []}, "off off off"),
+        ({"statefulsets": {"mode": "report"}}, "report report report"),
+        ({"statefulsets": {"mode": "off"}, "objects": ["claims", "services"]}, "fix off fix"),
+        ({"mode": "report", "objects": ["services"]}, "off off report"),
+    ],
+)
+def test_the_rights_and_the_webhooks_follow_the_list_of_objects(config, modes):
+    config, kinds = (
+        config | {"checks": ALL_OFF["checks"]},
+        [KINDS[one] for one in ("PersistentVolumeClaim", "Job", "Service")],
+    )
+    assert [kind.rules.mode(Config.model_validate(config)) for kind in kinds] == modes.split()
+    granted, hooks = rights(config), json.dumps(rendered("MutatingWebhookConfiguration", {"config": config}))
+    for kind, mode in zip(kinds, modes.split(), strict=True):
+        assert ((kind.resource.plural, "watch") in granted, f"decide-{kind.section}" in hooks) == (mode != "off",) * 2
+    assert [(kind.resource.plural, "create") in granted for kind in kinds[1:]] == [
+        one == "fix" for one in modes.split()[1:]
+    ]
 
 
 @pytest.mark.parametrize("cert_manager", [False, True])

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.objects import node, obj, pod_spec
+from tests.support.plain import mounting
 from tests.support.sets import claim, db
 from unstuck.formats import annotations
 from unstuck.kube import topology
@@ -57,9 +58,9 @@ def in_shop(*claims, **more):
     return union(db(*claims, **more), {"metadata": {"namespace": "shop"}})
 
 
-def choose(claims, destination=OFF_A1, sets=None, pods=()):
+def choose(claims, destination=OFF_A1, sets=None, pods=(), templates=()):
     sets = sets or [in_shop(claim(), claim("wal"))]
-    return choosing.choose(NodeRoute(destination, NODES), sets, claims, VOLUMES, pods)
+    return choosing.choose(NodeRoute(destination, NODES), sets, claims, VOLUMES, pods, templates)
 
 
 @pytest.mark.parametrize(
@@ -137,9 +138,9 @@ def test_a_destination_that_cannot_work_has_one_problem(destination, said):
     ],
 )
 def test_each_claim_of_a_tied_replica_is_due_if_the_destination_cannot_reach_it(destination, placed, due):
-    tied, strays = choose([bound(*pair) for pair in placed.items()], destination)
+    tied = choose([bound(*pair) for pair in placed.items()], destination)
     assert [name_of(one) for each in tied for one in each.claims] == due.split()
-    assert not strays and not any(one.obstacles for one in tied)
+    assert not any(one.obstacles for one in tied)
 
 
 @pytest.mark.parametrize(
@@ -153,19 +154,25 @@ def test_each_claim_of_a_tied_replica_is_due_if_the_destination_cannot_reach_it(
     ids=["staging", "ephemeral", "deleted", "unbound"],
 )
 def test_a_claim_that_is_passing_ties_nothing(passing):
-    assert choose([passing]) == ([], [])
+    assert choose([passing]) == []
 
 
-def test_a_claim_from_no_template_is_named_and_keeps_the_set_that_mounts_it_from_moving():
+def test_a_set_and_a_plain_claim_that_it_mounts_beside_its_own_keep_each_other_from_moving():
     volumes = [{"name": name, "persistentVolumeClaim": {"claimName": f"{name}-files"}} for name in ("shared", "data")]
     claims = [bound(name, "on-a1") for name in ("data-db-0", "shared-files", "data-files", "data-gone-0")]
-    (tied,), strays = choose(claims, sets=[in_shop(volumes=volumes)])
-    assert {one.ref.name: one.mounted_by for one in strays} == {
-        "shared-files": ("db",),
-        "data-files": (),  # the template `data` takes its place
-        "data-gone-0": (),
+    assert {one.ref.name: len(one.obstacles) for one in choose(claims, sets=[in_shop(volumes=volumes)])} == {
+        "db": 1,
+        "shared-files": 1,
+        "data-files": 0,  # the template `data` takes its place
+        "data-gone-0": 0,
     }
-    assert ["shared-files" in one for one in tied.obstacles] == [True]
+
+
+def test_plain_claims_that_pods_mount_together_leave_together():
+    claims = [bound(name, "on-a1") for name in "abcd"] + [bound("zonal", "zone-a"), bound("elsewhere", "on-b1")]
+    templates = [{"spec": mounting(*names)} for names in (("c", "b"), ("a", "zonal"), ("b", "a"))]
+    groups = [list(map(name_of, one.claims)) for one in choose(claims, templates=templates)]
+    assert groups == [["a", "b", "c"], ["d"]]
 
 
 @pytest.mark.parametrize(
@@ -177,12 +184,12 @@ def test_a_claim_from_no_template_is_named_and_keeps_the_set_that_mounts_it_from
     ],
 )
 def test_what_cannot_be_copied_is_an_obstacle(claims, pods, said):
-    (tied,), _ = choose(claims, pods=pods)
+    (tied,) = choose(claims, pods=pods)
     assert [said in one for one in tied.obstacles] == [True]
 
 
 def test_in_a_zone_only_the_volumes_of_a_node_that_is_not_ready_cannot_be_read():
-    (tied,), _ = choose([bound("data-db-0", "on-dead")], Destination(off_zone="c"))
+    (tied,) = choose([bound("data-db-0", "on-dead")], Destination(off_zone="c"))
     assert ["cannot be read" in one for one in tied.obstacles] == [True]
 
 

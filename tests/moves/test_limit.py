@@ -4,7 +4,7 @@ import pytest
 
 from unstuck.formats.annotations import MAX_DOWN
 from unstuck.kube.objects import format_time
-from unstuck.moves.holders.replica import restart_seconds
+from unstuck.moves.holders.held_pods import restart_seconds
 from unstuck.moves.limit import BadLimit, Limit
 from unstuck.moves.state import Turn
 from unstuck.text import duration, rounded_up

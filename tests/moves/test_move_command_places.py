@@ -205,7 +205,7 @@ def test_in_a_namespace_a_failure_stops_no_other_set_and_all_that_is_left_is_exp
     for name, why in (("cache", "Its move failed"), ("spared", "It is in mode off")):
         assert f"data-{name}-0\n    {why}" in left
         assert f"unstuck move -n {space.name} {name} --off-node {OLD} --image mine:1 --kubeconfig=" in left
-    assert "/uploads\n    It belongs to no StatefulSet" in left
+    assert "/uploads: uploads" in moved and "uploads" not in left
     assert nodes_of(space) == {"cache-0": OLD, "db-0": NEAR, "spared-0": OLD}
     assert move(space, "-n", space.name, "spared", *OFF).exit_code == 0 and nodes_of(space)["spared-0"] == NEAR
 

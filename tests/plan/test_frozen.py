@@ -36,7 +36,11 @@ BY_NAME = {case.name: case for case in CASES}
 
 @pytest.fixture
 def plan(tmp_path):
-    def run(old, new, *flags):
+    """By default as Kubernetes alone would answer for claims, Jobs and Services."""
+
+    def run(old, new, *flags, config="objects: []"):
+        (tmp_path / "config.yaml").write_text(config)
+        flags = (*flags, "--config", tmp_path / "config.yaml")
         for name, content in (("old", old), ("new", new)):
             documents = [content] if isinstance(content, dict) else content
             text = content if isinstance(content, str) else yaml.safe_dump_all(documents)
@@ -57,11 +61,20 @@ def test_each_frozen_field_is_named_and_each_look_alike_passes(plan, case):
     assert done.exit_code == bool(case.refused)
 
 
+@pytest.mark.parametrize("kind", ["PersistentVolumeClaim", "Job", "Service"])
+def test_the_webhook_has_a_verdict_on_just_what_kubernetes_refuses(plan, kind):
+    cases = [case for case in CASES if case.old["kind"] == kind and not case.only_live]
+    done = plan(*zip(*(case.manifests() for case in cases), strict=True), "-o", "json", config="{}")
+    found = json.loads(done.stdout)["others"]
+    assert {one["name"] for one in found} == {case.name for case in cases if case.refused}
+    assert {one["name"] for one in found if "needs" not in one} <= {"claim-clears-attributes"}  # which needs a status
+
+
 def test_no_manifest_differs_from_itself(plan):
     # These clear what the cluster fills in, and really are refused even if the manifest stays the same.
     clearing = "claim-empty-volume", "claim-gains-null-class", "job-gains-null-selector"
     for every in zip(*(case.manifests() for case in CASES if case.name not in clearing), strict=True):
-        assert plan(every, every).exit_code == 0
+        assert [plan(every, every, config=config).exit_code for config in ("{}", "objects: []")] == [0, 0]
 
 
 def test_a_refusal_names_the_object_the_field_both_values_and_the_remedy(plan):

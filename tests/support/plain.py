@@ -91,7 +91,7 @@ def pods_of_job(space, like):
 def finish(space, like):
     """Lets the Job's pod end, and gives the Job."""
     (pod,) = wait_for(lambda: [one for one in pods_of_job(space, like) if is_up(one)], "the Job's pod to run")
-    space.api.patch(POD, space.name, name_of(pod), {"status": {"phase": "Succeeded"}}, "status")
+    space.api.patch(POD, space.name, name_of(pod), {"status": {"phase": "Succeeded", "conditions": None}}, "status")
 
     def has_ended():
         live = space.get(like)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from unstuck.formats import annotations
-from unstuck.kube import managed_fields
 from unstuck.kube.objects import (
     Json,
     annotations_of,
@@ -144,10 +143,3 @@ def is_of_the_binding(annotation: str) -> bool:
     """Whether the cluster has put it on a claim, for the volume that this has or is to get."""
     domains = ("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/")
     return annotation.startswith(domains) and annotation != CLASS_ANNOTATION
-
-
-def manifest_names(claim: Json, field: str) -> bool:
-    """Whether a deployer would ask for this field's present value again."""
-    owners = managed_fields.owners(managed_fields.entries_of(claim), ("spec", field))
-    is_deployed = any(one.applies or managed_fields.runs_hooks(one.manager) for one in owners)
-    return bool(dig(claim, "spec", field) and (is_deployed or dig(managed_fields.last_applied(claim), "spec", field)))

@@ -170,3 +170,10 @@ def stated_by(obj: Json, writer: Writer) -> Json | None:
 def _outline(fields: Json) -> Any:
     items = [{**_outline(below), **msgspec.json.decode(key[2:])} for key, below in fields.items() if key[:2] == "k:"]
     return items or {key[2:]: _outline(below) for key, below in fields.items() if key[:2] == "f:"}
+
+
+def manifest_names(obj: Json, field: str) -> bool:
+    """Whether a deployer would ask for this field's present value again."""
+    found = owners(entries_of(obj), ("spec", field))
+    is_deployed = any(one.applies or runs_hooks(one.manager) for one in found)
+    return bool(dig(obj, "spec", field) and (is_deployed or dig(last_applied(obj), "spec", field)))

@@ -14,8 +14,10 @@ MOMENTS = (0, 0, 0.05, 0.2, 0.5, 1, 2)  # between two actions of a burst, in sec
 _RETRY_SECONDS = 0.3
 _LOOK_SECONDS = 2  # at most, between two looks. So many owners wait at once that their looks would slow the cluster.
 _RETRIED = {
-    "the workload was away": re.compile(r'\w+.apps "\S+" (not found|already exists)|Operation cannot be fulfilled'),
-    "the workload was terminating": re.compile("being deleted or recreated"),
+    "the workload was away": re.compile(
+        r'\w+(.apps|.batch)? "\S+" (not found|already exists)|Operation cannot be fulfilled'
+    ),
+    "the workload was terminating": re.compile("being deleted or recreated|is being moved"),
     "its claims were being renamed": re.compile("could start on an empty one"),
     "the API server was slow": re.compile("did not answer in time|no answer in time"),
     "no auditor led": re.compile("holds the Lease"),

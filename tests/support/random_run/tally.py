@@ -7,6 +7,7 @@ from collections import Counter
 CHANGES = "admitted changes to immutable fields"
 REFUSALS = "refusals for want of an acceptance"
 SELECTORS = "admitted changes to the selector of a workload of the sort {}"
+OBJECTS = "admitted changes to a {}"
 MOVES = "admitted moves"
 RENAMES = "admitted renames"
 DELETES = "sets deleted by their owners"

@@ -14,6 +14,7 @@ from unstuck.config.model import Config
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Accept, accept_words
 from unstuck.frozen.update import CHOSEN
+from unstuck.kube import managed_fields
 from unstuck.kube.claims import (
     DATA_SOURCES,
     ONE_POD,
@@ -23,9 +24,9 @@ from unstuck.kube.claims import (
     has_never_bound,
     is_block,
     is_scaled_away,
-    manifest_names,
     volume_of,
 )
+from unstuck.kube.managed_fields import manifest_names
 from unstuck.kube.objects import REQUEST_SECONDS, Json, annotations_of, dig, name_of, parse_time, text_at, uid_of
 from unstuck.kube.resources import CLAIM
 
@@ -47,7 +48,7 @@ _PASSING_FINALIZERS = (
 def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, request: Request) -> Decision:
     if request.granted is not None:  # it is the auditor that asks, about a change that has been admitted
         return by_table.decide(RULES, old, new, [], facts, config, now, request)
-    if _is_being_created_again(old, now):
+    if _awaited_author(old, now) == managed_fields.find_writer(old, new, request.field_manager).manager:
         return Decision(
             Verdict.REFUSE, message=f"{RULES.title(old)}: it is being moved. Try again in a moment.", status=429
         )
@@ -65,12 +66,15 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
     return by_table.decide(RULES, old, wanted, kept, facts, config, now, request)
 
 
-def _is_being_created_again(claim: Json, now: float) -> bool:
-    """Its `pending` names the last claim of this name, until the auditor's next write. A cancel would go unnoticed."""
+def _awaited_author(claim: Json, now: float) -> str | None:
+    """Of a `pending` that names the last claim of this name, until the auditor's next write. If they took it back just
+    now, that would go unnoticed.
+    """
     is_new = now - (parse_time(dig(claim, "metadata", "creationTimestamp")) or 0) < REQUEST_SECONDS
     with suppress(stored.NewerFormat):
-        return is_new and annotations.PENDING in annotations_of(claim) and not stored.pending_of(claim)
-    return False
+        copy = stored.decode(stored.Pending, annotations_of(claim).get(annotations.PENDING), annotations.PENDING)
+        return copy.manager if is_new and copy and copy.uid != uid_of(claim) else None
+    return None
 
 
 def _unnamed_class(old: Json, new: Json) -> str | None:
@@ -102,7 +106,7 @@ def why_immovable(claim: Json) -> Iterator[str]:
         yield f"The claim {name_of(claim)} is a block volume, and has no files for kube-unstuck to move."
     if is_scaled_away(claim):
         yield f"The claim {name_of(claim)} belongs to a pod, and goes with it."
-    is_a_manifest = not uid_of(claim) and volume_of(claim) not in ("", CHOSEN)
+    is_a_manifest = "status" not in claim and volume_of(claim) not in ("", CHOSEN)  # as `plan` has it offline
     if is_a_manifest or manifest_names(claim, "volumeName"):
         yield (
             f"The manifest of the claim {name_of(claim)} names its volume, and a move would give it another. "

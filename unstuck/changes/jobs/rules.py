@@ -25,6 +25,7 @@ _ALONG = (
     *("suspend", "activeDeadlineSeconds", _TTL),
 )
 _SELECTOR = ("spec", "selector")
+_NO_LIMIT = 2**31 - 1
 
 
 def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, request: Request) -> Decision:
@@ -50,7 +51,14 @@ def _completed(old: Json, new: Json) -> Json:
 
 
 def afresh(old: Json, new: Json) -> Json:
-    """Without the old Job's UID, by which the new one would take the old one's pods for its own."""
+    """Without the old Job's UID, by which the new one would take the old one's pods for its own, and without the
+    defaults that the old one got for fields which the new one lacks, or for lacking them.
+    """
+    before, after = old["spec"], new["spec"]
+    if "podFailurePolicy" in after and after.get("podReplacementPolicy") == before.get("podReplacementPolicy"):
+        new = with_value(new, ("spec", "podReplacementPolicy"), None)
+    if "backoffLimitPerIndex" in before.keys() - after and after.get("backoffLimit") == _NO_LIMIT:
+        new = with_value(new, ("spec", "backoffLimit"), None)
     places = (("metadata", "labels"), TEMPLATE_LABELS, (*_SELECTOR, "matchLabels"))
     stale = [(*path, key) for path in places for key, value in map_at(new, *path).items() if value == uid_of(old)]
     new = reduce(lambda job, path: with_value(job, path, None), stale, new)
@@ -68,7 +76,9 @@ def _split(old: Json, wanted: Json, found: list[Difference], manager: str) -> tu
 
 
 def _fingerprint(job: Json) -> str:
+    """An apply that drops `completions` leaves the default of `parallelism`, with which none is the same as one."""
     spec = stored(JOB.kind, job)["spec"]
+    spec = {"completions": 1} | spec if spec.get("parallelism") == 1 else spec
     return digest({key: spec.get(key) for key in _IMMUTABLE})
 
 

@@ -7,6 +7,7 @@ does not have. A create gets neither, so both are done here.
 from unstuck.changes.deciding import by_table
 from unstuck.changes.deciding.decision import Change, Difference
 from unstuck.frozen.update import CHOSEN
+from unstuck.kube.managed_fields import manifest_names
 from unstuck.kube.objects import Json, dig, maps_at, text_at
 from unstuck.kube.resources import SERVICE
 from unstuck.text import excerpt, some_of
@@ -31,7 +32,9 @@ def _filled(old: Json, new: Json) -> Json:
         return new
     listed = after.get("clusterIPs") if after.get("clusterIPs") != before.get("clusterIPs") else None
     asked = address_of(new) or (listed[0] if listed else "")
-    if address_of(old) == HEADLESS and (not asked or (asked == HEADLESS and after.get("type") in _EXPOSED)):
+    is_exposed_now = after.get("type") in _EXPOSED and before.get("type") not in _EXPOSED
+    is_left_over = asked == HEADLESS and is_exposed_now and not manifest_names(new, "clusterIP")
+    if address_of(old) == HEADLESS and (not asked or is_left_over):
         return _with(new, clusterIP=None, clusterIPs=None)
     if asked in ("", address_of(old)):
         return _with(new, clusterIP=before.get("clusterIP"), clusterIPs=listed or before.get("clusterIPs"))

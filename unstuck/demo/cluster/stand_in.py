@@ -160,6 +160,10 @@ class StandIn:
 
     async def _claim(self, claim: Json) -> None:
         spec, size, bound = claim["spec"], requested_size(claim), text_at(claim, "status", "phase") == "Bound"
+        for pod in list(self._movers.values()):  # the claim may have been told to steer one
+            if namespace_of(pod) == namespace_of(claim):
+                with unless(404, 409):
+                    await stand_in_data.act_as_mover(self._kube, pod)
         if is_deleting(claim):
             return
         # The volume controller asks for a volume only if none is reserved for the claim.
@@ -180,10 +184,6 @@ class StandIn:
         for pod in list(self._unscheduled.values()) if bound else ():
             if namespace_of(pod) == namespace_of(claim) and name_of(claim) in claims_named_by(pod):
                 await self._schedule(pod)
-        for pod in list(self._movers.values()):  # the claim may have been told to steer one
-            if namespace_of(pod) == namespace_of(claim):
-                with unless(404, 409):
-                    await stand_in_data.act_as_mover(self._kube, pod)
 
     async def _provision(self, claim: Json) -> None:
         name, spec = f"pvc-{uid_of(claim)}", claim["spec"]

@@ -8,10 +8,13 @@ import asyncio
 import time
 from dataclasses import dataclass
 
+from msgspec import UNSET
+
 from unstuck import logs
 from unstuck.audit.cache import Cache, Input, Record, identity
 from unstuck.audit.scopes import WHOLE_CLUSTER
 from unstuck.changes import progress
+from unstuck.changes.journal_secret import JournalSecret
 from unstuck.config.model import Config
 from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
@@ -21,7 +24,7 @@ from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.objects import Json, annotations_of, is_deleting, name_of, namespace_of, text_at, uid_of
 from unstuck.kube.resources import CLAIM, NODE, POD, VOLUME, Ref, Resource
 from unstuck.moves.holders import held_pods, reopening, users
-from unstuck.moves.move import command_for
+from unstuck.moves.move import HOLD_LOST, command_for
 from unstuck.moves.pods import reader_name
 from unstuck.moves.volumes import binding, pins, policy
 from unstuck.text import command
@@ -118,5 +121,23 @@ async def _reopen(kube: Kube, hold: Hold) -> None:
     if taints := set.intersection(*(set(topology.barriers(one)) for one in nodes)) if nodes else set():
         for pod in await users.of(kube, hold.namespace, [hold.name]):
             await held_pods.let_past(kube, pod, sorted(taints))
-    said = f"{hold.name} was released, because the command that held it has gone silent. See: {command_for(ref)}"
+    said = (
+        f"{hold.name} was released, because the command that held it has gone silent. To go on, run: {command_for(ref)}"
+    )
     await events.record(kube, ref, progress.RELEASED, said, warning=True)
+
+
+async def catch_up(kube: Kube, secret: JournalSecret) -> None:
+    """For the command's next run. Its journal does not know that the auditor has created the claims again."""
+    ref, journal = secret.workload, await secret.load()
+    if not (journal and (turn := journal.replicas.get(ref.name)) and turn.so_far.current is UNSET):
+        return
+    for name, last in turn.so_far.closed.items():
+        claim = await kube.get(Ref(CLAIM, ref.namespace, name)) or {}
+        is_back = uid_of(claim) != uid_of(last) and binding.is_in_place(claim, last)
+        if is_back and name not in turn.so_far.reopened and not turn.so_far.starts_over and not turn.called_off:
+            turn.so_far.reopened.append(name)
+            journal.uid = uid_of(claim) if name == ref.name else journal.uid
+    if turn.so_far.reopened and turn.step != "release":
+        turn.so_far.starts_over = turn.so_far.starts_over or HOLD_LOST
+        await secret.save(journal)

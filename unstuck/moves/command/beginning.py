@@ -21,11 +21,11 @@ from unstuck.kube.claims import (
     claims_used_by,
     class_of,
     is_block,
-    manifest_names,
     requested_size,
     volume_of,
 )
 from unstuck.kube.client import Kube, Query, unless
+from unstuck.kube.managed_fields import manifest_names
 from unstuck.kube.objects import TEMPLATE, Json, is_deleting, labels_of, maps_at, name_of, quantity, uid_of
 from unstuck.kube.resources import CLAIM, DEPLOYMENT, POD, STATEFUL_SET, Ref
 from unstuck.kube.statefulset import templates_by_name

@@ -19,7 +19,6 @@ from unstuck.kube.objects import (
     labels_of,
     name_of,
     namespace_of,
-    uid_of,
 )
 from unstuck.kube.resources import CLAIM, STATEFUL_SET, Ref, Resource
 from unstuck.kube.statefulset import templates_by_name
@@ -49,11 +48,14 @@ class Tied:
 
 
 def choose(
-    route: NodeRoute, sets: Sequence[Json], claims: Sequence[Json], volumes: Mapping[str, Json], pods: Sequence[Json]
+    route: NodeRoute,
+    sets: Sequence[Json],
+    claims: Sequence[Json],
+    volumes: Mapping[str, Json],
+    pods: Sequence[Json],
+    templates: Sequence[Json] = (),
 ) -> list[Tied]:
-    """`volumes` is by name, and needs to have only those that are out of the destination's reach. `pods` may have pod
-    templates too.
-    """
+    """`volumes` is by name, and needs to have only those that are out of the destination's reach."""
     lasting = ((one, volumes.get(volume_of(one))) for one in claims if _lasts(one))
     far = [one for one, volume in lasting if volume and route.is_out_of_reach(volume)]
     tying = {name_of(one) for one in far if route.ties(volumes[volume_of(one)])}
@@ -66,9 +68,9 @@ def choose(
         if chosen:
             going = [one.claim for each in chosen.values() for one in each]
             found = [*_unreadable(route, going, volumes), *_staying(live, far)]
-            found += move_sources.obstacles(live, _own(live), going, [one for one in pods if uid_of(one)])
+            found += move_sources.obstacles(live, _own(live), going, pods)
             tied.append(Tied(STATEFUL_SET, live, chosen, list(dict.fromkeys(found))))
-    for group in _mounted_together([one for one in far if name_of(one) not in of_sets], pods):
+    for group in _mounted_together([one for one in far if name_of(one) not in of_sets], [*pods, *templates]):
         if not tying.isdisjoint(names := set(map(name_of, group))):
             found = [*_unreadable(route, group, volumes), *obstacles_to_plain(group, pods)]
             found += [
@@ -95,7 +97,7 @@ def obstacles_to_plain(claims: Sequence[Json], pods: Sequence[Json]) -> Iterator
     for claim in claims:
         yield from claim_rules.why_immovable(claim)
     for pod in (pod for pod in pods if claims_used_by(pod).intersection(map(name_of, claims))):
-        if uid_of(pod) and (why := users.why_irreplaceable(pod)):
+        if why := users.why_irreplaceable(pod):
             yield why[0].upper() + why[1:]
 
 

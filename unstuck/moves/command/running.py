@@ -15,7 +15,7 @@ from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.installation import Installation
 from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of
 from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
-from unstuck.moves.command import caller
+from unstuck.moves.command import abandoned, caller
 from unstuck.moves.holders import held_pods
 from unstuck.moves.move import command_for, mark_of
 
@@ -33,7 +33,9 @@ class HeldPod:
 async def until_paused(kube: Kube, config: Config, change: ActiveChange) -> bool:
     """Carries a move out until it ends, or until it has been asked to pause and is between two replicas."""
     procedure = Procedure(kube, Installation(change.ref.namespace), config, None)
-    task = asyncio.create_task(procedure.carry_out(change, JournalSecret.by_hand(kube, change.ref)))
+    secret = JournalSecret.by_hand(kube, change.ref)
+    await abandoned.catch_up(kube, secret)
+    task = asyncio.create_task(procedure.carry_out(change, secret))
     try:
         while not task.done():
             await asyncio.wait([task], timeout=_POLL_SECONDS)

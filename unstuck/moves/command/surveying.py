@@ -85,8 +85,7 @@ async def survey(kube: Kube, config: Config, selection: Selection, destination: 
         sets = await _sets(kube, replace(selection, namespace=namespace))
         claims = await kube.select(Query(CLAIM, namespace))
         pods = await kube.select(Query(POD, namespace), claims_used_by)
-        pods += await users.templates(kube, namespace)
-        tied = choosing.choose(route, sets, claims, volumes, pods)
+        tied = choosing.choose(route, sets, claims, volumes, pods, await users.templates(kube, namespace))
         tied = [narrowed for one in tied if (narrowed := _within(selection, one, sets))]
         its_namespace = await kube.get(Ref(NAMESPACE, "", namespace))
         for one in tied:

@@ -82,7 +82,10 @@ def wait_until_replaceable(pods: Sequence[Json]) -> None:
 
 async def wait_for_budgets(kube: Kube, namespace: str, pods: Sequence[Json]) -> None:
     """None comes back before all have stopped, so a budget must allow for all of them at once."""
-    for budget in await kube.select(Query(DISRUPTION_BUDGET, namespace)) if pods[1:] else ():
+    budgets = []
+    with unless(403):
+        budgets = await kube.select(Query(DISRUPTION_BUDGET, namespace)) if pods[1:] else []
+    for budget in budgets:
         selector, allowed = dig(budget, "spec", "selector"), dig(budget, "status", "disruptionsAllowed") or 0
         counted = [
             pod
