@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 EXT4, XFS, BTRFS = 0xEF53, 0x58465342, 0x9123683E
-_REMOTE = (0x6969, 0xFF534D42, 0xFE534D42, 0x00C36400, 0x65735546)  # NFS, CIFS, SMB2, Ceph and FUSE
-_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_STATX_FORCE_SYNC, _STATX_BASIC_STATS = -100, 0x100, 0x2000, 0x7FF
 RESERVE, PUNCH = 1, 3  # modes of fallocate, both of which keep the size
 _UNSUPPORTED = (errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EINVAL)
 _FIEMAP, _GET_FLAGS, _SET_FLAGS, _GET_XFLAGS = 0xC020660B, 0x80086601, 0x40086602, 0x801C581F
@@ -57,17 +55,6 @@ def file_system_of(descriptor: int) -> int:
     found = ctypes.create_string_buffer(256)
     _checked(_libc.fstatfs(descriptor, found))
     return ctypes.c_ulong.from_buffer(found).value
-
-
-def is_remote(folder: bytes) -> bool:
-    with opened(folder) as descriptor:
-        return file_system_of(descriptor) in _REMOTE
-
-
-def refresh(path: bytes) -> None:
-    """Has a network file system ask its server. Otherwise a stat can miss for a minute what another Node wrote."""
-    found = ctypes.create_string_buffer(256)
-    _checked(_libc.statx(_AT_FDCWD, path, _AT_SYMLINK_NOFOLLOW | _AT_STATX_FORCE_SYNC, _STATX_BASIC_STATS, found))
 
 
 def fallocate(descriptor: int, mode: int, start: int, end: int) -> bool:

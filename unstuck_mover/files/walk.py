@@ -46,13 +46,10 @@ class Tree:
     def __init__(self, root: bytes, changed: Callable[[bytes], None] = lambda path: None) -> None:
         """`changed` is given each path that is left out because it has gone or been replaced."""
         self.root, self._changed = root, changed
-        self._is_remote = linux.is_remote(root)
         self.has_bare_lost_and_found = shows_nothing(root + LOST_AND_FOUND)  # which only its file system uses
 
     def walk(self) -> Iterator[Stretch]:
         """Each folder comes before those in it, and these come before any other."""
-        if self._is_remote:
-            linux.refresh(self.root)
         stack = [self._parts(b"", os.stat(self.root))]
         while stack:
             if part := next(stack[-1], None):
@@ -81,8 +78,6 @@ class Tree:
         for entry in entries:
             path = prefix + entry.name.encode(*_ENCODING)
             try:
-                if self._is_remote:
-                    linux.refresh(self.root + path)
                 found = entry.stat(follow_symlinks=False)
             except FileNotFoundError:
                 self._changed(path)

@@ -25,7 +25,7 @@ from unstuck.kube.resources import POD
 
 
 class ObjectOwner(Player):
-    """A subclass has `ACCEPTED`, `_draw`, which gives a manifest, and `_unlike`, which says how the object is not that."""
+    """A subclass has `ACCEPTED`, `_draw` for a manifest, and `_unlike` for how the object differs from its own."""
 
     def __init__(self, witness, tally, dice, applier, name):
         self.witness, self.dice, self.name = witness, dice, name

@@ -43,8 +43,9 @@ def decide(
     if on_patch and not on_patch.admitted:
         return on_patch
     meant = on_patch.admitted if on_patch else None
-    undoes_retain = retention.undoes_retain(old, new, request.field_manager) and operators.of(old, config)
-    if undoes_retain or retention.has_missed_retain(old, new, request.field_manager):
+    if retention.undoes_retain(old, new, request.field_manager) and operators.of(old, config):
+        meant = retention.still_retained(new)
+    if retention.has_missed_retain(old, new, request.field_manager):
         meant = with_value(new, WHEN_DELETED, "Retain")
     decision = any_kind.decide(RULES, old, meant or new, facts, config, now, request)
     warnings = [*(on_patch.warnings if on_patch else _too_late_to_cancel(old, new, request)), *decision.warnings]

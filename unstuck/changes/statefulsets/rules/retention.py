@@ -39,15 +39,25 @@ def has_missed_retain(old: Json, new: Json, manager: str) -> bool:
     return had_a_change and deletes_claims(last_applied(old) or {})
 
 
+def _is_retained(old: Json, new: Json) -> bool:
+    """An operator that repeats a write after a conflict can bring the annotation back to a set that has `Delete`."""
+    return annotations.RETAINED in annotations_of(old).keys() & annotations_of(new).keys() and not deletes_claims(old)
+
+
 def undoes_retain(old: Json, new: Json, manager: str) -> bool:
     """Whether it brings `Delete` back before the auditor does. An operator would do so after each of our writes."""
-    is_retained = annotations.RETAINED in annotations_of(old).keys() & annotations_of(new).keys()
-    return is_retained and manager not in _NOT_A_PATCH and deletes_claims(new) and not deletes_claims(old)
+    return _is_retained(old, new) and manager not in _NOT_A_PATCH and deletes_claims(new)
+
+
+def still_retained(new: Json) -> Json:
+    """A field manager of `Retain` would be taken for somebody who wants it."""
+    entries = managed_fields.disown(managed_fields.entries_of(new), WHEN_DELETED)
+    return with_value(with_value(new, WHEN_DELETED, "Retain"), ("metadata", "managedFields"), entries or None)
 
 
 def on_patch(title: str, old: Json, new: Json, facts: Facts, manager: str) -> Decision | None:
     """None for any other update."""
-    if annotations.RETAINED not in annotations_of(old).keys() & annotations_of(new).keys() or deletes_claims(new):
+    if not _is_retained(old, new) or deletes_claims(new):
         return None
     if manager in _NOT_A_PATCH or is_helm(manager) or is_argo_cd(manager) or finalizers_of(old) != finalizers_of(new):
         return None
