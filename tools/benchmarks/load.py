@@ -53,6 +53,23 @@ def workload(kind: str, name: str, replicas: int) -> Json:
     return made | {"kind": kind, "spec": spec}
 
 
+def plain_object(kind: str, name: str) -> Json:
+    """A claim, a Job or a Service, as a chart has them beside its workload."""
+    pod = pod_spec(28) | {"restartPolicy": "Never", "volumes": [{"name": "data", "emptyDir": {}}]}
+    specs = {
+        "PersistentVolumeClaim": claim(name)["spec"],
+        "Job": {"template": {"metadata": {"labels": LABELS}, "spec": pod}},
+        "Service": {"selector": LABELS, "ports": [{"port": 5432}]},
+    }
+    metadata = {"name": name, "labels": LABELS}
+    return {
+        "apiVersion": "batch/v1" if kind == "Job" else "v1",
+        "kind": kind,
+        "metadata": metadata,
+        "spec": specs[kind],
+    }
+
+
 def pod(name: str, claim_name: str | None) -> Json:
     volume = {"persistentVolumeClaim": {"claimName": claim_name}} if claim_name else {"emptyDir": {}}
     spec = {**pod_spec(4), "nodeName": "node-a", "volumes": [{"name": "data", **volume}]}

@@ -1,4 +1,4 @@
-"""Ordinary updates of workloads, with kube-unstuck and without.
+"""Ordinary updates of workloads, claims, Jobs and Services, with kube-unstuck and without.
 
 A machine's speed drifts within seconds, by more than kube-unstuck costs, and installing a chart takes as long. So
 several clusters run at once, one of them without kube-unstuck, and they take turns every few updates. Their roles
@@ -22,12 +22,13 @@ from unstuck.demo.cluster import control_plane
 from unstuck.demo.cluster.control_plane import Cluster
 from unstuck.demo.cluster.release import Release
 from unstuck.kube.objects import TEMPLATE, Json, with_value
-from unstuck.kube.resources import DAEMON_SET, DEPLOYMENT, STATEFUL_SET, Ref, Resource
+from unstuck.kube.resources import CLAIM, DAEMON_SET, DEPLOYMENT, JOB, SERVICE, STATEFUL_SET, Resource
 
 _ROUNDS, _UPDATES, _WARM_UP = 10, 250, 50
 _COMPARED_ROUNDS, _BURST = 3, 5
 _CALLS = "unstuck_admission_duration_seconds_count"
 _KINDS = (STATEFUL_SET, DEPLOYMENT, DAEMON_SET)
+_OBJECTS = (CLAIM, JOB, SERVICE)
 _numbers = itertools.count()
 
 
@@ -42,6 +43,11 @@ def _annotating(*path: str) -> Callable[[int], Json]:
     return lambda number: with_value({}, (*path, "metadata", "annotations", "n"), str(number))
 
 
+def _reporting(number: int) -> Json:
+    condition = {"type": "Seen", "status": "True", "reason": "Again", "message": str(number)}
+    return {"status": {"conditions": [condition | {"lastTransitionTime": "2026-01-01T00:00:00Z"}]}}
+
+
 _WRITES = (
     *(OrdinaryWrite("update", kind, _annotating()) for kind in _KINDS),
     *(OrdinaryWrite("rollout", kind, _annotating(*TEMPLATE)) for kind in _KINDS),
@@ -49,6 +55,10 @@ _WRITES = (
         OrdinaryWrite("scale", kind, lambda number: {"spec": {"replicas": 1 + number % 2}}, "scale")
         for kind in _KINDS[:2]
     ),
+    *(OrdinaryWrite("update", kind, _annotating()) for kind in _OBJECTS),
+    OrdinaryWrite("new port", SERVICE, lambda number: {"spec": {"ports": [{"port": 1 + number % 60000}]}}),
+    OrdinaryWrite("new deadline", JOB, lambda number: {"spec": {"activeDeadlineSeconds": 86400 + number}}),
+    *(OrdinaryWrite("status", kind, _reporting, "status") for kind in _OBJECTS),
 )
 
 
@@ -58,10 +68,10 @@ def _name(resource: Resource) -> str:
 
 def _latencies(cluster: Cluster, write: OrdinaryWrite, count: int) -> list[float]:
     async def update() -> list[float]:
-        taken, ref = [], Ref(write.resource, "default", _name(write.resource))
+        taken, path = [], write.resource.path("default", _name(write.resource), write.subresource)
         for _ in range(count):
             began = time.perf_counter()
-            await cluster.api.kube.patch(ref, write.patch(next(_numbers)), write.subresource)
+            await cluster.api.kube.request("PATCH", path, write.patch(next(_numbers)), {"fieldManager": "a-user"})
             taken.append(time.perf_counter() - began)
         return taken
 
@@ -86,6 +96,8 @@ def run() -> None:
         clusters, calls = [stack.enter_context(control_plane.running()) for _ in range(2)], 0.0
         for cluster, kind in itertools.product(clusters, _KINDS):
             cluster.api.create(load.workload(kind.kind, _name(kind), 2), "default")
+        for cluster, kind in itertools.product(clusters, _OBJECTS):
+            cluster.api.create(load.plain_object(kind.kind, _name(kind)), "default")
         for _ in range(_ROUNDS):
             clusters.reverse()
             with installed(release := Release(clusters[1]), {}), daemons(release) as webhook:
@@ -104,7 +116,8 @@ def run() -> None:
         ratios = [with_it / without for without, with_it in rounds]
         ratio = median(map(geometric_mean, zip(ratios[::2], ratios[1::2], strict=True)))
         figure = f"{ours * 1e3:.2f} ms against {plain * 1e3:.2f} ms: {ratio:.2f}x"
-        show(f"median latency, {write.what} of a {write.resource.kind}", figure, "1.25x", ratio <= 1.25)
+        most = 1.2 if write.resource in _OBJECTS else 1.25
+        show(f"median latency, {write.what} of a {write.resource.kind}", figure, f"{most}x", ratio <= most)
 
 
 def compare(comparison: Comparison) -> None:
