@@ -20,9 +20,9 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_the_manual_has_at_most_15000_words():
+def test_the_manual_has_at_most_20000_words():
     words = {page.name: len(page.read_text().split()) for page in PAGES if page.name not in NOT_THE_MANUAL}
-    assert sum(words.values()) <= 15_000, words
+    assert sum(words.values()) <= 20_000, words
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -77,7 +77,7 @@ groups:
         annotations:
           summary: "Fixes of {{ $labels.check }} keep failing."
       - alert: UnstuckChangeRefused
-        expr: sum(increase(unstuck_fixes_total{check=~"(statefulset|deployment|daemonset)-change", outcome="failed"}[30m])) > 0
+        expr: sum(increase(unstuck_fixes_total{check=~".+-change", outcome="failed"}[30m])) > 0
         labels: {severity: warning}
         annotations:
           summary: A change was admitted, but its move failed, or the new workload was refused and the old one put back.
