@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import plain
+from tests.support.clients import CLIENTS
 from tests.support.crashes import Life, crash_after_every_write, live_through, not_asked_of_requester
 from tests.support.moves import quota
 from tests.support.objects import obj
@@ -11,7 +12,7 @@ from tests.support.random_run.appliers import Rejected, server_side
 from tests.support.space import is_up
 from unstuck.changes.kinds import KINDS
 from unstuck.demo.cluster.processes import wait_for
-from unstuck.formats import annotations
+from unstuck.formats import annotations, stored
 from unstuck.kube.objects import TEMPLATE, annotations_of, contains, dig, is_deleting, name_of, uid_of, with_value
 from unstuck.kube.resources import POD, SERVICE
 
@@ -89,6 +90,35 @@ def test_a_crash_after_every_write_and_a_rollback_at_every_step_end_well(space, 
         server_side(space, after)
         space.api.call(live_through(space.api, ref, Life()))
         assert not rules.between(at_rest(space, after), after), step
+
+
+@pytest.mark.parametrize("way", ["apply", "server-side", "helm3"])
+def test_a_service_s_pending_change_is_repeated_replaced_and_cancelled(space, plant, way):
+    plant.run(auditor=False).pause()
+    client, headless, exposed = CLIENTS[way](space), service(clusterIP="None"), service(**BALANCER)
+
+    def pending_after(manifest):
+        client.deploy(manifest, "--no-hooks") if way == "helm3" else client.deploy(manifest)
+        return stored.pending_of(space.get(manifest))
+
+    for before, after, other in (
+        (service(type="NodePort"), headless, exposed),
+        (headless, exposed, service(type="NodePort")),
+    ):
+        pending_after(before)
+        space.api.call(live_through(space.api, plain.ref_to(space, before), Life()))
+        old = space.get(before)
+        plain.annotate(space, old, RECREATE)
+        assert (first := pending_after(after)) and pending_after(after) == first
+        assert not pending_after(before) and space.get(old)["spec"] == old["spec"]
+        plain.annotate(space, old, RECREATE)
+        pending_after(after)
+        pending_after(other)
+        space.api.call(live_through(space.api, plain.ref_to(space, before), Life()))
+        assert (live := at_rest(space, old))["spec"]["type"] == other["spec"]["type"] and live["spec"][
+            "clusterIP"
+        ] != "None"
+        plain.annotate(space, old, RECREATE)
 
 
 def test_a_load_balancer_keeps_its_address_and_node_ports_under_a_full_quota(space, running):

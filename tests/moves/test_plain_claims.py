@@ -153,6 +153,27 @@ def test_the_old_manifest_takes_it_back_at_any_step(space, ref, step, write):
     assert (volume_of(live) == volume_of(old)) == (step not in ("swap", "tidy"))
 
 
+@pytest.mark.parametrize(("flags", "storage_class"), [((), "fixed"), (("--release",), "standard")])
+def test_resume_finishes_or_releases_it_when_no_daemon_is_left(space, plant, ref, flags, storage_class):
+    old = plain.start(space)
+    with losing_nothing(space):
+        space.apply(smaller(annotations=MOVE))
+        assert space.api.call(live_through(space.api, ref, Life("finish-copy", 1))).crashed
+        plant.stop()
+        assert space.unstuck("resume", *flags).exit_code == 0
+    assert shape_of(space.get(old))[0] == storage_class
+
+
+def test_the_command_cancels_it_while_it_is_held(space, running):
+    old = plain.start(space)
+    steer(space, "uploads", "wait:finish")
+    with losing_nothing(space):
+        space.apply(smaller(annotations=MOVE))
+        wait_for_step(space, "finish-copy")
+        assert "keeps its volume" in space.unstuck("move", "-n", space.name, "pvc/uploads", "--cancel").stdout
+    assert space.get(old)["spec"] == old["spec"]
+
+
 def test_a_rollback_for_which_helm_3_sends_nothing_cancels_it(space, running):
     helm = Helm(space, "helm3")
     helm.deploy(uploads(storageClassName="standard"))

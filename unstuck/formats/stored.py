@@ -31,6 +31,14 @@ from unstuck.kube.objects import (
 )
 
 POLICY = "persistentVolumeReclaimPolicy"
+_OF_ITS_LAST_MOMENTS = (
+    annotations.UNUSED_SINCE,
+    annotations.RENAMING,
+    annotations.HELD,
+    annotations.ALIVE,
+    annotations.PENDING,
+    annotations.ACCEPT,
+)
 FINISH = "finish"  # the step that follows the last one of any table
 
 
@@ -215,8 +223,8 @@ def saved_claim(claim: Json) -> Json:
     notes = {
         key: value
         for key, value in annotations_of(claim).items()
-        if not key.startswith("pv.kubernetes.io/") and key != annotations.UNUSED_SINCE
+        if not key.startswith("pv.kubernetes.io/") and key not in _OF_ITS_LAST_MOMENTS
     }
     names = {"namespace": namespace_of(claim), "name": name_of(claim), "uid": uid_of(claim)}
-    labels = {key: value for key, value in labels_of(claim).items() if key != annotations.RENAMING}
+    labels = {key: value for key, value in labels_of(claim).items() if key not in _OF_ITS_LAST_MOMENTS}
     return {"metadata": {**names, "labels": labels, "annotations": notes}, "spec": claim["spec"]}

@@ -13,7 +13,7 @@ class ClaimJournal(RecreateJournal, kw_only=True):
         return super().reserves_name() or self.guards_data()
 
     def guards_data(self) -> bool:
-        return any(turn.is_under_way and turn.so_far.closed for turn in self.replicas.values())
+        return any(one.so_far.closed.keys() - one.so_far.reopened for one in self.replicas.values() if one.is_under_way)
 
 
 ClaimRun = Run[ClaimJournal]

@@ -15,7 +15,7 @@ from unstuck.changes.journal import Ending
 from unstuck.changes.kind import READ_FOR_ANY_KIND, READ_TO_MOVE, Kind
 from unstuck.changes.recreating import deployers, moment, preconditions
 from unstuck.changes.recreating.outright import Outright
-from unstuck.changes.steps import CalledOff, Step, Write
+from unstuck.changes.steps import CalledOff, Halt, Step, Write
 from unstuck.formats import annotations, stored
 from unstuck.kube.claims import CLASS_ANNOTATION, has_never_bound, is_of_the_binding, requested_size, volume_of
 from unstuck.kube.objects import Json, annotations_of, dig, with_value
@@ -63,6 +63,12 @@ async def _stay_unbound(run: ClaimRun) -> None:
         raise CalledOff("the claim has bound meanwhile", postponed=True)
 
 
+async def _withdraw(run: ClaimRun) -> None:
+    """Not if its author has taken it back, since they may have asked for the same again by now."""
+    if run.journal.ending is Ending.REFUSED or run.halt() is Halt.CANCEL:
+        await preconditions.withdraw(run)
+
+
 def _afresh(old: Json, new: Json) -> Json:
     """The annotations would send it to the old class's provisioner, or to the Node that was chosen for that class."""
     is_named = dig(new, "spec", "storageClassName") != dig(old, "spec", "storageClassName")
@@ -106,8 +112,8 @@ CLAIMS = Kind(
         table.tidy(AUDITOR, move_caller.tidy),
         Step(
             name="withdraw",
-            applies=lambda journal: journal.ending is Ending.REFUSED and not journal.deleted,
-            act=preconditions.withdraw,
+            applies=lambda journal: journal.moving is not None and journal.ending is not Ending.APPLIED,
+            act=_withdraw,
             writes=(Write("patch", CLAIM, bookkeeping=True),),
         ),
     ),

@@ -81,7 +81,7 @@ def refuse(
         causes = [messages.objection(one) if one in says_why else messages.statement(one.difference) for one in rulings]
     else:
         causes = [messages.statement(difference) for difference in update.found]
-    listed = [f"{cause.text} ({cause.field})." for cause in causes]
+    listed = [one.text + ("." if one.text.startswith(f"{one.field} ") else f" ({one.field}).") for one in causes]
     body = f" {listed[0]}" if len(listed) == 1 else "".join(f"\n- {line}" for line in listed)
     message = f"{rules.title(old)}:{body}\n{said}"
     causes[-1] = Cause(causes[-1].field, f"{causes[-1].text}.\n{said}")

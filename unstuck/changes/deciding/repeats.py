@@ -40,13 +40,18 @@ def intended(
     deferred = rewrite.deferred_path(pending)
     paths: list[tuple[str, ...]] = [("spec", key) for key in rules.frozen if key in pending.fields]
     paths += [deferred] if deferred else []
+    # Fields that only wait along with the immutable ones may have been derived from those, and go with them.
+    along = set(paths) - {deferred, *(("spec", one.spec_field) for one in rules.between(live, earlier))}
     cleaned = {}
     for path in paths:
-        said = _Unknown if stated is None else dig(stated, *path)
+        said = _Unknown if stated is None and path not in along else dig(stated, *path)
         values = dig(incoming, *path), dig(earlier, *path), dig(live, *path)
         # Server-side apply replaces a selector whole, and every client does so with the claim templates.
         whole = path not in (deferred, TEMPLATE) and (path != _SELECTOR or said == {})
         cleaned[path] = _whole(*values, said) if whole else _merged(*values, said)
+    if any(value != dig(earlier, *path) for path, value in cleaned.items() if path not in along):
+        paths = [path for path in paths if path not in along]
+        cleaned = {path: cleaned[path] for path in paths}
     if stated is None:
         untouched = {path for path in paths if dig(incoming, *path) == dig(live, *path)}
         is_a_repeat = all(value == dig(earlier, *path) for path, value in cleaned.items())

@@ -23,7 +23,8 @@ async def _read_fact(inquiry: Inquiry, needed: FactNeeded, old: Json) -> Any:
     wanted = needed.wanted or old
     match needed.name:
         case "create_error":
-            return await inquiry.create_error(SERVICE, rewrite.for_create(addresses.without_what_it_has(old, wanted)))
+            new = addresses.without_what_it_has(old, addresses.as_created(old, wanted))
+            return await inquiry.create_error(SERVICE, rewrite.for_create(new))
         case "hindrances":
             return await _hindrances(inquiry.kube, old, wanted)
         case _:
@@ -53,7 +54,7 @@ async def _begin(run: Run[RecreateJournal]) -> None:
     await _OUTRIGHT.begin(run, await preconditions.still_asked_for(run))
 
 
-_OUTRIGHT = Outright(SERVICE)
+_OUTRIGHT = Outright(SERVICE, afresh=addresses.as_created)
 
 SERVICES = Kind(
     resource=SERVICE,

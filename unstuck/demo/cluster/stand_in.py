@@ -161,9 +161,10 @@ class StandIn:
     async def _claim(self, claim: Json) -> None:
         spec, size, bound = claim["spec"], requested_size(claim), text_at(claim, "status", "phase") == "Bound"
         for pod in list(self._movers.values()):  # the claim may have been told to steer one
-            if namespace_of(pod) == namespace_of(claim):
+            # It is read again, since one that has ended would write to its copy once more.
+            if namespace_of(pod) == namespace_of(claim) and (now := await self._kube.get(Ref.to(POD, pod))):
                 with unless(404, 409):
-                    await stand_in_data.act_as_mover(self._kube, pod)
+                    await stand_in_data.act_as_mover(self._kube, now)
         if is_deleting(claim):
             return
         # The volume controller asks for a volume only if none is reserved for the claim.

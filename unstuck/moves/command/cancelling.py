@@ -7,7 +7,7 @@ import asyncio
 
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
-from unstuck.kube.claims import is_reservation
+from unstuck.kube.claims import is_reservation, volume_of
 from unstuck.kube.client import Kube, Query, unless
 from unstuck.kube.objects import Json, annotations_of, with_annotation
 from unstuck.kube.resources import CLAIM, Ref
@@ -22,7 +22,8 @@ async def cancel(kube: Kube, ref: Ref) -> str | None:
     """Says what became of the move, or None if the auditor has none for this set."""
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            return await _cancel(kube, ref)
+            before, said = await kube.get(ref), await _cancel(kube, ref)
+            return _too_late(ref) if said and volume_of(before) != volume_of(await kube.get(ref)) else said
     except TimeoutError:
         status = command("unstuck", "status", "-n", ref.namespace)
         raise UnstuckError(

@@ -230,7 +230,7 @@ class ClaimHolder:
         for name, last in closed.items():
             await pins.delete(move.kube, CLAIM, await move.get(CLAIM, reopening.borrower_of(name)))
             if claim := await move.get(CLAIM, name):
-                await reopening.carry_over(move.kube, last, claim)
+                await reopening.carry_over(move.kube, last, claim, or_drop=move.run.cache is None)
 
     async def _go_back(self, name: str, last: Json) -> None:
         move, claim = self.move, await self.move.get(CLAIM, name)
@@ -254,7 +254,8 @@ class ClaimHolder:
 
     async def return_to_work(self, *, waits: bool) -> float:
         move = self.move
-        if waits and not stored.pending_of(move.run.live):
+        live = await move.get(CLAIM, move.name)
+        if waits and live and not (is_deleting(live) or stored.pending_of(live)):
             pods = [one for one in await self._pods() if not (has_finished(one) or is_deleting(one))]
             if pods and not any(map(users.is_ready, pods)):
                 await move.run.save()

@@ -22,7 +22,7 @@ from unstuck.kube.claims import (
     selected_node,
     volume_of,
 )
-from unstuck.kube.client import Kube
+from unstuck.kube.client import Kube, KubeError
 from unstuck.kube.managed_fields import entries_of
 from unstuck.kube.objects import (
     Json,
@@ -89,9 +89,19 @@ def as_changed(run: Run[Any], last: Json, made: Json) -> Json:
     return _with_managers(last, new)
 
 
-async def carry_over(kube: Kube, last: Json, claim: Json) -> None:
-    """A claim's UID is known only once it exists, so until this write its `pending` names the last one's."""
+async def carry_over(kube: Kube, last: Json, claim: Json, *, or_drop: bool) -> None:
+    """A claim's UID is known only once it exists, so until this write its `pending` names the last one's.
+
+    That write needs the webhook. `or_drop` is for a command, which is run when there may be none.
+    """
     as_the_last = with_value(claim, ("metadata", "uid"), uid_of(last))
     if uid_of(claim) != uid_of(last) and (pending := stored.pending_of(as_the_last)):
         patch = with_annotation({}, annotations.PENDING, stored.encode(replace(pending, uid=uid_of(claim))))
-        await kube.patch(Ref.to(CLAIM, claim), managed_fields.packed(patch, entries_of(claim), annotations_of(claim)))
+        try:
+            await kube.patch(
+                ref := Ref.to(CLAIM, claim), managed_fields.packed(patch, entries_of(claim), annotations_of(claim))
+            )
+        except KubeError as error:
+            if not or_drop or error.status in (404, 409):
+                raise
+            await kube.patch(ref, {"metadata": {"annotations": {annotations.PENDING: None}}})
