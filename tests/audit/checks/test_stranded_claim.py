@@ -98,7 +98,7 @@ REMEDIES = {
     "two-zones": ([*OF_A_SET, *disk("data-db-0", topology.ZONE, "a", "b"), host("n1"), host("n2", "b")], "uncordon n1"),
     "not-ready": ([*OF_A_SET, *LOCAL, host("n1", ready="Unknown")], "back, and then: kubectl uncordon n1"),
     "gone": ([*OF_A_SET, *LOCAL, host("n2")], "delete pvc data-db-0"),
-    "no-set": ([replica("data-db-0"), *LOCAL, host("n1")], "uncordon n1"),
+    "no-set": ([replica("data-db-0"), *LOCAL, host("n1")], "move -n shop pvc/data-db-0 --off-node n1"),
     "block": ([*OF_A_SET, *disk("data-db-0", topology.HOSTNAME, "n1", volumeMode="Block"), host("n1")], "uncordon n1"),
     "plain-claim-too": ([*OF_A_SET, *LOCAL, *disk("shared", topology.HOSTNAME, "n1"), host("n1")], "uncordon n1"),
     "other-claim-lost": ([*OF_A_SET, *LOCAL, *disk("wal-db-0", topology.HOSTNAME, "n9"), host("n1")], "uncordon n1"),

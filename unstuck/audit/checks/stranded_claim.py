@@ -103,13 +103,18 @@ def _on_cordoned(one: Stranded, move: str) -> tuple[str, str, str]:
 def _move(one: Stranded, pods: list[Pod], stranded: dict[str, Stranded], view: View) -> str:
     """The command that would let the pod start, if there is one. It must be able to take all that strands the pod."""
     pod, zones = pods[0], {_labels(node).get(topology.ZONE, "") for node in one.cordoned}
+    needed = {name for each in pods for name in each.claims if name in stranded}
+    if view.lacks(STATEFUL_SETS) or not all(stranded[name].can_be_copied for name in needed):
+        return ""
+    stems = {f"{template}-{each.name}" for each in view[STATEFUL_SETS] for template in each.templates}
     its_set = view.named(STATEFUL_SETS, (split_ordinal(pod.name) or ("", 0))[0])
-    if not its_set or len(pods) > 1:
+    if not any((split_ordinal(name) or ("", 0))[0] in stems for name in needed):
+        what = f"pvc/{one.claim.name}"
+    elif its_set and len(pods) == 1 and needed <= {f"{template}-{pod.name}" for template in its_set.templates}:
+        what = its_set.name
+    else:
         return ""
-    own = {f"{template}-{pod.name}" for template in its_set.templates}
-    if not all(name in own and stranded[name].can_be_copied for name in pod.claims if name in stranded):
-        return ""
-    start = "unstuck", "move", "-n", pod.namespace, its_set.name
+    start = "unstuck", "move", "-n", pod.namespace, what
     if len(one.cordoned) == 1:
         return command(*start, "--off-node", one.cordoned[0].name)
     return command(*start, "--off-zone", *zones) if len(zones) == 1 and all(zones) else ""

@@ -11,7 +11,7 @@ from unstuck.kube.resources import APPLICATION, NAMESPACE, NODE
 
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _FINISHED_PHASES = ("Succeeded", "Failed", "Error")
-_WORKLOADS = ("StatefulSet", "Deployment", "DaemonSet")
+_WORKLOADS = ("StatefulSet", "Deployment", "DaemonSet", "PersistentVolumeClaim")
 _THIS_CLUSTER = (("https://kubernetes.default.svc", ""), ("", "in-cluster"))  # a destination's server and name
 
 
