@@ -23,6 +23,7 @@ from unstuck.kube.resources import NODE
 
 Arguments = Sequence[str | Path]
 PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kubectl", "etcd", "helm")
+_CONTROLLERS = "system:kube-controller-manager"  # the name that the chart knows their requests by
 _LOOPBACK = "127.0.0.1"
 _NO_PROXY = ("NO_PROXY", "no_proxy")
 _AUDIT_POLICY = {
@@ -117,7 +118,9 @@ class Cluster:
             serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
         )
         (self.folder / "accounts.key").write_bytes(pem)
-        (self.folder / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
+        users = {"admin": self._token, _CONTROLLERS: secrets.token_hex(16)}
+        lines = (f"{token},{user},{user},system:masters\n" for user, token in users.items())
+        (self.folder / "tokens.csv").write_text("".join(lines))
         (self.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
         client, peer = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
         etcd = [
@@ -133,7 +136,7 @@ class Cluster:
         self.start_api_server()
         self._connect()
         controllers = [
-            f"--kubeconfig={self.kubeconfig}",
+            f"--kubeconfig={self.kubeconfig_for('controllers', users[_CONTROLLERS])}",
             "--leader-elect=false",
             "--secure-port=0",
             f"--flex-volume-plugin-dir={self.folder / 'flex'}",
