@@ -14,7 +14,7 @@ from tests.support.space import is_up, repeatedly
 from unstuck.changes.kinds import KINDS
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.demo.cluster.stand_in import NODE_NAME
-from unstuck.formats import annotations
+from unstuck.formats import annotations, stored
 from unstuck.kube.claims import requested_size, volume_of
 from unstuck.kube.client import unless
 from unstuck.kube.objects import annotations_of, dig, is_deleting, labels_of, name_of, uid_of
@@ -91,9 +91,9 @@ def test_a_job_that_starts_in_the_last_moment_gets_the_claim_back_and_the_move_s
     space.api.call(space.api.kube.request("POST", POD.path(space.name, name_of(late), "binding"), binding))
     plain.wait_until_up(space, 2)
     pods = space.pods()
-    while uid_of(live := space.get(old)) in ("", uid_of(old)) or plain.journal_of(space, old).guards_data():
+    while uid_of(live := space.get(old)) in ("", uid_of(old)) or not stored.pending_of(live):
         space.api.call(live_through(space.api, ref, Life(ANY_STEP, 1)))
-    assert volume_of(live) == volume_of(old) and uid_of(live) in annotations_of(live)[annotations.PENDING]
+    assert volume_of(live) == volume_of(old)
     assert {name: uid for name, uid in pods.items() if "mover" not in name}.items() <= space.pods().items()
     plain.finish(space, backup)
     with losing_nothing(space):
@@ -203,14 +203,17 @@ def test_it_is_released_at_the_limit_and_not_stopped_if_it_could_not_come_back(s
     assert shape_of(space.get(old)) == ("fixed", "512Mi")
 
 
-def test_a_claim_that_somebody_deletes_before_the_hold_stays_deleted(space, running):
-    space.create_as_kubectl_apply(uploads(annotations={"stand-in/mover": "wait:copy"}))
+@pytest.mark.parametrize(("step", "write"), [("copy", 2), ("hold", 2), ("hold", 3), ("hold", 4)])
+def test_a_claim_that_somebody_deletes_before_the_hold_does_stays_deleted(space, ref, step, write):
+    space.create_as_kubectl_apply(uploads())
     old = plain.bound(space, uploads())
-    space.apply(smaller(annotations=MOVE | {"stand-in/mover": "wait:copy"}))
-    wait_for_step(space, "copy")
+    space.apply(smaller(annotations=MOVE))
+    assert space.api.call(live_through(space.api, ref, Life(step, write))).crashed
+    assert not plain.journal_of(space, old).guards_data()
     space.api.delete(CLAIM, space.name, "uploads")
-    space.event("ChangeDropped", "somebody else deleted the claim")
+    space.api.call(live_through(space.api, ref, Life()))
     wait_for(lambda: not (space.api.select(CLAIM, space.name) or space.volume(old)), "all to go")
+    assert space.event("ChangeDropped", "somebody else deleted the claim")
 
 
 def test_a_growth_needs_a_move_only_for_as_long_as_the_class_cannot_expand(space, ref):

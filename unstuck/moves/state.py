@@ -99,7 +99,8 @@ class SoFar(Struct, rename="camel"):
     current: bool | UnsetType = UNSET  # whether the copies count. It is decided once the old claims are terminating.
     renames: list[tuple[Json, str]] = field(default=[], name="claims")  # each new claim, and who has its volume
     owners: dict[str, Json] = {}  # by claim, its ownerReference to the workload
-    closed: dict[str, Json] = {}  # each plain claim that the hold deletes, as it was last seen
+    closed: dict[str, Json] = {}  # each plain claim that the hold is for, as it was last seen
+    deleted: list[str] = []  # those that it may have deleted. Any other that goes is meant to.
     stopped: bool = False  # all their pods have
     reopened: list[str] = []  # those that have been created again
     done: str = ""  # what the Event at the end is to say

@@ -13,7 +13,7 @@ class ClaimJournal(RecreateJournal, kw_only=True):
         return super().reserves_name() or self.guards_data()
 
     def guards_data(self) -> bool:
-        return any(one.so_far.closed.keys() - one.so_far.reopened for one in self.replicas.values() if one.is_under_way)
+        return any({*one.so_far.deleted} - {*one.so_far.reopened} for one in self.replicas.values() if one.is_under_way)
 
 
 ClaimRun = Run[ClaimJournal]

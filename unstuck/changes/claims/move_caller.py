@@ -4,7 +4,7 @@ from unstuck.changes.claims.journal import ClaimRun
 from unstuck.changes.recreating import preconditions
 from unstuck.errors import Waiting
 from unstuck.formats import annotations
-from unstuck.formats.annotations import By, Mode, mode_of
+from unstuck.formats.annotations import By
 from unstuck.kube import prune_marks
 from unstuck.kube.claims import CLASS_ANNOTATION, class_of, is_of_the_binding, volume_of
 from unstuck.kube.managed_fields import LAST_APPLIED
@@ -14,7 +14,7 @@ from unstuck.moves.copiers.by_pods import ByPods
 from unstuck.moves.holders import claim as claim_holder
 from unstuck.moves.holders.claim import ClaimHolder
 from unstuck.moves.move import Caller, Move
-from unstuck.moves.steps import table, tidying
+from unstuck.moves.steps import table, tidying, turns
 from unstuck.moves.transfers import Due, Transfer
 
 
@@ -49,11 +49,6 @@ async def _is_still_wanted(run: ClaimRun) -> None:
         run.journal.release = release.record.uid
 
 
-def _why_pause(move: Move) -> str | None:
-    mode = mode_of(move.run.live)
-    return None if mode is Mode.FIX else f"kube-unstuck is in mode {mode} here"
-
-
 def _give_way(move: Move) -> Waiting:
     return Waiting(f"somebody is moving this claim's data. If they have stopped, run: {move.again} --cancel")
 
@@ -65,7 +60,7 @@ AUDITOR = Caller(
     writes=table.CLAIMS,
     copier=ByPods,
     is_still_wanted=_is_still_wanted,
-    why_pause=_why_pause,
+    why_pause=turns.in_a_lower_mode,
     give_way=_give_way,
 )
 

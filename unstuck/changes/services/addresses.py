@@ -90,9 +90,8 @@ def without_what_it_has(old: Json, new: Json) -> Json:
     ports = [
         port | {"nodePort": None} if port.get("nodePort") in own else port for port in maps_at(new, "spec", "ports")
     ]
-    new = _with(
-        new, ports=ports, **{"healthCheckNodePort": None} if dig(new, "spec", "healthCheckNodePort") in own else {}
-    )
+    health = dig(new, "spec", "healthCheckNodePort")
+    new = _with(new, ports=ports, healthCheckNodePort=None if health in own else health)
     return _with(new, clusterIP=None, clusterIPs=None) if address_of(new) == address_of(old) != HEADLESS else new
 
 

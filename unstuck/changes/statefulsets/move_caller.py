@@ -9,7 +9,7 @@ from unstuck.changes.statefulsets.rules.sources import Source
 from unstuck.changes.steps import Write
 from unstuck.errors import Waiting
 from unstuck.formats import stored
-from unstuck.formats.annotations import By, Mode, mode_of
+from unstuck.formats.annotations import By
 from unstuck.kube.claims import Claim, StorageClasses, is_scaled_away, origin_of
 from unstuck.kube.client import Kube, Query
 from unstuck.kube.objects import Json, is_deleting, name_of
@@ -18,6 +18,7 @@ from unstuck.kube.statefulset import templates_by_name
 from unstuck.moves.copiers.by_pods import ByPods
 from unstuck.moves.holders.replica import ReplicaHolder
 from unstuck.moves.move import Caller, Move
+from unstuck.moves.steps import turns
 from unstuck.moves.transfers import Due, Transfer, misfits
 
 NEWER_CHANGE = "a newer change of the set is pending"
@@ -61,8 +62,7 @@ def replica_in(move: Move) -> ReplicaHolder:
 def _why_pause(move: Move) -> str | None:
     if stored.pending_of(move.run.live) and move.run.cache:  # `unstuck resume` begins none
         return NEWER_CHANGE
-    mode = mode_of(move.run.live)
-    return None if mode is Mode.FIX else f"kube-unstuck is in mode {mode} here"
+    return turns.in_a_lower_mode(move)
 
 
 def _give_way(move: Move) -> Waiting:

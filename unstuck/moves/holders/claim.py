@@ -21,6 +21,7 @@ from unstuck.kube import quotas, topology
 from unstuck.kube.claims import belongs_to, claims_used_by, volume_of
 from unstuck.kube.objects import (
     Json,
+    annotations_of,
     claims_named_by,
     has_finished,
     is_deleting,
@@ -28,6 +29,7 @@ from unstuck.kube.objects import (
     map_at,
     maps_at,
     name_of,
+    parse_time,
     text_at,
     uid_of,
     version_of,
@@ -86,8 +88,11 @@ class ClaimHolder:
         turn = self.move.run.journal.replicas.get(self.move.name)
         closed = turn.so_far.closed if turn else {}
         claims = [await self.move.get(CLAIM, name) for name in closed]
-        held = [one for one in claims if is_deleting(one) and self._is_ours(one)]
+        held = [one for one in claims if self._is_held(one)]
         return _token(held) if len(held) == len(claims) else _IN_PART if any(map(is_deleting, claims)) else ""
+
+    def _is_held(self, claim: Json) -> bool:
+        return is_deleting(claim) and self._is_ours(claim) and name_of(claim) in self.move.turn.so_far.deleted
 
     def _is_ours(self, claim: Json) -> bool:
         return pins.is_pinned(claim) and labels_of(claim).get(annotations.HELD) == self.move.mark
@@ -152,7 +157,7 @@ class ClaimHolder:
     async def _close(self, name: str) -> None:
         move, claim = self.move, await self.move.get(CLAIM, name)
         is_same = uid_of(claim) == uid_of(move.turn.so_far.closed[name])
-        if is_same and is_deleting(claim) and self._is_ours(claim):
+        if is_same and self._is_held(claim):
             return
         volume = await move.get(VOLUME, volume_of(claim))
         if not is_same or is_deleting(claim) or not belongs_to(volume, claim):
@@ -161,6 +166,8 @@ class ClaimHolder:
         if not self._is_ours(claim):
             metadata = {"labels": {annotations.HELD: move.mark}} | self.on_held_claim() | pins.pinned(claim)
             claim = await move.kube.patch(Ref.to(CLAIM, claim), {"metadata": metadata})
+        move.turn.so_far.deleted = sorted({*move.turn.so_far.deleted, name})
+        await move.run.save()
         await move.kube.delete(Ref.to(CLAIM, claim))  # at this version, which has the finalizer
 
     async def _stop_pods(self) -> None:
@@ -171,15 +178,15 @@ class ClaimHolder:
         )
         pods = [one for one in await self._pods() if users.may_write(one)]
         pods = [one for one in pods if text_at(one, "metadata", "creationTimestamp") <= since or not self.includes(one)]
-        running = [pod for pod in pods if not is_deleting(pod)]
+        running, is_news = [pod for pod in pods if not is_deleting(pod)], not turn.down_since
         try:
             users.wait_until_replaceable(running)  # one may have started in the last moment
+            turn.down_since = turn.down_since or (time.time() if pods else None)
             await users.evict(move.kube, running)
             await self._need_ready_nodes(pods)
         except Waiting as why:
             await move.start_over(str(why))
-        if pods and not turn.down_since:
-            turn.down_since = time.time()
+        if pods and is_news:
             await move.run.save()
             said = f"{move.name} is held until its volume has been exchanged, and {count(len(pods), 'pod')} must wait"
             said += f". The estimated time down is {rounded_up(turn.estimate)}" if turn.estimate else ""
@@ -234,23 +241,28 @@ class ClaimHolder:
 
     async def _go_back(self, name: str, last: Json) -> None:
         move, claim = self.move, await self.move.get(CLAIM, name)
-        if (uid_of(claim) == uid_of(last) and not is_deleting(claim)) or await move.is_namespace_going():
-            if self._is_ours(claim):
-                await move.kube.patch(Ref.to(CLAIM, claim), {"metadata": reopening.UNHELD | pins.unpinned(claim)})
-            if not is_deleting(claim) and belongs_to(volume := await move.get(VOLUME, volume_of(claim)), claim):
-                await policy.end_handover(move.kube, volume, claim)
-        else:
-            await self.bind(binding.claim_for(name, await self._volume_of(last), last), reopening.borrower_of(name))
+        is_whole = uid_of(claim) == uid_of(last) and not is_deleting(claim)
+        by_us = name in move.turn.so_far.deleted and not is_whole
+        if by_us and not await move.is_namespace_going():
+            return await self.bind(
+                binding.claim_for(name, await self._volume_of(last), last), reopening.borrower_of(name)
+            )
+        if self._is_ours(claim):
+            await move.kube.patch(Ref.to(CLAIM, claim), {"metadata": reopening.UNHELD | pins.unpinned(claim)})
+        volume = await move.get(VOLUME, volume_of(last))
+        is_its = belongs_to(volume, last) and text_at(volume, "spec", "claimRef", "namespace") == move.namespace
+        if is_its and not by_us and annotations.RECLAIM_POLICY in annotations_of(volume):
+            await policy.end_handover(move.kube, volume, last)
+        return None
 
     async def let_back(self) -> None:
         """The Node was closed to new pods while these ran there, and they would have run on but for the move."""
-        move, pods = self.move, await self._pods()
-        if move.turn.down_since and (
-            going := next((one for one in pods if users.may_write(one) and is_deleting(one)), None)
-        ):
-            raise Waiting(f"the pod {name_of(going)} is stopping", within=move.turn.patience(time.time()))
-        for pod in (one for one in pods if move.turn.down_since and not is_deleting(one)):
-            await held_pods.let_past(move.kube, pod, move.turn.so_far.let_back)
+        move, now = self.move, time.time()
+        for pod in await self._pods() if move.turn.down_since else ():
+            if not is_deleting(pod):
+                await held_pods.let_past(move.kube, pod, move.turn.so_far.let_back)
+            elif users.may_write(pod) and now < (parse_time(pod["metadata"]["deletionTimestamp"]) or 0):
+                raise Waiting(f"the pod {name_of(pod)} is stopping", within=move.turn.patience(now))
 
     async def return_to_work(self, *, waits: bool) -> float:
         move = self.move

@@ -4,6 +4,7 @@ from typing import Any
 
 from unstuck.changes import progress
 from unstuck.changes.steps import Halt, Run, read_workload
+from unstuck.formats.annotations import Mode, mode_of
 from unstuck.kube.objects import Json, owners_of, uid_of
 from unstuck.moves.move import Move
 from unstuck.text import size
@@ -18,6 +19,11 @@ def why_pause(move: Move) -> str | None:
     if move.run.halt() is Halt.PAUSE:
         return "it was interrupted"
     return None if move.run.winding_down else move.caller.why_pause(move)
+
+
+def in_a_lower_mode(move: Move) -> str | None:
+    mode = mode_of(move.run.live)
+    return None if mode is Mode.FIX else f"kube-unstuck is in mode {mode} here"
 
 
 def note_owner(move: Move, name: str, claim: Json) -> None:
