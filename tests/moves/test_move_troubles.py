@@ -80,7 +80,7 @@ def test_what_cannot_succeed_fails_before_the_set_or_any_pod_is_touched(space, p
 
 
 def test_with_moves_switched_off_none_is_offered_and_the_auditor_lacks_their_rights(space, plant):
-    plant.run({"statefulsets": {"moveData": False}})
+    plant.run({"statefulsets": {"moveData": False}, "objects": ["jobs", "services"]})
     space.start(signing())
     assert "move-data" not in space.apply(smaller(), check=False).stderr
     assert "statefulsets.moveData is false" in space.apply(smaller(annotations=MOVE), check=False).stderr

@@ -22,6 +22,7 @@ from unstuck.kube.resources import STATEFUL_SET
 from unstuck.plan.manifests import ref_to
 
 pytestmark = pytest.mark.oldest
+PLAIN = {"objects": []}  # so that Kubernetes alone answers for claims, Jobs and Services
 SERVED = [case for case in CASES if case.since <= MINOR]
 
 
@@ -98,11 +99,14 @@ class Batch:
                 self.space.api.patch(ref.resource, ref.namespace, ref.name, {"status": case.status}, "status")
 
     def plan(self, news, **more):
-        return self.space.unstuck("plan", "-f", "-", "-o", "json", stdin=json.dumps(listed(news)), **more)
+        return self.space.unstuck("plan", "-f", "-", "-o", "json", stdin=json.dumps(listed(news)), config=PLAIN, **more)
 
     def plan_from(self, olds, news):
         (path := self.space.folder / "old.json").write_text(json.dumps(listed(olds)))
-        return cli.unstuck("plan", "-f", "-", "--from", path, "-o", "json", stdin=json.dumps(listed(news)))
+        (config := self.space.folder / "plain.json").write_text(json.dumps(PLAIN))
+        return cli.unstuck(
+            "plan", "-f", "-", "--from", path, "-o", "json", "--config", config, stdin=json.dumps(listed(news))
+        )
 
     async def delete(self, obj):
         with unless(404):
@@ -110,7 +114,8 @@ class Batch:
 
 
 @pytest.fixture
-def batch(space):
+def batch(space, plant):
+    plant.run(PLAIN, auditor=False)
     batch = Batch(space)
     yield batch
     batch.each(batch.delete, batch.made)

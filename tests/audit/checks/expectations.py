@@ -54,4 +54,6 @@ def the_finding(space, check, name, reason, *says, **more):
 
 def run_remedy(space, finding):
     """Runs the last kubectl command of a remedy, as a person would paste it."""
-    return space.cluster.run("kubectl", *shlex.split(finding["remedy"].rpartition("kubectl ")[2])).stdout
+    return space.cluster.run(
+        "kubectl", *shlex.split(finding["remedy"].rpartition("kubectl ")[2].partition("; ")[0])
+    ).stdout
