@@ -27,6 +27,7 @@ _LONGEST_FILES = (
     "test_random_run.py",
     "test_pruning.py",
     "test_moves.py",
+    "test_plain_claims.py",
     "test_move_troubles.py",
     "test_move_crashes.py",
     "test_deleted_sets.py",

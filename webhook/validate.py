@@ -20,7 +20,7 @@ from unstuck.config.model import Config
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Mode, lowest, mode_of
 from unstuck.kube.client import Kube, KubeError
-from unstuck.kube.objects import Json, annotations_of, namespace_of, uid_of, version_of
+from unstuck.kube.objects import Json, annotations_of, labels_of, namespace_of, uid_of, version_of
 from unstuck.kube.resources import Ref
 from unstuck.kube.shapes import Malformed
 from webhook import metrics, requester, review
@@ -38,7 +38,9 @@ class Validator:
         old, new = asked.old, asked.new
         if asked.kind and not old:  # `pending` names a UID, so on a new object it is void
             return review.allow(self._warnings(asked.kind, new) if new else ())
-        if annotations_of(new).get(annotations.PENDING) in (None, annotations_of(old).get(annotations.PENDING)):
+        gains_label = annotations.PENDING in labels_of(new).keys() - labels_of(old).keys()
+        checked = None if gains_label else annotations_of(old).get(annotations.PENDING)
+        if annotations_of(new).get(annotations.PENDING) in (None, checked):
             return review.allow()
         objection = await self._objection(asked)
         metrics.ADMISSIONS[metrics.PENDING_CHECK, Verdict.REFUSE if objection else Verdict.ALLOW].inc()

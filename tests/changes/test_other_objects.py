@@ -10,8 +10,8 @@ from tests.support.clients import CLIENTS, Helm
 from tests.support.plain import RECREATE, at_rest, job, service, uploads
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.errors import UnstuckError
-from unstuck.formats import annotations
-from unstuck.kube.objects import contains, dig, name_of, uid_of, with_value
+from unstuck.formats import annotations, stored
+from unstuck.kube.objects import contains, dig, labels_of, name_of, uid_of, union, with_value
 
 CHART = {"chart": "2"}
 STANDARD = {"spec": {"storageClassName": "standard"}}
@@ -144,6 +144,7 @@ def test_a_whole_chart_is_refused_with_reasons_and_then_goes_forward_and_back(sp
     back = {name: at_rest(space, case.before) for name, case in chart.items()}
     assert all(contains(back[name], case.back) for name, case in chart.items() if case.back)
     assert image_of(back["new-image"]) == "main:1"
+    assert not [one for one in back.values() if annotations.PENDING in labels_of(one)]
     assert [back[name]["spec"]["clusterIP"] == "None" for name in ("becomes-headless", "gets-a-balancer")] == [
         False,
         True,
@@ -195,13 +196,23 @@ def test_somebody_who_may_only_patch_gets_nothing_done(space, running, before, a
     uid, resource = uid_of(space.create_as_kubectl_apply(before)), plain.ref_to(space, before).resource
     user = f"--kubeconfig={space.user('patcher', (resource.group, f'{plural} {plural}/status', 'get patch'))}"
     forged = json.dumps({"version": 1, "uid": uid, "fields": {}, "accepted": ["recreate"]})
-    patch = json.dumps({"metadata": {"annotations": {annotations.PENDING: forged}}})
+    note, label = (
+        {"metadata": {part: {annotations.PENDING: value}}}
+        for part, value in (("annotations", forged), ("labels", "true"))
+    )
+
+    def patch(edit, *flags):
+        edit = ("--type=merge", "-p", json.dumps(edit))
+        return space.kubectl(user, "patch", plural, name_of(before), *edit, *flags, check=False)
+
     wait_for(lambda: not space.kubectl(user, "get", plural, name_of(before), check=False).returncode, "the Role")
-    for done in (
+    refused = [
         space.apply(after, user, check=False),
-        space.kubectl(
-            user, "patch", plural, name_of(before), "--type=merge", "-p", patch, "--subresource=status", check=False
-        ),
-    ):
+        patch(union(note, label)),
+        patch(union(note, label), "--subresource=status"),
+    ]
+    assert not patch(note).returncode and not stored.pending_of(space.get(before))
+    assert name_of(before) not in space.unstuck("status", "-n", space.name).stdout
+    for done in (*refused, patch(label), patch(label, "--subresource=status")):
         assert f"may not delete {plural}, create {plural}" in done.stderr
-    assert uid_of(at_rest(space, before)) == uid
+    assert not patch({"metadata": {"annotations": None}}).returncode and uid_of(at_rest(space, before)) == uid

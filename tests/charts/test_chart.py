@@ -184,7 +184,5 @@ def test_extra_labels_for_kube_prometheus_stack(value, kind):
 
 
 def test_the_warning_is_called_for_the_labels_that_it_knows():
-    assert (
-        str(list(VERSION_LABELS))
-        in rendered("ValidatingWebhookConfiguration")["webhooks"][1]["matchConditions"][0]["expression"]
-    )
+    hooks = {one["name"]: one for one in rendered("ValidatingWebhookConfiguration")["webhooks"]}
+    assert str(list(VERSION_LABELS)) in hooks["version-labels.kube-unstuck.io"]["matchConditions"][0]["expression"]

@@ -125,7 +125,7 @@ async def _workloads(kube: Kube, namespace: str, keep: Callable[[Json], bool] = 
     for name, kind in KINDS.items():
         with unless(403):  # `hidden_kinds` tells of that
             for live in await kube.select(Query(kind.resource, namespace, metadata_only=True), keep):
-                found[name, namespace_of(live), name_of(live)] = live
+                found[name, namespace_of(live), name_of(live)] = live | {"kind": name}
     return found
 
 

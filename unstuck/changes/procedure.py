@@ -29,7 +29,7 @@ from unstuck.formats.stored import FINISH
 from unstuck.kube import events
 from unstuck.kube.client import Kube, KubeError
 from unstuck.kube.installation import Installation
-from unstuck.kube.objects import Json, is_deleting, uid_of
+from unstuck.kube.objects import Json, is_deleting, uid_of, union
 from unstuck.kube.resources import Ref
 from unstuck.text import command
 
@@ -186,7 +186,7 @@ class Procedure:
         dropped = progress.of(pending, live=live, cancelled=cancelled)
         await progress.record(self._kube, ref, events.CHANGE_DROPPED, str(off), dropped)
         used_up = [annotations.ACCEPT] if cancelled and acceptance.goes_with(live, pending) else []
-        await self._kube.patch(ref, {"metadata": {"annotations": dict.fromkeys([annotations.PENDING, *used_up])}})
+        await self._kube.patch(ref, union(stored.NOT_PENDING, {"metadata": {"annotations": dict.fromkeys(used_up)}}))
 
     async def _offer(self, change: ActiveChange, secret: JournalSecret, run: Run[Journal], step: Step[Journal]) -> None:
         """Let a newer pending change take over the journal, if it is ready to."""

@@ -39,6 +39,9 @@ _OF_ITS_LAST_MOMENTS = (
     annotations.PENDING,
     annotations.ACCEPT,
 )
+# /validate selects these by a label, which costs an ordinary update nothing. Without it, a change is unchecked.
+_LABELLED_WHILE_PENDING = ("PersistentVolumeClaim", "Job", "Service")
+NOT_PENDING: Json = {"metadata": {part: {annotations.PENDING: None} for part in ("annotations", "labels")}}  # a patch
 FINISH = "finish"  # the step that follows the last one of any table
 
 
@@ -182,9 +185,19 @@ def _annotation(kind: type[S], obj: Json, key: str) -> S | None:
 
 
 def pending_of(workload: Json) -> Pending | None:
-    """A copy on another object, such as one restored from a backup, is void."""
+    """A copy on another object, such as one restored from a backup, is void. So is one that lacks its label."""
+    if workload.get("kind") in _LABELLED_WHILE_PENDING and annotations.PENDING not in labels_of(workload):
+        return None
     pending = _annotation(Pending, workload, annotations.PENDING)
     return pending if pending and pending.uid == uid_of(workload) else None
+
+
+def labelled(obj: Json) -> Json:
+    """With the label `pending` if and only if its kind needs one, and it has that annotation."""
+    needs = obj.get("kind") in _LABELLED_WHILE_PENDING and annotations.PENDING in annotations_of(obj)
+    if needs == (annotations.PENDING in labels_of(obj)):
+        return obj
+    return with_value(obj, ("metadata", "labels", annotations.PENDING), "true" if needs else None)
 
 
 def previous_of(workload: Json) -> Previous | None:

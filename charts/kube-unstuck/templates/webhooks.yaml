@@ -147,12 +147,28 @@ webhooks:
         resources: [statefulsets, statefulsets/status, deployments, deployments/status, daemonsets, daemonsets/status]
         operations: [UPDATE]
         scope: Namespaced
-      {{- include "unstuck.onObjects" (dict "root" . "on" (list "UPDATE") "status" true) | nindent 6 }}
     matchConditions:
       - name: pending-is-added-or-changed
         expression: >-
           object.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
           && object.metadata.?annotations[?'kube-unstuck.io/pending'] != oldObject.metadata.?annotations[?'kube-unstuck.io/pending']
+  {{- with include "unstuck.onObjects" (dict "root" . "on" (list "UPDATE") "status" true) }}
+  - name: pending-objects.kube-unstuck.io
+    {{- include "unstuck.webhook" (dict "root" $ "path" "/validate") | nindent 4 }}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    rules:
+      {{- . | nindent 6 }}
+    # On these kinds the annotation counts only together with this label.
+    objectSelector:
+      matchExpressions: [{key: kube-unstuck.io/pending, operator: Exists}]
+    matchConditions:
+      - name: pending-is-added-or-changed
+        expression: >-
+          object.metadata.?annotations[?'kube-unstuck.io/pending'].hasValue()
+          && (object.metadata.?annotations[?'kube-unstuck.io/pending'] != oldObject.metadata.?annotations[?'kube-unstuck.io/pending']
+          || !oldObject.metadata.?labels[?'kube-unstuck.io/pending'].hasValue())
+  {{- end }}
   - name: version-labels.kube-unstuck.io
     {{- include "unstuck.webhook" (dict "root" . "path" "/validate") | nindent 4 }}
     failurePolicy: Ignore

@@ -126,7 +126,8 @@ class Changing(Record):
 
 def with_pending_change(resource: resources.Resource) -> Input[Changing]:
     def compact(raw: Json) -> Changing | None:
-        return Changing(*identity(raw), pending) if (pending := _pending(raw)[1]) else None
+        pending = _pending(raw | {"kind": resource.kind})[1]
+        return Changing(*identity(raw), pending) if pending else None
 
     return Input(resource, compact, metadata_only=True)
 

@@ -16,7 +16,7 @@ from unstuck.changes.kind import READ_FOR_ANY_KIND, READ_TO_MOVE, Kind
 from unstuck.changes.recreating import deployers, moment, preconditions
 from unstuck.changes.recreating.outright import Outright
 from unstuck.changes.steps import CalledOff, Halt, Step, Write
-from unstuck.formats import annotations, stored
+from unstuck.formats import stored
 from unstuck.kube.claims import CLASS_ANNOTATION, has_never_bound, is_of_the_binding, requested_size, volume_of
 from unstuck.kube.objects import Json, annotations_of, dig, with_value
 from unstuck.kube.resources import CLAIM, CRON_JOB, DEPLOYMENT, EVENT, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME, Ref
@@ -52,7 +52,7 @@ async def _can_grow(run: ClaimRun) -> bool:
 
 async def _grow(run: ClaimRun) -> None:
     if stored.pending_of(run.live) == run.journal.pending:
-        patch = {"metadata": {"annotations": {annotations.PENDING: None}}, "spec": run.wanted["spec"]}
+        patch = stored.NOT_PENDING | {"spec": run.wanted["spec"]}
         await run.kube.patch(Ref.to(CLAIM, run.live), patch)
     elif requested_size(run.live) != requested_size(run.wanted):
         raise CalledOff("it was cancelled or replaced before the claim had grown")

@@ -179,6 +179,8 @@ def _legal_update(
         and acceptance.goes_with(new, earlier)
     ):
         admitted = acceptance.removed_from(admitted)
+    if earlier or annotations.PENDING not in annotations_of(admitted):  # one that is void stays so
+        admitted = stored.labelled(admitted)
     return Decision(
         Verdict.ALLOW,
         warnings=[f"{rules.title(old)}: {note}."] if note else (),

@@ -70,7 +70,7 @@ def record(legal: Json, pending: Pending, writer: Writer) -> Json:
         # Owning it also makes an apply of the old manifest remove it.
         entries = managed_fields.give(managed_fields.entries_of(admitted), PENDING_PATH, writer)
         admitted = with_value(admitted, ("metadata", "managedFields"), entries)
-    return admitted
+    return stored.labelled(admitted)
 
 
 def deferred_path(pending: Pending) -> tuple[str, ...] | None:
@@ -89,6 +89,6 @@ def deferred_part_has_changed(workload: Json, pending: Pending) -> bool:
 
 
 def for_create(workload: Json) -> Json:
-    kept = map_at(stale_patches.unmarked(workload), "metadata")
+    kept = map_at(stale_patches.unmarked(stored.labelled(workload)), "metadata")
     metadata = {key: value for key, value in kept.items() if key in _KEPT_METADATA}
     return {"metadata": metadata, "spec": workload["spec"]}

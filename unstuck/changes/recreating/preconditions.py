@@ -53,7 +53,7 @@ async def withdraw(run: Run[J]) -> None:
     """After a change has failed. The workload is as it was, so the same manifest can be applied again."""
     live = await run.kube.get(run.ref)
     if live and stored.pending_of(live) == run.journal.pending:
-        await run.kube.patch(Ref.to(run.ref.resource, live), {"metadata": {"annotations": {annotations.PENDING: None}}})
+        await run.kube.patch(Ref.to(run.ref.resource, live), stored.NOT_PENDING)
 
 
 async def still_asked(run: Run[J], checked: Ref | None) -> HelmRelease | None:

@@ -38,7 +38,7 @@ async def _cancel(kube: Kube, ref: Ref) -> str | None:
         pending = stored.pending_of(live)
         if pending and pending.moves:
             with unless(404, 409):
-                await kube.patch(Ref.to(ref.resource, live), {"metadata": {"annotations": {annotations.PENDING: None}}})
+                await kube.patch(Ref.to(ref.resource, live), stored.NOT_PENDING)
                 keeps = "the claim keeps its volume" if ref.resource == CLAIM else "the set keeps its claim templates"
                 said = f"the pending change is cancelled, and {keeps}"
         elif not made:

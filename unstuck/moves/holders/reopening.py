@@ -54,9 +54,10 @@ def like(last: Json, made: Json) -> Json:
     notes |= {SELECTED_NODE: selected_node(made) or None, annotations.ALIVE: None}
     if notes.get(CLASS_ANNOTATION) != made["spec"]["storageClassName"]:
         notes[CLASS_ANNOTATION] = None
+    used_up = {annotations.HELD} | ({annotations.PENDING} - notes.keys())
     metadata = {
         **made["metadata"],
-        "labels": {key: value for key, value in labels_of(last).items() if key != annotations.HELD},
+        "labels": {key: value for key, value in labels_of(last).items() if key not in used_up},
         "annotations": {key: value for key, value in notes.items() if value is not None},
         "ownerReferences": owners_of(last),
     }
@@ -85,7 +86,7 @@ def as_changed(run: Run[Any], last: Json, made: Json) -> Json:
     if has != ours and (found := rules.between(bound, asked)):  # it was taken back or replaced a moment too late
         _, pending = rules.split(bound, asked, found, (has or ours).manager)
         pending = replace(pending, uid=uid_of(last), accepted=[str(Accept.MOVE_DATA)], moves=[name_of(last)])
-        new = with_annotation(new, annotations.PENDING, stored.encode(pending))
+        new = stored.labelled(with_annotation(new, annotations.PENDING, stored.encode(pending)) | {"kind": CLAIM.kind})
     return _with_managers(last, new)
 
 
@@ -104,4 +105,4 @@ async def carry_over(kube: Kube, last: Json, claim: Json, *, or_drop: bool) -> N
         except KubeError as error:
             if not or_drop or error.status in (404, 409):
                 raise
-            await kube.patch(ref, {"metadata": {"annotations": {annotations.PENDING: None}}})
+            await kube.patch(ref, stored.NOT_PENDING)
