@@ -162,7 +162,8 @@ class StandIn:
         spec, size, bound = claim["spec"], requested_size(claim), text_at(claim, "status", "phase") == "Bound"
         for pod in list(self._movers.values()):  # the claim may have been told to steer one
             # It is read again, since one that has ended would write to its copy once more.
-            if namespace_of(pod) == namespace_of(claim) and (now := await self._kube.get(Ref.to(POD, pod))):
+            now = await self._kube.get(Ref.to(POD, pod)) if namespace_of(pod) == namespace_of(claim) else None
+            if now and uid_of(now) == uid_of(pod):  # the next one of that name may have no Node yet
                 with unless(404, 409):
                     await stand_in_data.act_as_mover(self._kube, now)
         if is_deleting(claim):
