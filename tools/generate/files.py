@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from tools.generate import rights, tables
+from tools.generate import crd, rights, tables
 from tools.generate.values_schema import bandwidth_schema, config_schema
 
 ROOT = Path(__file__).parents[2]
@@ -21,6 +21,7 @@ def up_to_date() -> dict[Path, str]:
     return {
         schema: json.dumps(values, indent=2) + "\n",
         _CHART / "files" / "rights.yaml": rights.as_yaml(),
+        _CHART / "files" / "change.yaml": crd.as_yaml(),
         **{_DOCS / name: _with_table(_DOCS / name, table) for name, table in pages.items()},
     }
 

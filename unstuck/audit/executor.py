@@ -19,6 +19,8 @@ from unstuck.audit.findings import Delete, FailRelease, Finding, Fix, Outcome, P
 from unstuck.audit.reader import Reader
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError
+from unstuck.history import writing
+from unstuck.history.record import Type, VolumeLeft
 from unstuck.kube import events, helm_records
 from unstuck.kube.client import KubeError, unless
 from unstuck.kube.objects import contains, is_deleting, uid_of, version_of
@@ -59,7 +61,25 @@ class Executor:
             await events.record(self._kube, finding.target, "FixFailed", f"{check.id}: {result.note}", warning=True)
         else:
             logs.info(result.note, check=check.id, object=str(finding.target), outcome=result.outcome)
+            return result
+        await self._record(finding, result)
         return result
+
+    async def _record(self, finding: Finding, result: Result) -> None:
+        """Tries at one and the same state of an object share a record."""
+        has_failed, writes = result.outcome is Outcome.FAILED, finding.fix.writes if finding.fix else ()
+        left = [VolumeLeft(name=one.volume, claim=one.ref.name) for one in writes if isinstance(one, SetClaimAside)]
+        await writing.note(
+            self._kube,
+            finding.target,
+            Type.FIX,
+            finding.evidence if has_failed else f"{result.note}. Why: {finding.evidence}",
+            namespace=self._reader.installation.namespace,
+            failure=result.note if has_failed else "",
+            changes=[finding.check],
+            volumes_left=[] if has_failed else left,
+            occasion=(finding.key, finding.target.version),
+        )
 
 
 @dataclass

@@ -5,6 +5,19 @@ from urllib.parse import quote
 
 from unstuck.kube.objects import Json, name_of, namespace_of, uid_of, version_of
 
+_SHORT_NAMES = {
+    "configmaps": "cm",
+    "daemonsets": "ds",
+    "deployments": "deploy",
+    "namespaces": "ns",
+    "persistentvolumeclaims": "pvc",
+    "persistentvolumes": "pv",
+    "pods": "po",
+    "replicasets": "rs",
+    "services": "svc",
+    "statefulsets": "sts",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Resource:
@@ -21,6 +34,17 @@ class Resource:
     def full_name(self) -> str:
         """As kubectl and RBAC errors spell it."""
         return f"{self.plural}.{self.group}".rstrip(".")
+
+    @property
+    def short_name(self) -> str:
+        return _SHORT_NAMES.get(self.plural, self.kind.lower())
+
+    def is_called(self, text: str) -> bool:
+        """In any way that kubectl takes, such as `sts`, `StatefulSet` or `statefulsets.v1.apps`."""
+        word, _, group = text.lower().partition(".")
+        version = self.api_version.rpartition("/")[2]
+        is_its_group = group in ("", self.group, f"{version}.{self.group}")
+        return word in (self.short_name, self.kind.lower(), self.plural) and is_its_group
 
     @property
     def root(self) -> str:
@@ -78,6 +102,7 @@ LEASE = Resource("coordination.k8s.io/v1", "Lease", "leases")
 STORAGE_CLASS = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 ACCESS_REVIEW = Resource("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False)
 OWN_ACCESS_REVIEW = Resource("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", False)
+OWN_IDENTITY = Resource("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False)
 MUTATING_WEBHOOKS = Resource(
     "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", False
 )

@@ -16,6 +16,7 @@ metadata:
   {{- include "unstuck.clusterMetadata" . | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [kube-unstuck.io], resources: [changes], verbs: [get, list, create, patch, delete]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- if not .Values.certManager.enabled }}
   - apiGroups: [admissionregistration.k8s.io]
