@@ -11,6 +11,8 @@ from unstuck.kube.resources import LEASE
 
 # For every test. None decides what the auditor does, only how soon it looks again and says why it waits.
 _TIMINGS = {"waitingEvent": "1s", "firstPoll": "100ms", "poll": "1s"}
+# The stand-in has one Node, and many tests hold one move while another is to go on.
+NO_QUEUE = {"atOnce": 100, "atOncePerNode": 100}
 
 
 def is_on_set(call, method):
@@ -27,7 +29,8 @@ class Plant:
 
     def run(self, config=None, *, auditor=True, relayed=False, **values):
         config = config or {}
-        values = {"config": config | {"timings": _TIMINGS | config.get("timings", {})}, **values}
+        config = config | {"timings": _TIMINGS | config.get("timings", {}), "moves": NO_QUEUE | config.get("moves", {})}
+        values = {"config": config, **values}
         if values != self.values:
             self.stop()
             self.release.install(values, "helm", "--disable-openapi-validation")  # which the tests of the chart keep

@@ -25,6 +25,7 @@ from unstuck.config.settings import (
     nearest,
 )
 from unstuck.config.timings import Timings
+from unstuck.config.window import Window
 from unstuck.formats.annotations import Mode, lowest
 from unstuck.kube.installation import DEFAULT_NAME
 from unstuck.text import excerpt
@@ -42,6 +43,13 @@ class StatefulSets(Section):
 
 class MoveLimits(Section):
     max_down: Span = 10 * MINUTE
+    at_once: Annotated[int, Field(ge=1, strict=True)] = 2
+    at_once_per_node: Annotated[int, Field(ge=1, strict=True)] = 1
+    window: Window = Window.model_construct()
+
+
+class History(Section):
+    keep_for: Span = 30 * DAY
 
 
 class MoverSettings(Section):
@@ -104,6 +112,7 @@ class Config(Section):
     objects: tuple[ObjectsWord, ...] | None = None  # by default all, in the mode of the StatefulSets
     moves: MoveLimits = MoveLimits.model_construct()
     mover: MoverSettings = MoverSettings.model_construct()
+    history: History = History.model_construct()
     budget: Budget = Budget.model_construct()
     checks: Checks = Checks.model_construct()
     timings: Timings = Timings.model_construct()

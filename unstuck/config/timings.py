@@ -32,4 +32,6 @@ class Timings(Section):
     poll: Span = 5
     mover_start: Span = 300
     abandoned_hold: Span = 120  # `unstuck move` gives a sign every 10 s
+    give_way: Span = 120
+    history_sweep: Span = 600
     certificate_check: Span = 5
