@@ -12,16 +12,6 @@ from unstuck.kube.client import KubeError, Query
 from unstuck.kube.resources import NAMESPACE, Ref, Resource
 from unstuck.text import quoted, some_of
 
-_SHORT_NAMES = {
-    "cm": "configmaps",
-    "ds": "daemonsets",
-    "ns": "namespaces",
-    "po": "pods",
-    "pv": "persistentvolumes",
-    "pvc": "persistentvolumeclaims",
-    "sts": "statefulsets",
-}
-
 
 @dataclass(frozen=True)
 class NamedObject:
@@ -37,12 +27,7 @@ class NamedObject:
         return cls(kind, name)
 
     def is_of(self, resource: Resource) -> bool:
-        """The kind may be spelt in any way that kubectl takes, such as `pvc` or `machines.cluster.x-k8s.io`."""
-        word, _, group = self.kind.lower().partition(".")
-        return _SHORT_NAMES.get(word, word) in (resource.kind.lower(), resource.plural) and group in (
-            "",
-            resource.group,
-        )
+        return resource.is_called(self.kind)
 
     def checks_among(self, checks: Sequence[Check[Any]]) -> list[Check[Any]]:
         if found := [check for check in checks if any(self.is_of(source.resource) for source in check.examines)]:

@@ -119,6 +119,7 @@ NAME, DURATION = checked(_name), checked(parse_duration)
 
 
 def namespace(text: str, **more: Any) -> Callable[[Command], Command]:
+    more["shell_complete"] = completion.namespaces
     return click.option("-n", "--namespace", metavar="NS", callback=NAME, help=text, **more)
 
 

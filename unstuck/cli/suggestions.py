@@ -13,7 +13,7 @@ from unstuck.text import command
 Flags = Sequence[tuple[str, str | None]]  # a flag without a value has None
 
 _START = (
-    r"unstuck (?:audit|move|plan|restore|resume|status)\b"
+    r"unstuck (?:audit|cancel|continue|free|grow|history|move|pause|plan|restore|resume|status|volumes)\b"
     r"|kubectl (?:-n|annotate|delete|describe|get|patch|taint|uncordon)\b|helm -n\b|flux get\b"
 )
 # As `text.command` writes it. Punctuation at its end belongs to the sentence around the command.
