@@ -10,15 +10,29 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from auditor.loop import Loop
-from auditor.runner import Runner, check_label
+from auditor.runner import Runner
 from unstuck.audit.checks import CHECKS
 from unstuck.audit.findings import Outcome
 from unstuck.audit.inputs.storage import VOLUMES
 from unstuck.audit.inputs.workloads import PODS
 from unstuck.audit.scopes import WHOLE_CLUSTER
+from unstuck.changes.journal import Ending, Journal
 from unstuck.changes.kinds import KINDS
-from unstuck.kube.resources import CLAIM
+from unstuck.history.record import Phase
+from unstuck.kube.resources import CLAIM, Resource
 from unstuck.moves.command import abandoned
+
+_OUTCOME_OF = {
+    Ending.APPLIED: Outcome.FIXED,
+    Ending.CANCELLED: Outcome.CHANGED,
+    Ending.DROPPED: Outcome.CHANGED,
+    Ending.REFUSED: Outcome.FAILED,
+}
+
+
+def check_label(resource: Resource) -> str:
+    """What the metric of fixes counts this kind's changes under."""
+    return f"{resource.kind.lower()}-change"
 
 
 @dataclass(frozen=True)
@@ -40,7 +54,14 @@ class Metrics(Collector):
         for check in (*(check.id for check in CHECKS), *(check_label(kind.resource) for kind in KINDS.values())):
             for outcome in set(Outcome) - {Outcome.REPORTED}:
                 self._fixes.labels(check, outcome)
+        self._down = Counter(
+            "unstuck_replica_down_seconds", "How long the moves that have ended kept replicas down.", registry=registry
+        )
         registry.register(self)
+
+    def count_change(self, resource: Resource, journal: Journal) -> None:
+        self.count(check_label(resource), _OUTCOME_OF[journal.ending])
+        self._down.inc(sum(turn.down_before for turn in journal.replicas.values()))
 
     def count(self, check: str, outcome: Outcome) -> None:
         self._fixes.labels(check, outcome).inc()
@@ -51,6 +72,7 @@ class Metrics(Collector):
             yield from _findings(self.work.loop)
             yield from _inputs(self.work.loop)
             yield from _moves(self.work)
+            yield from _queue(self.work.runner)
             began = self.work.runner.under_way()
             yield GaugeMetricFamily("unstuck_pending_changes", "Changes that are not finished.", len(began))
             age = time.time() - min(began) if began else 0
@@ -92,6 +114,26 @@ def _moves(work: LeaderWork) -> Iterator[GaugeMetricFamily]:
     for replica in stopped:
         held.add_metric(replica, 1)
     yield from (copied, total, down, held)
+
+
+def _queue(runner: Runner) -> Iterator[GaugeMetricFamily]:
+    moves = list(runner.moves())
+    phases = Tally(phase for phase, _ in moves)
+    counts = GaugeMetricFamily("unstuck_moves", "The auditor's moves that are not finished.", labels=["phase"])
+    for phase in (one for one in Phase if not one.has_ended and one is not Phase.PENDING):
+        counts.add_metric([phase], phases[phase])
+    yield counts
+    yield GaugeMetricFamily(
+        "unstuck_moves_left_bytes", "What they have yet to copy.", sum(_left(one) for _, one in moves)
+    )
+
+
+def _left(journal: Journal) -> int:
+    """A volume counts as full until its turn has come."""
+    assert journal.moving
+    sizes = {name: size for name, size in journal.moving.sizes.items() if name not in journal.moving.moved}
+    measured = {name: max(turn.total - turn.copied, 0) for name, turn in journal.replicas.items() if turn.total}
+    return sum(measured.get(name, size) for name, size in sizes.items())
 
 
 def _inputs(loop: Loop) -> Iterator[GaugeMetricFamily]:

@@ -4,38 +4,27 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from unstuck import logs
 from unstuck.audit.cache import Cache, Input, View
-from unstuck.audit.findings import Outcome
 from unstuck.audit.inputs.journals import JOURNALS, JournalEntry
 from unstuck.audit.inputs.kept import UNSETTLED
-from unstuck.changes.journal import Ending, Journal
+from unstuck.changes.journal import Journal
 from unstuck.changes.kinds import KINDS
 from unstuck.changes.procedure import ActiveChange, Procedure
 from unstuck.formats.annotations import Mode
+from unstuck.history.record import Phase
 from unstuck.kube.resources import Ref, Resource
-from unstuck.moves.state import Turn
-
-_OUTCOME_OF = {
-    Ending.APPLIED: Outcome.FIXED,
-    Ending.CANCELLED: Outcome.CHANGED,
-    Ending.DROPPED: Outcome.CHANGED,
-    Ending.REFUSED: Outcome.FAILED,
-}
-
-
-def check_label(resource: Resource) -> str:
-    """What the metric of fixes counts this kind's changes under."""
-    return f"{resource.kind.lower()}-change"
+from unstuck.moves.state import Standing, Turn
 
 
 @dataclass
 class _Task:
     change: ActiveChange
     since: float
-    pending: str = ""  # as the cache last showed it
+    asked: str = ""  # its pending change and its orders, as the cache last showed them
 
 
 @dataclass
@@ -43,7 +32,7 @@ class Runner:
     procedure: Procedure
     cache: Cache
     group: asyncio.TaskGroup
-    count: Callable[[str, Outcome], None]
+    count: Callable[[Resource, Journal], None]
     _tasks: dict[Ref, _Task] = field(default_factory=dict)
 
     def under_way(self) -> list[float]:
@@ -56,6 +45,16 @@ class Runner:
             for name, state in task.change.journal.replicas.items() if task.change.journal else ():
                 yield ref, name, state
 
+    def moves(self) -> Iterator[tuple[Phase, Journal]]:
+        for task in self._tasks.values():
+            if (journal := task.change.announced and task.change.journal) and journal.moving:
+                is_queued = journal.ticket and journal.ticket.standing is Standing.QUEUED
+                yield task.change.phase or (Phase.QUEUED if is_queued else Phase.RUNNING), journal
+
+    def wake(self, ref: Ref) -> None:
+        if task := self._tasks.get(ref):
+            task.change.woken.set()
+
     def changed(self, source: Input[Any], namespaces: Iterable[str]) -> None:
         if source is JOURNALS:
             for namespace in namespaces:
@@ -65,10 +64,15 @@ class Runner:
             for namespace in namespaces if source is kind.watched else ():
                 if not self.procedure.config.excludes(namespace):
                     # A watch need not keep the workloads that have no pending change.
-                    busy = (ref for ref in self._tasks if (ref.resource, ref.namespace) == (kind.resource, namespace))
-                    seen = {one.name: one.pending for one in View(self.cache, namespace)[source]}
-                    for name, pending in ({ref.name: "" for ref in busy} | seen).items():
-                        self._follow_workload(Ref(kind.resource, namespace, name), pending)
+                    busy = {
+                        ref.name: ""
+                        for ref in self._tasks
+                        if (ref.resource, ref.namespace) == (kind.resource, namespace)
+                    }
+                    records = View(self.cache, namespace)[source]
+                    seen = {one.name: one.pending + one.orders for one in records if one.pending or one.name in busy}
+                    for name, asked in (busy | seen).items():
+                        self._follow_workload(Ref(kind.resource, namespace, name), asked)
         if UNSETTLED in self.cache.stores and (
             source is UNSETTLED or source in (one.watched for one in KINDS.values())
         ):
@@ -97,17 +101,14 @@ class Runner:
             task = self._task_for(Ref(KINDS[entry.kind].resource, entry.workload_namespace, entry.workload_name))
             task.since = min(task.since, entry.created)
 
-    def _follow_workload(self, ref: Ref, pending: str) -> None:
-        if (pending or ref in self._tasks) and (task := self._task_for(ref)).pending != pending:
-            task.pending = pending
+    def _follow_workload(self, ref: Ref, asked: str) -> None:
+        if (asked or ref in self._tasks) and (task := self._task_for(ref)).asked != asked:
+            task.asked = asked
             task.change.woken.set()
 
     def _task_for(self, ref: Ref) -> _Task:
-        def ended(journal: Journal) -> None:
-            self.count(check_label(ref.resource), _OUTCOME_OF[journal.ending])
-
         if ref not in self._tasks:
-            self._tasks[ref] = _Task(ActiveChange(ref, ended), time.time())
+            self._tasks[ref] = _Task(ActiveChange(ref, partial(self.count, ref.resource)), time.time())
             self.group.create_task(self._carry_out(ref))
         return self._tasks[ref]
 

@@ -4,6 +4,7 @@ import asyncio
 import gc
 from typing import Any
 
+from auditor import history, queue
 from auditor.leader import Election
 from auditor.loop import Loop
 from auditor.metrics import LeaderWork, Metrics
@@ -25,8 +26,10 @@ from unstuck.daemon import Address
 from unstuck.formats.annotations import Mode
 from unstuck.kube.client import Kube
 from unstuck.kube.installation import Installation
-from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET
+from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
 from unstuck.moves.command import abandoned
+from unstuck.moves.queue.leases import ASKING, Desk
+from unstuck.moves.queue.order import Queue
 
 _PAGES_AT_ONCE = 2
 
@@ -56,19 +59,31 @@ async def _lead(kube: Kube, config: Config, installation: Installation, metrics:
     holders = ((STATEFUL_SET, POD), (CLAIM, CLAIM)) if keeps else ()
     held = [resource for moved, resource in holders if KINDS[moved.kind].rules.mode(config) is Mode.FIX]
     inputs += [abandoned.HOLDS[resource] for resource in held]
+    inputs += [ASKING] if keeps else []
     cache, reader = Cache(inputs), Reader(kube, installation)
     loop = Loop(reader, config, checks, cache, metrics.count)
     try:
         async with asyncio.TaskGroup() as group:
-            runner = Runner(Procedure(kube, installation, config, cache), cache, group, metrics.count)
+
+            def wake(ref: Ref) -> None:
+                desk.woken.set()
+                runner.wake(ref)
+
+            desk = Desk(kube, config, cache, Queue(config, wake))
+            procedure = Procedure(kube, installation, config, cache, desk.queue)
+            runner = Runner(procedure, cache, group, metrics.count_change)
 
             def changed(source: Input[Any], scopes: set[Scope]) -> None:
                 loop.changed(source, scopes)
+                if source is ASKING:
+                    desk.woken.set()
                 touched = scopes | cache[source].scopes() if WHOLE_CLUSTER in scopes else scopes
                 runner.changed(source, [scope for scope in touched if isinstance(scope, str)])
 
             metrics.work = LeaderWork(loop, runner)
             group.create_task(loop.run())
+            group.create_task(queue.serve(desk, installation))
+            group.create_task(history.sweep_forever(kube, config, installation))
             if keeps:
                 group.create_task(runner.sweep())
             for resource in held:

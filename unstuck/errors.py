@@ -19,3 +19,7 @@ class Waiting(Exception):
     ) -> None:
         super().__init__(reason)
         self.blocked, self.advancing, self.within = blocked, advancing, within
+
+
+class AtWork(Waiting):
+    """It waits for work of our own, and not for somebody."""

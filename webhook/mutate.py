@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from unstuck import logs
-from unstuck.changes import progress
+from unstuck.changes import progress, records
 from unstuck.changes.deciding import side_effects
 from unstuck.changes.deciding.decide import refusal_without_facts
 from unstuck.changes.deciding.decision import STOPPING, Change, Decision, Request, Verdict
@@ -19,7 +19,8 @@ from unstuck.changes.deciding.inquiry import Inquiry
 from unstuck.changes.kind import Kind
 from unstuck.config.model import Config
 from unstuck.formats import stored
-from unstuck.kube import events
+from unstuck.history import writing
+from unstuck.history.record import Phase
 from unstuck.kube.client import KubeError
 from unstuck.kube.objects import Json, namespace_of
 from unstuck.kube.resources import JOB, Ref
@@ -87,9 +88,8 @@ class Mutator:
 
     async def _decide_afresh(self, kind: Kind[Any], asked: Review) -> Decision:
         def decide(facts: Facts) -> Decision:
-            return kind.decide(
-                asked.old, asked.new, facts, self.inquiry.config, time.time(), Request(asked.field_manager)
-            )
+            request = Request(asked.field_manager, asked.user.username)
+            return kind.decide(asked.old, asked.new, facts, self.inquiry.config, time.time(), request)
 
         async def learn(needed: FactNeeded, facts: Facts) -> Facts:
             if needed.name == "missing_rights":
@@ -119,12 +119,15 @@ class Mutator:
         return decision.warnings
 
     async def _record_drop(self, asked: Review, why: str) -> None:
-        """Before the answer, so that a `status` that follows this update finds the Event."""
-        pending, about = stored.pending_of(asked.old), Ref.to(asked.about, asked.old)
-        dropped = progress.of(pending, live=asked.new) if pending else None
+        """Before the answer, so that a `status` that follows this update finds the record."""
+        kube, pending, about = self.inquiry.kube, stored.pending_of(asked.old), Ref.to(asked.about, asked.old)
         with suppress(TimeoutError):
             async with asyncio.timeout(_EVENT_SECONDS):
-                await progress.record(self.inquiry.kube, about, events.CHANGE_DROPPED, why, dropped)
+                if pending:
+                    await writing.write(
+                        kube, records.ended(records.of_pending(about, pending), Phase.DROPPED, why, asked.new)
+                    )
+                await progress.tell(kube, about, progress.DROPPED, why)
 
 
 def _without_facts(kind: Kind[Any], asked: Review, config: Config, cause: str) -> Json:

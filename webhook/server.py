@@ -93,7 +93,7 @@ async def serve(
         "/mutate": last_word.mutate,
         "/field-owners": field_owners.answer,
         "/retained-volumes": retained_volumes.answer,
-        "/validate": Validator(kube, config).answer,
+        "/validate": Validator(kube, config, installation.namespace).answer,
         "/winding-down": WindingDown(inquiry).answer,
         "/creating": Creating(inquiry).answer,
     }

@@ -33,6 +33,7 @@ _REVIEW_SECONDS = 8
 class Validator:
     kube: Kube
     config: Config
+    install_namespace: str
 
     async def answer(self, asked: Review) -> Json:
         old, new = asked.old, asked.new
@@ -62,6 +63,8 @@ class Validator:
             async with asyncio.timeout(_REVIEW_SECONDS):
                 if lacking := await requester.lacks(self.kube, self.config, asked.kind, asked, asked.new):
                     return lacking
+                if untrue := await requester.misstates(self.kube, self.install_namespace, asked):
+                    return untrue
                 doing = "the volumes that it leaves could not be made safe"
                 await self._keep_volumes(asked.kind, asked)
                 return None

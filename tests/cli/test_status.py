@@ -101,6 +101,21 @@ def test_a_namespaces_admin_follows_a_change_through_every_step(space, plant, ad
     assert seen == [(1, True)] * 3 and len(space.claims()) == 4
 
 
-def test_someone_who_may_read_neither_journals_nor_events_is_told_so(space, running):
+def test_someone_who_may_read_neither_journals_nor_records_is_told_so(space, running):
     done = wait(space, kubeconfig=space.user("ci", ("apps", "statefulsets", "get list")))
     assert done.exit_code == 2 and "permission to list" in done.stderr
+
+
+def test_with_an_object_it_waits_for_that_one_alone(space, plant):
+    plant.run()
+    space.start(db())
+    space.start(db(name="other"))
+    plant.pause()
+    space.apply(sized("2Gi"))
+
+    assert wait(space, "other").exit_code == 0
+    for name in ("db", "sts/db", "statefulsets.apps/db"):
+        assert wait(space, name, "--timeout=0s").exit_code == 1
+    assert f"{space.name}/db" in space.unstuck("status", "-A").stdout
+    misspelt, other_kind = wait(space, "bd"), wait(space, "data-db-0")
+    assert misspelt.exit_code == other_kind.exit_code == 2 and "did you mean pvc/data-db-0?" in other_kind.stderr

@@ -224,14 +224,15 @@ def test_status_and_the_metrics_show_each_replicas_phase_bytes_and_time_down(spa
     space.apply(smaller(replicas=3, annotations=MOVE))
     wait_until_held(space, "db-1")
 
-    viewer = space.user("viewer", ("apps ", "statefulsets events", "list"))
+    viewer = space.user("viewer", ("apps kube-unstuck.io", "statefulsets changes", "list"))
+    wait_for(lambda: "finish-copy" in space.unstuck("status", "-n", space.name, kubeconfig=viewer).stdout, "the record")
     for kubeconfig in (None, viewer):
         (change,) = json.loads(space.unstuck("status", "-n", space.name, "-o", "json", kubeconfig=kubeconfig).stdout)[
             "changes"
         ]
         done, held, waiting = change["replicas"]
         assert (done["phase"], done["copied"], waiting["phase"], waiting["down"]) == ("done", SIZE, "waiting", 0)
-        assert held["phase"] in ("hold", "finish-copy") and done["down"] > 0
+        assert held["phase"] == "finish-copy" and done["down"] > 0
         assert (done["estimate"], held["estimate"], waiting["estimate"]) == (3.5, 3.5, None)
     shown = space.unstuck("status", "-n", space.name).stdout
     assert "finish-copy  1Mi of 1Mi  4s" in shown and "ESTIMATE" in shown and "--as data-db-0-old" in shown

@@ -39,6 +39,8 @@ class Life:
         return sum(step in steps for steps in self.writes)
 
     def wrote(self, body):
+        if dig(body, "status", "conditions") and dig(body, "spec", "requestedAt"):
+            return  # a record, which is written beside the steps
         if self.victim == ANY_STEP and dig(body, "kind") == "Event":
             return  # each life begins with one
         if stored := dig(body, "data", "journal"):
@@ -78,7 +80,7 @@ class _MortalKube(Kube):
         return await super().evict(pod, dry_run=dry_run)
 
     def _note(self, verb, resource, subresource, dry_run=False):
-        if resource.plural not in ("secrets", "events") and not dry_run:
+        if resource.plural not in ("secrets", "events", "changes") and not dry_run:
             self.life.rights.add(Right(resource, (verb,), subresource))
 
 

@@ -13,6 +13,7 @@ from unstuck.changes.statefulsets.rules import differences
 from unstuck.demo.cluster.api import resource_of
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.formats import annotations
+from unstuck.history import reading
 from unstuck.kube import resources
 from unstuck.kube.client import Query, unless
 from unstuck.kube.managed_fields import LAST_APPLIED
@@ -188,6 +189,17 @@ class Space:
         wait_for(
             lambda: condition_of(self.api.get(POD, self.name, pod), "Ready").get("status") == str(ready),
             f"{pod}'s readiness",
+        )
+
+    def records(self, name=None):
+        """From the oldest on."""
+        return self.api.call(reading.select(self.api.kube, self.name, lambda one: name in (None, one.spec.object.name)))
+
+    def record(self, phase, name=None):
+        """The newest, once it has this phase."""
+        return wait_for(
+            lambda: next((one for one in self.records(name)[-1:] if one.status.phase == phase), None),
+            f"a record in the phase {phase}",
         )
 
     def events(self):

@@ -8,15 +8,15 @@ from unstuck.changes import overview
 from unstuck.changes.kinds import KINDS
 from unstuck.changes.overview import UnderWay
 from unstuck.config.model import Config
+from unstuck.history.record import CHANGE
 from unstuck.kube.client import Kube
-from unstuck.kube.resources import EVENT
 
 INPUTS = (JOURNALS, *(kind.watched for kind in KINDS.values()))
 NAME = "blocked-changes"  # where the output has the id of a check
 
 
 async def find(kube: Kube, cache: Cache, namespace: str, config: Config) -> tuple[list[UnderWay], list[Gap]]:
-    """Only Events say that a change is blocked. They are listed only if a change is, or may be, under way."""
+    """Records say whether a change is blocked. They are listed only if a change is, or may be, under way."""
     view = View(cache, WHOLE_CLUSTER)
     under_way = {(one.kind, one.workload_namespace, one.workload_name) for one in view[JOURNALS]}
     for name, kind in KINDS.items():
@@ -26,5 +26,5 @@ async def find(kube: Kube, cache: Cache, namespace: str, config: Config) -> tupl
     if seen_all and not under_way:
         return [], []
     if (blocked := await overview.blocked(kube, namespace, under_way if seen_all else None)) is None:
-        return [], [Gap(NAME, "events: forbidden, needs permission to list events", forbidden=(EVENT,))]
+        return [], [Gap(NAME, f"{CHANGE.full_name}: forbidden, needs permission to list them", forbidden=(CHANGE,))]
     return [one for one in blocked if not config.excludes(one.namespace)], []

@@ -10,7 +10,7 @@ from msgspec import field
 
 from unstuck.formats import stored
 from unstuck.kube.objects import Json
-from unstuck.moves.state import Moving, Turn
+from unstuck.moves.state import Moving, Ticket, Turn
 
 
 class Ending(StrEnum):
@@ -36,18 +36,19 @@ class Journal(stored.Stored, kw_only=True):
     cause: str = ""  # why the change is not being applied
     postponed: bool = False  # it is being undone for now, and stays pending
     waiting: str = ""
+    phase: str = ""  # of its record, while it waits for that
 
     def end(self, ending: Ending, cause: str) -> None:
         """Decide that the change is not applied. The steps that remain only undo it."""
         self.ending, self.cause = ending, cause
 
-    def progress_of_replicas(self) -> dict[str, stored.ReplicaProgress]:
-        begun = {
-            name: stored.ReplicaProgress(one.step, one.copied, one.total, one.down_since, one.down_before, one.estimate)
-            for name, one in self.replicas.items()
-            if one.is_under_way or not one.called_off
-        }
-        return begun | {name: stored.ReplicaProgress() for name in self.queue if name not in begun}
+    @property
+    def ticket(self) -> Ticket | None:
+        return self.moving.ticket if self.moving else None
+
+    @property
+    def turn_under_way(self) -> Turn | None:
+        return next((one for one in self.replicas.values() if one.is_under_way), None)
 
     def reserves_name(self) -> bool:
         """Whether the workload may be missing only because the auditor is about to create it."""

@@ -46,7 +46,7 @@ class Kind(Generic[J]):
     warnings_on_create: Callable[[Json], list[str]] = lambda new: []
 
     # Carrying out a change.
-    # The auditor's watch of these workloads. Each record has a `name`, and `pending`, which is empty if no change is.
+    # The auditor's watch of these workloads. Each record has a `name`, `pending` (empty if none is) and `orders`.
     watched: Input[Any]
     journal: type[J]
     # The first step runs before the journal is stored, and fills it in. Until then the annotation `pending` is all

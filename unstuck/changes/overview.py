@@ -1,24 +1,32 @@
-"""Reading which changes are under way or were not made, and which volumes are set aside."""
+"""Reading which changes are under way or were not made, and which volumes are set aside.
+
+Journals and annotations say what is under way. Records stand in for the journals that this user may not read.
+"""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from unstuck.audit.inputs.journals import JOURNAL_LABEL, JOURNALS
 from unstuck.audit.inputs.storage import VOLUMES, Volume
-from unstuck.changes import journal_secret, progress
+from unstuck.changes import journal_secret, orders, records
 from unstuck.changes.kinds import KINDS
+from unstuck.changes.records import PENDING
+from unstuck.config.settings import HOUR
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
-from unstuck.formats.stored import FINISH
+from unstuck.formats.annotations import By
+from unstuck.history import reading
+from unstuck.history.record import CHANGE, Phase, Record, Replica, Type
 from unstuck.kube import managed_fields
-from unstuck.kube.client import FIELD_MANAGER, Kube, KubeError, Query, unless
-from unstuck.kube.events import CHANGE_FAILED, last_seen
-from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of, text_at, uid_of
-from unstuck.kube.resources import EVENT, NAMESPACE, SECRET, VOLUME, Ref
+from unstuck.kube.client import Kube, KubeError, Query, unless
+from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of, parse_time, uid_of
+from unstuck.kube.resources import NAMESPACE, SECRET, VOLUME, Ref
+from unstuck.moves.queue.order import positions
+from unstuck.moves.state import Ticket
 
 UNREADABLE = "unreadable"  # stands for the step of a change that a newer release has stored, or that is damaged
-_OF_THE_CHECKS = ("Stuck", "Fixed", "FixFailed", "Restored")  # Events that are about no change
+_NOT_MADE = (Phase.FAILED, Phase.CANCELLED, Phase.DROPPED)
 Key = tuple[str, str, str]
 
 
@@ -38,25 +46,9 @@ class WorkloadRow:
     def title(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
 
-
-@dataclass(frozen=True)
-class ReplicaRow:
-    name: str
-    phase: str
-    copied: int  # in bytes
-    total: int
-    down: float  # in seconds
-    estimate: float | None  # of the time down
-
-
-def replica_rows(replicas: dict[str, stored.ReplicaProgress]) -> list[ReplicaRow]:
-    now, words = time.time(), {"": "waiting", FINISH: "done"}
-    return [
-        ReplicaRow(
-            name, words.get(one.step, one.step), one.copied, one.total, round(one.seconds_down(now), 1), one.estimate
-        )
-        for name, one in sorted(replicas.items(), key=lambda pair: (len(pair[0]), pair[0]))
-    ]
+    @property
+    def ref(self) -> Ref:
+        return Ref(KINDS[self.kind].resource, self.namespace, self.name)
 
 
 @dataclass(frozen=True)
@@ -64,7 +56,21 @@ class UnderWay(WorkloadRow):
     step: str
     changes: list[str] = field(default_factory=list)
     waiting: str = ""
-    replicas: list[ReplicaRow] = field(default_factory=list)  # of a move
+    replicas: list[Replica] = field(default_factory=list)  # of a move
+    phase: Phase = Phase.BLOCKED
+    position: int | None = None
+    record: str = ""  # the name of its Change
+    moves_data: bool = False
+    by: By = By.AUDITOR
+    ticket: Ticket | None = None
+
+    @classmethod
+    def of(cls, record: Record, by: By = By.AUDITOR) -> "UnderWay":
+        spec, status = record.spec, record.status
+        row = cls(
+            *record.key, status.step, spec.changes, status.message, status.replicas, status.phase, status.position
+        )
+        return replace(row, record=record.name, moves_data=spec.type is Type.MOVE, by=by)
 
 
 @dataclass(frozen=True)
@@ -72,52 +78,88 @@ class NotMade(WorkloadRow):
     failed: bool  # or else it was cancelled or dropped
     at: str
     why: str
-    cancelled: bool = False  # by its author
-    unresolved: bool = False  # its author still wants it: they have not written to the workload since
+    cancelled: bool  # by its author
+    unresolved: bool  # its author still wants it: they have not written to the workload since
+    record: str
 
 
 async def open_journals(kube: Kube, install_namespace: str, namespace: str) -> list[UnderWay]:
-    found = map(_opened, await kube.select(Query(SECRET, install_namespace, JOURNAL_LABEL)))
+    found = [_opened(one, By.AUDITOR) for one in await kube.select(Query(SECRET, install_namespace, JOURNAL_LABEL))]
+    places = positions({one.ref: one.ticket for one in found if one.ticket})
+    found = [replace(one, position=places.get(one.ref)) if one.ticket else one for one in found]
     return [one for one in found if namespace in ("", one.namespace)]
 
 
 async def moves_by_hand(kube: Kube, namespace: str) -> list[UnderWay]:
-    """Those of `unstuck move`, as far as this user may see them. Each counts only in its own namespace."""
+    """Those of `unstuck move`, as far as this user may see them."""
+    return await _moves_by_hand(kube, namespace) or []
+
+
+async def _moves_by_hand(kube: Kube, namespace: str) -> list[UnderWay] | None:
+    """Each counts only in its own namespace."""
     with unless(403):
         secrets = await kube.select(Query(SECRET, namespace, journal_secret.BY_HAND_LABEL))
-        return [one for secret in secrets if (one := _opened(secret)).namespace == namespace_of(secret)]
-    return []
+        return [one for secret in secrets if (one := _opened(secret, By.COMMAND)).namespace == namespace_of(secret)]
+    return None
 
 
-def _opened(secret: Json) -> UnderWay:
+def _opened(secret: Json, by: By) -> UnderWay:
     entry = JOURNALS.compact(secret)
     assert entry
-    key = entry.kind, entry.workload_namespace, entry.workload_name
+    row = UnderWay(entry.kind, entry.workload_namespace, entry.workload_name, UNREADABLE, by=by)
     try:
-        opened = journal_secret.read(secret)
+        journal = journal_secret.read(secret)
     except UnstuckError as error:
-        return UnderWay(*key, UNREADABLE, waiting=str(error))
-    replicas = replica_rows(opened.progress_of_replicas())
-    return UnderWay(*key, opened.step, opened.pending.changes, opened.waiting, replicas)
+        return replace(row, waiting=str(error))
+    row = UnderWay.of(records.of_journal(row.ref, journal), by)
+    phase = next((one for one in Phase if one == journal.phase), row.phase)
+    return replace(row, waiting=journal.waiting, phase=phase, ticket=journal.ticket, moves_data=bool(journal.moving))
 
 
 async def changes(kube: Kube, install_namespace: str, namespace: str) -> tuple[list[UnderWay], bool]:
     """And whether those that have a journal could be seen."""
-    # A journal is written before `pending` goes. With the workloads read first, no change slips between the two reads.
+    # A journal and its record are written before `pending` goes. Read in this order, no change slips through.
     workloads = await _workloads(kube, namespace, lambda one: annotations.PENDING in annotations_of(one))
-    journals: list[UnderWay] | None = None
+    recorded, journals = await _recorded(kube, namespace), None
     with unless(403):
         journals = await open_journals(kube, install_namespace, namespace)
     if journals is None:
         with unless(403):
             journals = None if await kube.get(Ref(NAMESPACE, "", install_namespace)) else []
-    if journals is None:
-        journals = await _journals_by_events(kube, namespace)
-    found = {one.key: one for one in (*(journals or ()), *await moves_by_hand(kube, namespace))}
+    begun = [one for one in recorded or () if one.step != PENDING]
+    if journals is None and recorded is not None:
+        journals = [one for one in begun if one.by is By.AUDITOR]
+    if (by_hand := await _moves_by_hand(kube, namespace)) is None:
+        by_hand = [one for one in begun if one.by is By.COMMAND]
+    by_name = {(one.namespace, one.record): one for one in recorded or ()}
+    by_hand = [replace(one, position=by_name.get((one.namespace, one.record), one).position) for one in by_hand]
+    found = {one.key: one for one in (*(journals or ()), *by_hand)}
     for key, live in workloads.items():
-        if key not in found and (one := await _pending(kube, key, live)):
+        if key not in found and (one := _pending(WorkloadRow(*key), live, by_name)):
             found[key] = one
     return [found[key] for key in sorted(found)], journals is not None
+
+
+async def _recorded(kube: Kube, namespace: str) -> list[UnderWay] | None:
+    """None if this user may not list records, or nothing is installed."""
+    with unless(403, 404):
+        found = await reading.select(kube, namespace, lambda one: one.spec.object.kind in KINDS, only_open=True)
+        return [UnderWay.of(one, By.COMMAND if one.open_for == By.COMMAND else By.AUDITOR) for one in found]
+    return None
+
+
+def _pending(row: WorkloadRow, live: Json, recorded: dict[tuple[str, str], UnderWay]) -> UnderWay | None:
+    try:
+        pending = stored.pending_of(live)
+    except stored.NewerFormat as error:
+        return UnderWay(*row.key, UNREADABLE, waiting=str(error))
+    if not pending:
+        return None
+    found = UnderWay.of(records.of_pending(row.ref, pending))
+    if orders.is_paused(live):
+        return replace(found, phase=Phase.PAUSED, waiting=orders.why_paused(row.ref))
+    said = recorded.get((row.namespace, found.record), found)
+    return found if said.phase is Phase.PAUSED else replace(found, phase=said.phase, waiting=said.waiting)
 
 
 async def _workloads(kube: Kube, namespace: str, keep: Callable[[Json], bool] = bool) -> dict[Key, Json]:
@@ -144,98 +186,35 @@ async def hidden_kinds(kube: Kube, namespace: str) -> list[str]:
     return list(refusals)
 
 
-async def _journals_by_events(kube: Kube, namespace: str) -> list[UnderWay] | None:
-    """For someone with rights in their own namespace only. The auditor records when a journal opens and closes."""
-    if (said := await _events_by_workload(kube, namespace)) is None:
-        return None
-    found = []
-    for key, events in said.items():
-        of_journals = [event for event in events if stored.progress_of(event).step]
-        if of_journals and (last := stored.progress_of(of_journals[-1])).step != FINISH:
-            waiting = _waiting(of_journals)
-            step, replicas = last.step if waiting or last.replicas else "started", replica_rows(last.replicas or {})
-            found.append(UnderWay(*key, step, last.changes, waiting, replicas))
-    return found
-
-
-def _waiting(events: list[Json] | None) -> str:
-    return (
-        text_at(events[-1], "message")
-        if events and events[-1]["reason"] in (progress.WAITING, progress.BLOCKED)
-        else ""
-    )
-
-
-async def _pending(kube: Kube, key: Key, live: Json) -> UnderWay | None:
-    try:
-        pending = stored.pending_of(live)
-    except stored.NewerFormat as error:
-        return UnderWay(*key, UNREADABLE, waiting=str(error))
-    if not pending:
-        return None
-    # Before there is a journal, the auditor has only Events to speak through.
-    said = await _events(kube, namespace_of(live), f"involvedObject.uid={uid_of(live)}")
-    return UnderWay(*key, "pending", pending.changes, _waiting(said))
-
-
 async def blocked(kube: Kube, namespace: str, under_way: set[Key] | None) -> list[UnderWay] | None:
-    """The changes that will not go on by themselves, or None if Events may not be read.
+    """The changes that will not go on by themselves, or None if records may not be read.
 
-    The auditor repeats such an Event for as long as it holds. Give None for `under_way` if journals may not be read.
+    Give None for `under_way` if journals may not be read.
     """
-    if (said := await _events_by_workload(kube, namespace)) is None:
-        return None
-    return [
-        UnderWay(*key, (about := stored.progress_of(events[-1])).step or "pending", about.changes, _waiting(events))
-        for key, events in sorted(said.items())
-        if events[-1]["reason"] == progress.BLOCKED and (under_way is None or key in under_way)
-    ]
+    if (recorded := await _recorded(kube, namespace)) is None:
+        return None if await kube.serves(CHANGE) else []
+    found = {one.key: one for one in recorded if one.phase is Phase.BLOCKED}
+    return [found[key] for key in sorted(found) if under_way is None or key in under_way]
 
 
 async def not_made(kube: Kube, namespace: str) -> list[NotMade]:
-    """The workloads whose last change ended without being made, for as long as the cluster keeps Events."""
-    said = await _events_by_workload(kube, namespace) or {}
-    ends = {key: end for key, events in said.items() if (end := _end(events)) and end["reason"] in progress.NOT_MADE}
-    workloads = await _workloads(kube, namespace) if ends else {}
-    by_uid, found = {uid_of(live): live for live in workloads.values()}, []
-    for key, end in sorted(ends.items()):
-        about, live = stored.progress_of(end), by_uid.get(text_at(end, "involvedObject", "uid"))
-        untouched = live is not None and about.last_write in ("", managed_fields.last_write(live, about.manager))
-        failed, at, why = end["reason"] == CHANGE_FAILED, text_at(end, "lastTimestamp"), text_at(end, "message")
-        found.append(NotMade(*key, failed, at, why, about.cancelled, untouched and not about.cancelled))
-    return found
-
-
-def _end(events: list[Json]) -> Json | None:
-    """How the workload's newest change ended. An older one may still finish after that."""
-    by_change: dict[str, list[Json]] = {}
-    for event in events:
-        change = stored.progress_of(event).change
-        is_closed = any(stored.progress_of(one).step == FINISH for one in by_change.get(change, ()))
-        if is_closed and event["reason"] == progress.STARTED:  # the same manifest has been applied again
-            del by_change[change]
-        by_change.setdefault(change, []).append(event)
-    ends = [one for one in [*by_change.values()][-1] if one["reason"] in (progress.APPLIED, *progress.NOT_MADE)]
-    # To the auditor, a change that the webhook has dropped under its journal looks cancelled.
-    return next((one for one in reversed(ends) if not stored.progress_of(one).cancelled), ends[-1] if ends else None)
-
-
-async def _events_by_workload(kube: Kube, namespace: str) -> dict[Key, list[Json]] | None:
-    found: dict[Key, list[Json]] = {}
-    if (said := await _events(kube, namespace)) is None:
-        return None
-    for event in said:
-        if (kind := text_at(event, "involvedObject", "kind")) in KINDS and event["reason"] not in _OF_THE_CHECKS:
-            found.setdefault((kind, namespace_of(event), text_at(event, "involvedObject", "name")), []).append(event)
-    return found
-
-
-async def _events(kube: Kube, namespace: str, *fields: str) -> list[Json] | None:
-    """Our own, oldest first. None if they may not be read."""
-    with unless(403):
-        found = await kube.select(Query(EVENT, namespace, fields=",".join((*fields, f"source={FIELD_MANAGER}"))))
-        return sorted(found, key=last_seen)
-    return None
+    """The workloads whose last change ended without being made: for an hour, or for as long as that is unresolved."""
+    last: dict[Key, Record] = {}
+    with unless(403, 404):
+        found = await reading.select(kube, namespace, lambda one: one.spec.type in (Type.CHANGE, Type.MOVE))
+        last = {one.key: one for one in found}
+    ends = {key: one for key, one in last.items() if one.status.phase in _NOT_MADE and key[0] in KINDS}
+    workloads, rows = await _workloads(kube, namespace) if ends else {}, []
+    for key, one in sorted(ends.items()):
+        status, live, cancelled = one.status, workloads.get(key, {}), one.status.phase is Phase.CANCELLED
+        is_untouched = (
+            uid_of(live) == status.uid and managed_fields.last_write(live, one.spec.manager) == status.last_write
+        )
+        unresolved = is_untouched and not cancelled
+        if unresolved or time.time() - (parse_time(status.ended_at) or 0) < HOUR:
+            failed = status.phase is Phase.FAILED
+            rows.append(NotMade(*key, failed, status.ended_at, status.message, cancelled, unresolved, one.name))
+    return rows
 
 
 async def set_aside(kube: Kube, namespace: str) -> list[Volume]:

@@ -10,7 +10,7 @@ from unstuck.changes.kind import Kind
 from unstuck.changes.steps import Proposal, Write, flattened
 from unstuck.formats import stored
 from unstuck.kube.objects import Json
-from unstuck.kube.resources import Resource
+from unstuck.kube.resources import LEASE, Resource
 
 
 def writes_of(kind: Kind[Any]) -> list[Write]:
@@ -25,7 +25,12 @@ def to_fix(kind: Kind[Any]) -> list[Right]:
 def to_move(kind: Kind[Any]) -> list[Right]:
     """What it needs beyond that, unless moves are switched off."""
     anyway = {write.access for write in writes_of(kind) if not write.for_moves}
-    return [*kind.reads_to_move, *_as_rights(write for write in writes_of(kind) if write.access not in anyway)]
+    for_the_queue = [Right(LEASE, ("list", "watch", "patch"))] if kind.reads_to_move else []
+    return [
+        *kind.reads_to_move,
+        *for_the_queue,
+        *_as_rights(write for write in writes_of(kind) if write.access not in anyway),
+    ]
 
 
 def _as_rights(writes: Iterable[Write]) -> list[Right]:

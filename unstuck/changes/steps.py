@@ -1,5 +1,6 @@
 """What a step of a change is. Each kind of workload has a table of them, and `walk.py` takes them in order."""
 
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,10 +14,13 @@ from unstuck.changes.deciding.facts import Facts
 from unstuck.changes.deciding.inquiry import Inquiry
 from unstuck.changes.deciding.rules import Rules
 from unstuck.changes.journal import Ending, Journal
+from unstuck.errors import Waiting
 from unstuck.formats import annotations, stored
+from unstuck.history.record import Phase
 from unstuck.kube.client import Kube
 from unstuck.kube.objects import Json, finalizers_of, is_deleting, uid_of
 from unstuck.kube.resources import Ref, Resource
+from unstuck.moves.queue.interface import Turns
 
 J = TypeVar("J", bound=Journal)
 
@@ -31,6 +35,14 @@ class CalledOff(Exception):
 
 class Gone(Exception):
     """Somebody else has deleted the workload, so there is nothing left to change or to undo."""
+
+
+class Parked(Waiting):
+    """It waits because somebody has said so, by a pause or in the config. That raises no alert, however long it is."""
+
+    def __init__(self, reason: str, phase: Phase, *, blocked: bool = False, within: float = math.inf) -> None:
+        super().__init__(reason, blocked=blocked, within=within)
+        self.phase = phase
 
 
 class Halt(Enum):
@@ -70,6 +82,7 @@ class Run(Generic[J]):
     attempt: Attempt
     tell: Callable[[str, str], Awaitable[None]]  # records an Event with this reason and message
     halt: Callable[[], Halt | None]
+    queue: Turns | None = None  # without one, a move's turn is always now
     winding_down: bool = False  # the auditor is about to go, so it only brings the workload into a state that can last
     live: Json = field(default_factory=dict)  # the workload, as the step's `needs` have just read it
     interrupted: J | None = None  # for the first step: the journal of an unfinished change that this one replaces
@@ -141,6 +154,8 @@ class Step(Generic[J]):
     interruptible: bool = False
     # While such a change has to wait, the step goes on, unless this says that its work would be wasted.
     pauses_for: Callable[[stored.Pending], bool] = lambda newer: False
+    # Whether a cancel would leave the workload unable to run by itself, so that it only pauses such a step.
+    must_finish: Callable[[Run[J]], Awaitable[bool]] | None = None
 
 
 def flattened(steps: Sequence[Step[J]]) -> Iterator[Step[J]]:

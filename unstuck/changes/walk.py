@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Generic
 
 from unstuck.audit.check import Right
+from unstuck.changes import orders
 from unstuck.changes.journal import Ending, Journal
 from unstuck.changes.steps import CalledOff, ForEachReplica, Gone, J, Run, Step
-from unstuck.errors import UnstuckError
+from unstuck.errors import UnstuckError, Waiting
 from unstuck.formats.stored import FINISH
 from unstuck.kube.client import Kube
 from unstuck.kube.resources import Resource
@@ -75,16 +76,35 @@ class Walk(Generic[J]):
         for condition in step.needs:
             await condition(run)
         if not run.resumed:
-            position.step, journal.waiting = step.name, ""
+            position.step, journal.waiting, journal.phase = step.name, "", ""
             if position is journal:
                 journal.queue = []
                 journal.replicas = {} if isinstance(step.act, ForEachReplica) else journal.replicas
         await run.save()
         if isinstance(step.act, ForEachReplica):
             return await self._each_replica(step, step.act)
-        if step.interruptible:
-            await self.offer_to_newer_change(step)
-        return await step.act(run)
+        if not step.interruptible:
+            return await step.act(run)
+        await self.offer_to_newer_change(step)
+        if not step.can_be_left:  # or else it only waits, and may have nothing left to wait for
+            await self._obey(step)
+        try:
+            return await step.act(run)
+        except Waiting:
+            await self._obey(step)
+            raise
+
+    async def _obey(self, step: Step[J]) -> None:
+        run, journal = self.run, self.run.journal
+        if orders.is_cancelled(run) and not (step.must_finish and await step.must_finish(run)):
+            if journal.cause and not journal.postponed:
+                raise CalledOff(journal.cause, journal.ending)
+            raise CalledOff(
+                f"it was cancelled at the step {step.name}. The {run.rules.noun} has its new spec, and Kubernetes "
+                "finishes what it has begun. To go back, apply the old manifest"
+            )
+        if paused := orders.pause(run):
+            raise paused
 
     async def _each_replica(self, step: Step[J], table: ForEachReplica[J]) -> None:
         run, journal = self.run, self.run.journal

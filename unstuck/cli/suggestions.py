@@ -31,6 +31,7 @@ _SPELLINGS: Mapping[str, Mapping[str, str]] = {
     "unstuck": _UNSTUCK,
     "unstuck audit": _INSTALLED,
     "unstuck plan": _INSTALLED,
+    "unstuck move": _UNSTUCK | {"name": "name"},
     "unstuck restore": _UNSTUCK | {"as": "as-user"},
 }
 

@@ -5,7 +5,6 @@ safely ignore can be added without raising it. One whose default is UNSET is not
 """
 
 from collections.abc import Iterable
-from contextlib import suppress
 from enum import StrEnum
 from functools import cache
 from typing import TypeVar
@@ -38,6 +37,8 @@ _OF_ITS_LAST_MOMENTS = (
     annotations.ALIVE,
     annotations.PENDING,
     annotations.ACCEPT,
+    annotations.PAUSED,
+    annotations.CANCEL,
 )
 # /validate selects these by a label, which costs an ordinary update nothing. Without it, a change is unchecked.
 _LABELLED_WHILE_PENDING = ("PersistentVolumeClaim", "Job", "Service")
@@ -67,6 +68,8 @@ class Pending(Stored, kw_only=True):
     base: str = ""  # a digest of what the live object has in place of the part that is deferred
     moves: list[str] | UnsetType = UNSET  # the claim templates whose data may be moved
     leaves: list[str] | UnsetType = UNSET  # the claim templates and plain claims that the workload stops mounting
+    requester: str | UnsetType = UNSET  # as the API server named them
+    at: str | UnsetType = UNSET  # when it was asked for, which tells it from the same change asked for again
 
     def applied_to(self, live: Json, frozen: Iterable[str]) -> Json:
         """The workload as it was asked for. Anyone may have written the annotation, so only `frozen` fields count."""
@@ -120,37 +123,6 @@ class SetAside(Stored, kw_only=True):
     kept: Kept | UnsetType = UNSET
 
 
-class ReplicaProgress(msgspec.Struct, rename="camel", omit_defaults=True):
-    """How far the move of one replica has come."""
-
-    step: str = ""  # empty until its turn has come
-    copied: int = 0  # in bytes
-    total: int = 0
-    down_since: float | None = None
-    down_before: float = 0  # the seconds for which it was down, but for those since `down_since`
-    estimate: float | None = None  # the seconds for which it is, or was, expected to be down
-
-    @property
-    def is_under_way(self) -> bool:
-        return self.step not in ("", FINISH)
-
-    def seconds_down(self, now: float) -> float:
-        return self.down_before + (max(now - self.down_since, 0) if self.down_since else 0)
-
-
-class Progress(Stored, kw_only=True):
-    """On an Event: which change it is about."""
-
-    version: int = 1
-    change: str = ""  # a digest of its `pending`
-    changes: list[str] = []
-    manager: str = ""
-    step: str = ""  # of the workload's journal, if one is open
-    cancelled: bool = False  # it was not made because its author took it back
-    last_write: str = ""  # a digest of its author's last write to the workload, if it was not made
-    replicas: dict[str, ReplicaProgress] | UnsetType = UNSET  # of a move
-
-
 S = TypeVar("S", bound=Stored)
 
 
@@ -202,13 +174,6 @@ def labelled(obj: Json) -> Json:
 
 def previous_of(workload: Json) -> Previous | None:
     return _annotation(Previous, workload, annotations.PREVIOUS)
-
-
-def progress_of(event: Json) -> Progress:
-    """Empty for an Event without the annotation, or in a newer format: its reason and message still say the most."""
-    with suppress(NewerFormat):
-        return _annotation(Progress, event, annotations.PROGRESS) or Progress()
-    return Progress()
 
 
 def set_aside_of(volume: Json) -> SetAside | None:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct, field
 
 from unstuck.formats import annotations
-from unstuck.kube.objects import Json, digest, name_of, namespace_of
+from unstuck.kube.objects import Json, digest, labels_of, name_of, namespace_of
 from unstuck.kube.resources import Ref, Resource
 
 CHANGE = Resource("kube-unstuck.io/v1", "Change", "changes")
@@ -103,12 +103,14 @@ class Record(Struct):
     name: str
     spec: Spec
     status: Status
+    open_for: str = ""
 
     @classmethod
     def of(cls, raw: Json) -> "Record | None":
         """None for one that a person or a newer release has made unreadable."""
+        place = {"namespace": namespace_of(raw), "name": name_of(raw), "open_for": labels_of(raw).get(OPEN_LABEL, "")}
         try:
-            return msgspec.convert(raw | {"namespace": namespace_of(raw), "name": name_of(raw)}, cls)
+            return msgspec.convert(raw | place, cls)
         except msgspec.ValidationError:
             return None
 

@@ -49,13 +49,13 @@ async def note(
     await write(kube, Record(about.namespace or namespace, records.name_for(about, occasion or now), spec, status))
 
 
-async def write(kube: Kube, record: Record, by: By = By.AUDITOR) -> bool:
-    """Gives whether it is stored."""
+async def write(kube: Kube, record: Record, by: By = By.AUDITOR, *, unless_ended: bool = False) -> bool:
+    """Gives whether it is stored. `unless_ended` is for an end that another process may know better."""
     try:
         async with asyncio.timeout(_SECONDS):
             for _ in range(_ATTEMPTS):
                 with unless(409):
-                    await _store(replace(kube, attempts=2), record, by)
+                    await _store(replace(kube, attempts=2), record, by, unless_ended)
                     return True
         error = "something else keeps writing to it"
     except (KubeError, TimeoutError) as failure:
@@ -64,11 +64,12 @@ async def write(kube: Kube, record: Record, by: By = By.AUDITOR) -> bool:
     return False
 
 
-async def _store(kube: Kube, record: Record, by: By) -> None:
+async def _store(kube: Kube, record: Record, by: By, unless_ended: bool) -> None:
     raw = await kube.get(record.ref)
     earlier = Record.of(raw) if raw else None
-    if earlier and earlier.status.phase is Phase.DROPPED:
-        return  # by the webhook. To the auditor, such a change looks cancelled.
+    # To the auditor, a change that the webhook has dropped looks cancelled.
+    if earlier and (earlier.status.phase is Phase.DROPPED or (unless_ended and earlier.status.phase.has_ended)):
+        return
     now, phase = format_time(time.time()), record.status.phase
     spec = msgspec.structs.replace(record.spec, summary=excerpt(record.spec.summary, _LONGEST_TEXT))
     if earlier:  # a change that an older release admitted has no time of its own

@@ -10,12 +10,8 @@ from unstuck.kube.objects import Json, format_time, name_of, parse_time, text_at
 from unstuck.kube.resources import EVENT, Ref
 from unstuck.text import excerpt
 
-CHANGE_DROPPED, CHANGE_FAILED = "ChangeDropped", "ChangeFailed"
 
-
-async def record(
-    kube: Kube, about: Ref, reason: str, message: str, *, warning: bool = False, notes: Json | None = None
-) -> None:
+async def record(kube: Kube, about: Ref, reason: str, message: str, *, warning: bool = False) -> None:
     """Best effort: the work that an Event tells of never fails for want of it."""
     (logs.warning if warning else logs.info)(message, reason=reason, object=str(about))
     now = format_time(time.time())
@@ -23,7 +19,6 @@ async def record(
         "metadata": {
             "name": f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}{secrets.token_hex(2)}",
             "namespace": about.namespace or "default",
-            "annotations": notes or {},
         },
         "involvedObject": {
             "apiVersion": about.resource.api_version,

@@ -179,11 +179,11 @@ class Move:
             await self.holder.let_back()
             self.turn.so_far.let_back = []
 
-    async def start_over(self, why: str) -> NoReturn:
+    async def start_over(self, why: str | Waiting) -> NoReturn:
         """The holder goes on with its old volumes until its turn comes again. What has been copied is kept."""
         turn = self.turn
         if turn.step:
-            turn.so_far.starts_over = why  # or after a crash, what follows would look like somebody else's doing
+            turn.so_far.starts_over = str(why)  # or after a crash, what follows would look like somebody else's doing
             await self.run.save()
             await self.let_go()
             was_down, turn.down_before = turn.down_since, turn.seconds_down(time.time())
@@ -192,4 +192,4 @@ class Move:
             if was_down:
                 said = f"{self.name} was released before it had been moved, because {why}"
                 await self.run.tell(progress.RELEASED, said)
-        raise Waiting(why)
+        raise why if isinstance(why, Waiting) else Waiting(why)

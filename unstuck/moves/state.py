@@ -1,5 +1,7 @@
 """What a move remembers in a journal. It is a stored format."""
 
+from enum import StrEnum
+
 from msgspec import UNSET, Struct, UnsetType, field
 
 from unstuck.config.model import Config, MoveLimits, MoverSettings
@@ -56,6 +58,26 @@ class Way(Struct, rename="camel", omit_defaults=True):
     grouped: str = ""  # a digest of the staging claims to whose volumes the kubelet has applied its fsGroup
 
 
+class Standing(StrEnum):
+    OUT = "out"  # it asks for nothing just now
+    QUEUED = "queued"
+    PLACED = "placed"  # it has one of the cluster's places, and waits for its Nodes
+    RUNNING = "running"
+
+
+class Ticket(Struct, rename="camel"):
+    """A move's place in the queue. A new leader makes the queue again from these."""
+
+    since: float
+    standing: Standing = Standing.OUT
+    nodes: list[str] = []  # on which the turn copies, or is to
+    gave_up: str = ""  # what it waited for when it let others go first
+
+    @property
+    def has_place(self) -> bool:
+        return self.standing in (Standing.PLACED, Standing.RUNNING)
+
+
 class Moving(Struct, rename="camel"):
     """What all turns share."""
 
@@ -71,6 +93,8 @@ class Moving(Struct, rename="camel"):
     ways: dict[str, Way] = {}  # by holder
     leaving: Leaving | None = None
     claims: dict[str, str] = {}  # the plain claims that are held themselves, each with its old volume
+    ticket: Ticket | None = None
+    sizes: dict[str, int] = {}  # by holder, the bytes that its old volumes could hold
 
     @classmethod
     def of(cls, config: Config) -> "Moving":
@@ -106,9 +130,15 @@ class SoFar(Struct, rename="camel"):
     done: str = ""  # what the Event at the end is to say
 
 
-class Turn(stored.ReplicaProgress, omit_defaults=False):
+class Turn(Struct, rename="camel"):
     """How far one holder has come."""
 
+    step: str = ""  # empty until its turn has come
+    copied: int = 0  # in bytes
+    total: int = 0
+    down_since: float | None = None
+    down_before: float = 0  # the seconds for which it was down, but for those since `down_since`
+    estimate: float | None = None  # the seconds for which it is, or was, expected to be down
     called_off: bool = False
     held: str = ""  # `Usage.hold`, as it was when the holder was stopped
     so_far: SoFar = field(default_factory=SoFar, name="notes")
@@ -117,6 +147,13 @@ class Turn(stored.ReplicaProgress, omit_defaults=False):
     restart: float = 0  # `Usage.restart`, as it was before the holder was stopped
     overran: float = 0  # the limit on the time down for which it was last released
     not_kept: str = ""  # the copier's sentence on what the new volumes lack, escaped
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.step not in ("", stored.FINISH)
+
+    def seconds_down(self, now: float) -> float:
+        return self.down_before + (max(now - self.down_since, 0) if self.down_since else 0)
 
     def patience(self, now: float) -> float:
         """The longest pause between two looks at a holder that is down, since each pause adds to that."""

@@ -33,6 +33,7 @@ statefulsets:
     - {apiGroups: [''], resources: [pods/log], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list, watch], unlessFalse: moveData}
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, patch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [patch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create], unlessFalse: moveData}
     - {apiGroups: [''], resources: [pods], verbs: [create], unlessFalse: moveData}
@@ -62,6 +63,7 @@ workloads:
     - {apiGroups: [apps], resources: [controllerrevisions], verbs: [patch]}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list, watch], unlessFalse: moveData}
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, patch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [patch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create, delete], unlessFalse: moveData}
 claims:
@@ -86,6 +88,7 @@ claims:
     - {apiGroups: [''], resources: [pods/log], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list, watch], unlessFalse: moveData}
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, patch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [patch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [pods], verbs: [create, delete, patch], unlessFalse: moveData}
     - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create], unlessFalse: moveData}
@@ -103,6 +106,7 @@ jobs:
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [patch]}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, list, watch], unlessFalse: moveData}
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, patch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [patch], unlessFalse: moveData}
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [create, delete], unlessFalse: moveData}
 services:

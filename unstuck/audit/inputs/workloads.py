@@ -108,6 +108,7 @@ def _job(raw: Json) -> Job:
 class StatefulSet(Workload):
     templates: tuple[str, ...]
     pending: str  # a digest of the annotation; empty if no change is pending
+    orders: str = ""
 
 
 def _pending(raw: Json) -> tuple[stored.Pending | None, str]:
@@ -122,12 +123,19 @@ def _pending(raw: Json) -> tuple[stored.Pending | None, str]:
 @dataclass(frozen=True, slots=True)
 class Changing(Record):
     pending: str  # a digest of the annotation
+    orders: str = ""
+
+
+def _orders(raw: Json) -> str:
+    """It changes with each pause, continue and cancel."""
+    notes = annotations_of(raw)
+    return f"{notes.get(annotations.PAUSED, '')}{notes.get(annotations.CANCEL, '')}"
 
 
 def with_pending_change(resource: resources.Resource) -> Input[Changing]:
     def compact(raw: Json) -> Changing | None:
         pending = _pending(raw | {"kind": resource.kind})[1]
-        return Changing(*identity(raw), pending) if pending else None
+        return Changing(*identity(raw), pending, _orders(raw)) if pending or _orders(raw) else None
 
     return Input(resource, compact, metadata_only=True)
 
@@ -140,6 +148,7 @@ def _stateful_set(raw: Json) -> StatefulSet:
         claims=tuple(name for one in versions for name in _deferred_claims(one)),
         templates=tuple({name: None for one in versions for name in templates_by_name(one)}),
         pending=its_digest,
+        orders=_orders(raw),
     )
 
 

@@ -13,7 +13,7 @@ from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Accept
 from unstuck.formats.stored import Pending
 from unstuck.kube import managed_fields
-from unstuck.kube.objects import Json, annotations_of, labels_of, with_annotation, with_value
+from unstuck.kube.objects import Json, annotations_of, labels_of, union, with_annotation, with_value
 
 _PATH = ("metadata", "annotations", annotations.ACCEPT)
 _KUSTOMIZE, _KUSTOMIZATION = "kustomize-controller", "kustomize.toolkit.fluxcd.io/name"
@@ -75,6 +75,13 @@ def goes_with(workload: Json, pending: Pending) -> bool:
     """Whether the annotation is removed when this change is cancelled. One that is in the manifest stays."""
     in_manifest = _is_written_by(pending.manager, workload)
     return bool(pending.accepted and annotations.accept_words(workload)) and not in_manifest
+
+
+def taking_back(workload: Json, pending: Pending) -> Json:
+    """The patch that cancels a pending change."""
+    used_up = {annotations.ACCEPT: None} if goes_with(workload, pending) else {}
+    patch: Json = union(stored.NOT_PENDING, {"metadata": {"annotations": used_up}})
+    return patch
 
 
 def removed_from(workload: Json) -> Json:

@@ -21,7 +21,16 @@ from unstuck.formats.stored import NewerFormat, Pending
 from unstuck.frozen.update import NEWEST_MINOR
 from unstuck.kube import managed_fields
 from unstuck.kube.managed_fields import Writer
-from unstuck.kube.objects import Json, annotations_of, dig, finalizers_of, is_deleting, namespace_of, with_annotation
+from unstuck.kube.objects import (
+    Json,
+    annotations_of,
+    dig,
+    finalizers_of,
+    format_time,
+    is_deleting,
+    namespace_of,
+    with_annotation,
+)
 from unstuck.text import excerpt
 
 # These commands send one edit and no whole manifest, so an update from them that lacks the pending change does not
@@ -96,6 +105,8 @@ def _admit_or_refuse(
 
     legal, pending = rules.split(old, wanted, found, writer.manager)
     accepted.record(pending, rulings)
+    if request.user:
+        pending.requester, pending.at = request.user, format_time(now, "microseconds")
     admitted = rewrite.record(acceptance.renewed(old, _keep_previous(old, legal, config, now)), pending, writer)
     obstacles += refusals.obstacles_in_the_cluster(update, admitted)
     # Of anybody else's update, /validate goes on to check the rights. Its 403 would stop an operator for good.

@@ -194,6 +194,7 @@ class Request:
     """What is known of an update beyond the two objects."""
 
     field_manager: str = ""
+    user: str = ""
     # The acceptances to go by instead of all others. The auditor trusts only those that admission recorded.
     granted: frozenset[str] | None = None
     granted_moves: frozenset[str] = frozenset()  # with those, the claim templates whose data may be moved

@@ -7,6 +7,7 @@ change. Each function here raises Waiting, CalledOff or Gone if its condition do
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
+from unstuck.changes import orders
 from unstuck.changes.deciding import messages, rewrite
 from unstuck.changes.deciding.decision import Request, Ruling, Verdict
 from unstuck.changes.deciding.facts import Facts
@@ -21,7 +22,6 @@ from unstuck.kube.client import Kube
 from unstuck.kube.objects import Json, dig, is_deleting, is_observed, namespace_of, with_annotation
 from unstuck.kube.resources import Ref, Resource
 from unstuck.kube.shapes import Malformed
-from unstuck.text import kubectl
 
 WINDING_DOWN = "kube-unstuck is being uninstalled, or is giving up rights"
 
@@ -71,6 +71,10 @@ async def still_asked(run: Run[J], checked: Ref | None) -> HelmRelease | None:
         raise CalledOff(messages.TEMPLATE_CHANGED, Ending.DROPPED)
     if (release := await release_of(run)) and release.record != checked:
         await is_in_release(run, release)
+    if orders.is_cancelled(run):
+        raise CalledOff("it was cancelled")
+    if paused := orders.pause(run):
+        raise paused
     return release
 
 
@@ -127,5 +131,5 @@ def _with_how_to_cancel(ref: Ref, refusal: str) -> str:
     """The same manifest again would only repeat the pending change, with the acceptances that it had."""
     if annotations.ACCEPT not in refusal:
         return refusal
-    cancel = kubectl(ref.namespace, "annotate", ref.resource.kind.lower(), ref.name, f"{annotations.PENDING}-")
+    cancel = orders.command_for("cancel", ref)
     return f"the change needs more than was accepted for it, so first cancel it ({cancel}). {refusal}"

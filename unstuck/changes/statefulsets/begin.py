@@ -4,7 +4,7 @@ import time
 
 from unstuck.changes.deciding import rewrite
 from unstuck.changes.recreating import moment, preconditions, pruning
-from unstuck.changes.statefulsets import claims, conditions, ownership, pod_conditions, work
+from unstuck.changes.statefulsets import claims, conditions, fitting, ownership, pod_conditions, work
 from unstuck.changes.statefulsets.journal import SetRun
 from unstuck.errors import Waiting
 from unstuck.kube import set_pods, statefulset
@@ -15,6 +15,8 @@ from unstuck.moves.state import Moving
 async def begin(run: SetRun) -> None:
     attempt = run.attempt
     release = await preconditions.still_asked_for(run)
+    if fitting.is_asked_by(run.journal.pending):
+        return await fitting.begin(run)
 
     async def wait_for_moment() -> None:
         if not run.interrupted:
@@ -34,7 +36,8 @@ async def begin(run: SetRun) -> None:
     await conditions.safe_now(run, rulings, release)
     if run.journal.pending.moves or (run.interrupted and run.interrupted.moving):
         run.journal.moving = Moving.of(run.inquiry.config)
-    pruning.note_if_needed(run)
+        run.journal.moving.ticket = run.interrupted.ticket if run.interrupted else None
+    return pruning.note_if_needed(run)
 
 
 async def _wait_for_first_roll(run: SetRun) -> None:

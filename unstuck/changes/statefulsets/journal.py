@@ -58,6 +58,7 @@ class StatefulSetJournal(RecreateJournal, kw_only=True):
     workload: Json = field(name="statefulset")
     work: Work = field(default_factory=Work)
     inherited: Work = field(default_factory=Work)  # what a change that this one interrupted had left to do
+    only_moves: bool = False  # the set is as asked already, and only its claims are not
     policy: DeletePolicy | None = None
     claim_owners: dict[str, Json] = field(default_factory=dict)  # by PVC UID, its ownerReference to the old set
 

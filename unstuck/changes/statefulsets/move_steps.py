@@ -14,10 +14,13 @@ from unstuck.moves.steps import staging, table, tidying, turns
 async def _stage(move: Move) -> None:
     run: SetRun = move.run
     await staging.wait_for_other_move(move)
+    is_urgent = bool(run.journal.work.renames) and await renaming.wait_for_turn(move)
     if any(source.to for source in run.journal.work.renames.values()):
         await reservations.make(move, run.wanted)  # which finds out what the plain claim asks for
     due = await move_caller.due_in(move, renamed=False)
     await staging.make_room(move, due)
+    if not is_urgent:
+        await staging.wait_for_turn(move, due)
     await reservations.make(move, run.wanted)
     await staging.stage(move, due)
 
@@ -33,7 +36,7 @@ _act = AUDITOR.action
 STAGE = table.stage(AUDITOR, _stage, preconditions.is_still_pending, undone_by="withdraw")
 WITHDRAW: Step[StatefulSetJournal] = Step(
     name="withdraw",
-    applies=lambda journal: journal.ending is Ending.REFUSED and not journal.deleted,
+    applies=lambda journal: journal.only_moves or (journal.ending is Ending.REFUSED and not journal.deleted),
     act=preconditions.withdraw,
     writes=(Write("patch", STATEFUL_SET, bookkeeping=True),),
 )

@@ -26,6 +26,7 @@ from unstuck.kube.objects import (
     annotations_of,
     claims_named_by,
     is_deleting,
+    is_unschedulable,
     name_of,
     namespace_of,
     text_at,
@@ -36,7 +37,7 @@ from unstuck.kube.statefulset import ordinals
 from unstuck.moves.interfaces import Unavailable
 from unstuck.moves.move import Move
 from unstuck.moves.state import Moving
-from unstuck.moves.steps import turns
+from unstuck.moves.steps import queueing, staging, turns
 from unstuck.moves.volumes import binding
 from unstuck.moves.volumes.kept import KeptVolume
 
@@ -56,6 +57,21 @@ async def unfinished(inquiry: Inquiry, live: Json) -> StatefulSetJournal | None:
         moving=Moving.of(inquiry.config),
         keeps=True,
     )
+
+
+async def wait_for_turn(move: Move) -> bool:
+    """Before the set is recreated, since it is fragile from then on. Gives whether it may not wait.
+
+    That is so if a replica cannot start, perhaps because a deployer has pruned the claim with the old name.
+    """
+    run = move.run
+    pods = await set_pods.pods_of(move.kube, run.live)
+    if not pods or any(map(is_unschedulable, pods.values())):
+        return True
+    first = staging.turn_of(move, name_of(pods[min(pods)]))
+    queueing.wait_for_window(first, 0)
+    await queueing.take_turn(first)
+    return False
 
 
 async def reserved_by_replica(move: Move) -> dict[str, list[Json]]:
@@ -133,6 +149,9 @@ async def stop(move: Move) -> None:
     must_stop = usage.pod and not _only_waits(move, usage.pod)
     if usage.host and not usage.hold and (closed := topology.why_closed(usage.host, usage.tolerations)):
         await move.start_over(f"the Node {usage.node}, on which {move.name} runs, {closed}")
+    if must_stop and not usage.hold and usage.restart:
+        queueing.wait_for_window(move, usage.restart)
+        await queueing.take_turn(move)
     if usage.hold or must_stop or (replica.is_wanted and any(map(is_deleting, reserved))):
         try:
             await replica.hold(usage, even_if_missing=True)

@@ -87,6 +87,10 @@ async def replace(run: SetRun) -> None:
             raise Waiting(f"the pod {name_of(pod)} has not been scaled away yet")
 
 
+async def stalls_the_controller(run: SetRun) -> bool:
+    return any(lacks_claims(pod, run.live) for pod in (await pods_of(run.kube, run.live)).values())
+
+
 async def clear_broken(run: SetRun) -> None:
     """For a rename, which restarts replicas on the new pod template too. If that is mended, they must not stay down."""
     if run.live and is_observed(run.live):

@@ -56,6 +56,7 @@ STORAGE: Step[StatefulSetJournal] = Step(
     needs=(preconditions.exists,),
     act=claims.wait_for_storage,
     writes=(_GROW_CLAIMS, Write("patch", CLAIM, when=_changes(Change.ATTRIBUTES_CLASS))),
+    undone_by="tidy",
     can_be_left=True,
     interruptible=True,
 )
@@ -77,6 +78,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
     move_steps.STAGE,
     Step(
         name="protect",
+        applies=lambda journal: not journal.only_moves,
         needs=(preconditions.exists, preconditions.is_still_pending),
         act=ownership.protect_claims,
         writes=_CHANGE_RETENTION,
@@ -84,6 +86,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
     ),
     Step(
         name="delete",
+        applies=lambda journal: not journal.only_moves,
         needs=(deletion.is_safe,),
         act=deletion.delete,
         writes=(
@@ -110,7 +113,7 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
     move_steps.WITHDRAW,
     Step(
         name="adopt",
-        applies=lambda journal: not journal.created_by_another,
+        applies=lambda journal: not (journal.created_by_another or journal.only_moves),
         needs=(preconditions.exists,),
         act=recreate.adopt,
         # Where the admission plugin OwnerReferencesPermissionEnforcement is on, as on OpenShift, writing a PVC's
@@ -142,7 +145,9 @@ STEPS: tuple[Step[StatefulSetJournal], ...] = (
             Write("patch", POD, when=_replaces_pods),
             Write("delete", POD, when=lambda proposal: _replaces_pods(proposal) or _may_remake_claims(proposal)),
         ),
+        undone_by="tidy",
         interruptible=True,
+        must_finish=replacement.stalls_the_controller,
         pauses_for=lambda newer: rewrite.deferred_path(newer) is not None,  # it asks for other pods than these
     ),
     move_steps.MOVE,

@@ -1,20 +1,16 @@
 import re
 import sys
-from dataclasses import replace
 
 import click
 
-from unstuck.cli import options
+from unstuck.cli import objects, options
 from unstuck.cli.moving import fitting, leaving
 from unstuck.cli.moving.request import MoveRequest
-from unstuck.kube.objects import is_name
+from unstuck.cli.objects import Named
 from unstuck.kube.resources import CLAIM, STATEFUL_SET
 from unstuck.moves.command.surveying import Selection
 from unstuck.moves.state import Destination
 from unstuck.text import quoted
-
-_KINDS = dict.fromkeys(("", "sts", "statefulset", "statefulsets"), STATEFUL_SET)
-_KINDS |= dict.fromkeys(("pvc", "persistentvolumeclaim", "persistentvolumeclaims"), CLAIM)
 
 
 def _zone(text: str) -> str:
@@ -23,18 +19,9 @@ def _zone(text: str) -> str:
     return text
 
 
-def _subject(text: str) -> Selection:
-    word, _, name = text.rpartition("/")
-    if word.lower() not in _KINDS:
-        raise ValueError(f"{quoted(text)} is neither a StatefulSet nor a claim; write SET or pvc/NAME")
-    if not is_name(name):
-        raise ValueError(f"{quoted(name)} is not a Kubernetes name")
-    return Selection("", name, _KINDS[word.lower()])
-
-
 @click.command("move")
 @options.namespace("The namespace. Without a name, all in it that is tied to the place.")
-@click.argument("subject", metavar="[SET | pvc/NAME]", required=False, callback=options.checked(_subject))
+@objects.argument((STATEFUL_SET, CLAIM), "subject", "[SET | pvc/NAME]")
 @click.option("-A", "--all-namespaces", is_flag=True, help="All StatefulSets and claims that are tied to the place.")
 @click.option("--to-class", metavar="C", callback=options.NAME, help="For pvc/NAME, if its manifest names no class.")
 @click.option("--off-node", metavar="N", callback=options.NAME, help="Move the replicas whose volumes tie them to it.")
@@ -53,12 +40,14 @@ def _subject(text: str) -> Selection:
     is_flag=True,
     help="Give up its move, whoever began it, or the open moves with these flags, and remove the new claims.",
 )
+@click.option("--now", is_flag=True, help="Wait neither for a turn in the auditor's queue nor for moves.window.")
 @options.install_namespace
+@options.install_name
 @options.target
 def command(
     target: options.Target,
     namespace: str | None,
-    subject: Selection | None,
+    subject: Named | None,
     all_namespaces: bool,
     to_class: str | None,
     off_node: str | None,
@@ -66,7 +55,9 @@ def command(
     to_node: str | None,
     image: str | None,
     cancel: bool,
+    now: bool,
     install_namespace: str,
+    install_name: str,
 ) -> None:
     """Move the data of claims to new volumes. A StatefulSet's are moved one replica at a time.
 
@@ -86,8 +77,8 @@ def command(
         raise click.UsageError("give --off-node or --off-zone, not both")
     if not (name or has_destination):
         raise click.UsageError(f"give {'a SET, or ' * bool(namespace)}--off-node, --off-zone or --to-node")
-    selection = replace(subject or Selection(), namespace=namespace or "")
+    selection = Selection.of(subject.within(namespace or "")) if subject else Selection(namespace or "")
     destination = Destination(off_node or "", off_zone or "", to_node or "")
-    request = MoveRequest(target, selection, destination, image, cancel, install_namespace, to_class)
+    request = MoveRequest(target, selection, destination, image, cancel, install_namespace, to_class, now, install_name)
     run = leaving.run if has_destination else fitting.run
     sys.exit(target.run(lambda kube: run(request, kube)))

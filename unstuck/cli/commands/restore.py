@@ -2,9 +2,14 @@ from functools import partial
 
 import click
 
-from unstuck.cli import options
+from unstuck.cli import objects, options
+from unstuck.cli.objects import Named
 from unstuck.cli.output import render
+from unstuck.history import writing
+from unstuck.history.record import Type
+from unstuck.kube.client import Kube
 from unstuck.kube.objects import is_name
+from unstuck.kube.resources import CLAIM, Ref
 from unstuck.moves.volumes import set_aside
 from unstuck.text import quoted
 
@@ -19,7 +24,7 @@ def _claim_name(text: str) -> str:
 
 @click.command("restore")
 @options.namespace("The claim's namespace.", required=True)
-@click.argument("claim", callback=options.NAME)
+@objects.argument((CLAIM,), metavar="CLAIM", required=True)
 @click.option(
     "--as",
     "new_name",
@@ -33,13 +38,25 @@ def _claim_name(text: str) -> str:
 @options.install_namespace
 @partial(options.target, user_flags=("--as-user",))
 def command(
-    target: options.Target, namespace: str, claim: str, new_name: str | None, volume: str | None, install_namespace: str
+    target: options.Target,
+    namespace: str,
+    named: Named,
+    new_name: str | None,
+    volume: str | None,
+    install_namespace: str,
 ) -> None:
     """Bring back a claim that was set aside, onto the same volume. If it is interrupted, run it again."""
     acting = target.impersonation
     if new_name and not acting.user and (acting.groups or acting.uid):
         raise click.UsageError(_NOT_A_USER)
-    name = new_name or claim
+    name = new_name or named.name
+
+    async def restore(kube: Kube) -> str:
+        bound_to = await set_aside.restore(kube, namespace, named.name, name, volume)
+        said = f"it was restored onto {bound_to}, the volume that {named.name} had"
+        await writing.note(kube, Ref(CLAIM, namespace, name), Type.RESTORE, said)
+        return bound_to
+
     with render.progress(f"Restoring {namespace}/{name}"):
-        bound_to = target.run(lambda kube: set_aside.restore(kube, namespace, claim, name, volume))
+        bound_to = target.run(restore)
     render.line(f"The claim {namespace}/{name} is back, bound to volume {bound_to}.", "green")

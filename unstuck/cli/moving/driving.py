@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,8 +14,15 @@ from unstuck.changes.steps import Halt
 from unstuck.cli.moving.request import MoveRequest
 from unstuck.cli.output import render
 from unstuck.cli.output.replicas import ReplicaBars
+from unstuck.config.window import Window
+from unstuck.history import writing
+from unstuck.history.record import CHANGE
 from unstuck.kube.client import Kube
-from unstuck.moves.command import caller, running
+from unstuck.kube.installation import Installation
+from unstuck.kube.objects import format_time
+from unstuck.moves.command import caller, permissions, running
+from unstuck.moves.queue import leases
+from unstuck.moves.queue.leases import Asker
 from unstuck.moves.state import MoverSpec
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -53,6 +61,17 @@ class MoveDriver:
         finally:
             restore()
 
+    @property
+    def _installation(self) -> Installation:
+        return Installation(self.request.install_namespace, self.request.install_name)
+
+    async def _takes_turns(self, namespace: str) -> bool:
+        if self.request.now or self.request.cancel or not await self.kube.serves(CHANGE):
+            return False
+        if has_auditor := await leases.may_have_auditor(self.kube, self._installation):
+            await permissions.check_for_queue(self.kube, namespace)
+        return has_auditor
+
     async def drive(self, secret: JournalSecret, journal: Journal) -> tuple[Journal, bool]:
         """Gives the journal as it was last seen, and whether it has ended."""
         target, ref = self.request.target, secret.workload
@@ -61,14 +80,21 @@ class MoveDriver:
         assert journal.moving
         # Whoever works in the namespace can edit the journal.
         journal.moving.mover, journal.moving.max_down = self.mover, target.config.moves.max_down
+        takes_turns = await self._takes_turns(ref.namespace)
+        if not secret.ref.uid:
+            journal.pending.requester = await writing.username(self.kube)
+            journal.pending.at = format_time(time.time(), "microseconds")
         await secret.save(journal)
+        config = target.config
+        if self.request.now:
+            config = config.model_copy(update={"moves": config.moves.model_copy(update={"window": Window()})})
+        asker = Asker(self.kube, config, self._installation, secret.ref)
         with render.bars() as show:
             bars = ReplicaBars(show, target.suggestions)
-            beside = [
-                asyncio.create_task(one) for one in (_keep_showing(change, bars), running.keep_holding(self.kube, ref))
-            ]
+            works = _keep_showing(change, bars), running.keep_holding(self.kube, ref), running.keep_asking(asker)
+            beside = list(map(asyncio.create_task, works))
             try:
-                ended = await running.until_paused(self.kube, target.config, change)
+                ended = await running.until_paused(self.kube, config, change, asker if takes_turns else None)
             finally:
                 for task in beside:
                     task.cancel()

@@ -2,12 +2,15 @@
 
 from unstuck.changes.journal import Ending, Journal
 from unstuck.changes.journal_secret import JournalSecret
+from unstuck.changes.statefulsets.fitting import ALL_FIT
+from unstuck.cli.moving import through_auditor
 from unstuck.cli.moving.driving import INTERRUPTED, MoveDriver
 from unstuck.cli.moving.request import MoveRequest
 from unstuck.errors import UnstuckError
 from unstuck.kube.client import Kube
 from unstuck.kube.resources import CLAIM
-from unstuck.moves.command import beginning, cancelling, permissions
+from unstuck.moves.command import beginning, permissions
+from unstuck.moves.command.permissions import LacksRights
 from unstuck.moves.move import command_for
 from unstuck.moves.state import MoverSpec
 from unstuck.text import quoted
@@ -16,10 +19,12 @@ from unstuck.text import quoted
 async def run(request: MoveRequest, kube: Kube) -> int:
     """Gives the exit status."""
     ref, cancel = request.selection.ref, request.cancel
-    if cancel and (said := await cancelling.cancel(kube, ref)):
-        request.say(f"{ref}: {said}", "yellow")
+    if cancel and await through_auditor.cancel(request, kube):
         return 0
-    await permissions.check(kube, ref.namespace, of_a_claim=ref.resource == CLAIM)
+    try:
+        await permissions.check(kube, ref.namespace, of_a_claim=ref.resource == CLAIM)
+    except LacksRights as lacking:
+        return await through_auditor.fit(request, kube, lacking)
     driver, secret = MoveDriver(request, kube, await request.mover(kube)), JournalSecret.by_hand(kube, ref)
     journal = await secret.load() or (None if cancel else await _begin(request, kube, driver.mover))
     if journal and request.to_class not in (None, journal.pending.fields.get("storageClassName")):
@@ -52,7 +57,7 @@ def _nothing_to_do(request: MoveRequest) -> str:
     if request.cancel:
         return "no move is open"
     if request.selection.resource != CLAIM:
-        return "every claim fits its template"
+        return ALL_FIT
     if request.to_class is None:
         return "no move is open. To begin one, give --to-class, --off-node, --off-zone or --to-node"
     return f"it has the class {quoted(request.to_class)} already"

@@ -2,13 +2,14 @@
 
 import time
 from collections import defaultdict, deque
+from collections.abc import Sequence
 
 from unstuck import text
-from unstuck.changes import overview
-from unstuck.changes.overview import ReplicaRow
+from unstuck.changes import records
 from unstuck.changes.procedure import ActiveChange
-from unstuck.cli.output.render import ShowBar
+from unstuck.cli.output.render import ShowBar, table
 from unstuck.cli.suggestions import Suggestions
+from unstuck.history.record import Replica
 
 _WINDOW_SECONDS = 30
 _COPYING = ("copy", "finish-copy")
@@ -39,19 +40,30 @@ class ReplicaBars:
         self._rates: defaultdict[str, ByteRate] = defaultdict(ByteRate)
 
     def update(self, change: ActiveChange) -> None:
-        rows = overview.replica_rows(change.journal.progress_of_replicas()) if change.journal else []
+        rows = records.replicas_of(change.journal) if change.journal else []
         why = self._completed(change.waiting) if change.told_at else ""  # it has lasted long enough to be worth telling
-        turn = next((row for row in rows if row.phase != "done"), None)
+        turn = next((row for row in rows if row.phase not in ("done", "not-moved")), None)
         staging = not rows and change.journal and change.journal.step == "stage"
         self._show("all replicas", (why or "making and checking the new volumes") if staging else "", "", 0, 0)
         for row in rows:
-            down = f", down for {row.down:.1f}s" if row.down and row.phase == "done" else ""
-            estimate = f", estimated time down {text.rounded_up(row.estimate)}" if row.estimate else ""
+            down = f", down for {row.down_seconds:.1f}s" if row.down_seconds and row.phase == "done" else ""
+            estimate = f", estimated time down {text.rounded_up(row.estimate_seconds)}" if row.estimate_seconds else ""
             words = row.phase + down + estimate + (f" ({why})" if why and row is turn else "")
-            self._show(row.name, words, self._figures(row), row.copied, row.total)
+            self._show(row.name, words, self._figures(row), row.copied_bytes, row.total_bytes)
 
-    def _figures(self, row: ReplicaRow) -> str:
-        if not row.total:
+    def _figures(self, row: Replica) -> str:
+        if not row.total_bytes:
             return ""
-        rate = self._rates[row.name].after(time.monotonic(), row.copied) if row.phase in _COPYING else None
-        return f"{text.size(row.copied)} of {text.size(row.total)}" + (f" at {text.size(rate)}/s" if rate else "")
+        rate = self._rates[row.name].after(time.monotonic(), row.copied_bytes) if row.phase in _COPYING else None
+        return f"{text.size(row.copied_bytes)} of {text.size(row.total_bytes)}" + (
+            f" at {text.size(rate)}/s" if rate else ""
+        )
+
+
+def as_table(title: str, replicas: Sequence[Replica]) -> list[str]:
+    def cells(one: Replica) -> tuple[str, ...]:
+        copied = f"{text.size(one.copied_bytes)} of {text.size(one.total_bytes)}" if one.total_bytes else ""
+        estimate = text.rounded_up(one.estimate_seconds) if one.estimate_seconds else ""
+        return one.name, one.phase, copied, estimate, text.age(one.down_seconds) if one.down_seconds else ""
+
+    return table([(title, "PHASE", "COPIED", "ESTIMATE", "DOWN"), *map(cells, replicas)])

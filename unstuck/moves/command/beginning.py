@@ -1,51 +1,36 @@
 """Beginning the move that `unstuck move` makes."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from unstuck.changes.claims import inquiry as claim_inquiry
 from unstuck.changes.claims.journal import ClaimJournal
-from unstuck.changes.deciding.decision import Change, Misfit
+from unstuck.changes.deciding.decision import Change
 from unstuck.changes.journal import Journal
-from unstuck.changes.statefulsets import move_caller
-from unstuck.changes.statefulsets.journal import ClaimWork, StatefulSetJournal, Work
-from unstuck.changes.statefulsets.rules import sources as move_sources
-from unstuck.changes.statefulsets.rules.sources import Source
+from unstuck.changes.statefulsets import fitting
+from unstuck.changes.statefulsets.journal import StatefulSetJournal, Work
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Accept
 from unstuck.kube.claims import (
     Claim,
-    StorageClasses,
-    claims_used_by,
     class_of,
-    is_block,
-    requested_size,
     volume_of,
 )
 from unstuck.kube.client import Kube, Query, unless
 from unstuck.kube.managed_fields import manifest_names
-from unstuck.kube.objects import TEMPLATE, Json, is_deleting, labels_of, maps_at, name_of, quantity, uid_of
-from unstuck.kube.resources import CLAIM, DEPLOYMENT, POD, STATEFUL_SET, Ref
+from unstuck.kube.objects import TEMPLATE, Json, is_deleting, labels_of, maps_at, name_of, uid_of
+from unstuck.kube.resources import CLAIM, DEPLOYMENT, STATEFUL_SET, Ref
 from unstuck.kube.statefulset import templates_by_name
-from unstuck.moves import transfers
 from unstuck.moves.command import caller, choosing, routes
 from unstuck.moves.command.choosing import Tied
 from unstuck.moves.command.routes import NodeRoute
 from unstuck.moves.holders import users
 from unstuck.moves.move import mark_of
 from unstuck.moves.state import Leaving, MoverSpec, Moving
-from unstuck.moves.transfers import Transfer
 from unstuck.moves.volumes import pins
 from unstuck.text import command, quoted
-
-_CHANGE_FOR = {
-    Misfit.CLASS: Change.STORAGE_CLASS,
-    Misfit.MODES: Change.CLAIM_SPEC,
-    Misfit.LARGER: Change.SHRINK,
-    Misfit.SMALLER: Change.GROW,
-}
 
 
 async def mover_settings(kube: Kube, config: Config, image: str | None, install_namespace: str) -> MoverSpec:
@@ -114,27 +99,10 @@ def _journal_of_a_claim(live: Json, changes: list[str], summary: str, moving: Mo
 async def journal_to_fit(kube: Kube, ref: Ref, mover: MoverSpec) -> StatefulSetJournal | None:
     """None if every claim fits its template."""
     live = await existing(kube, ref)
-    claims, classes = await move_caller.storage_in(kube, ref.namespace)
-    check_is_at_rest(ref, live, claims)
-    templates = templates_by_name(live)
-    work = Work({name: ClaimWork(str(requested_size(one)), copies_for=[*Misfit]) for name, one in templates.items()})
-    due = [one for each in move_caller.due(live, work, claims, classes, "", {}, renamed=True).values() for one in each]
-    sources = {name: Source(template=name) for name in templates}
-    to_grow = [
-        claim
-        for claim, name, _ in move_sources.pairs(live, sources, claims)
-        if Claim.of(claim).bound and Claim.of(claim).size < quantity(requested_size(templates[name]))
-        if name_of(claim) not in {one.name for one in due}
-    ]
-    if not (due or to_grow):
+    check_is_at_rest(ref, live, await kube.select(Query(CLAIM, ref.namespace)))
+    if not (fit := await fitting.find(kube, live)):
         return None
-    pods = await kube.select(Query(POD, ref.namespace), claims_used_by)
-    if found := [*_blocks(due), *move_sources.obstacles(live, sources, [one.claim for one in due], pods)]:
-        raise UnstuckError(" ".join(dict.fromkeys(found)))
-    changes = sorted({*_changes(due, classes), *([Change.GROW] if to_grow else ())})
-    said = ([one.name for one in due], "copied to new volumes"), (list(map(name_of, to_grow)), "grown")
-    summary = "; ".join(f"{done}: {', '.join(names)}" for names, done in said if names)
-    return _journal(live, [*map(str, changes)], summary, work, Moving(mover, by_hand=True))
+    return _journal(live, fit.changes, fit.summary, fit.work, Moving(mover, by_hand=True))
 
 
 def _journal(live: Json, changes: list[str], summary: str, work: Work, moving: Moving) -> StatefulSetJournal:
@@ -143,13 +111,3 @@ def _journal(live: Json, changes: list[str], summary: str, work: Work, moving: M
     return StatefulSetJournal(
         step=first, workload=live, pending=pending, uid=uid_of(live), summary=summary, work=work, moving=moving
     )
-
-
-def _blocks(due: list[Transfer]) -> Iterator[str]:
-    for one in due:
-        if is_block(one.template) and not is_block(one.claim):
-            yield f"The template of {one.name} asks for a block volume, which takes no files."
-
-
-def _changes(due: list[Transfer], classes: StorageClasses) -> set[Change]:
-    return {_CHANGE_FOR[misfit] for one in due for misfit in transfers.misfits(one.claim, one.template, classes)}

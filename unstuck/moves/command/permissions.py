@@ -12,6 +12,7 @@ from unstuck.kube.resources import (
     CRON_JOB,
     DEPLOYMENT,
     DISRUPTION_BUDGET,
+    LEASE,
     NAMESPACE,
     NETWORK_POLICY,
     OWN_ACCESS_REVIEW,
@@ -23,6 +24,10 @@ from unstuck.kube.resources import (
 from unstuck.moves.command import caller
 
 _FOR_PLAIN_CLAIMS = (STATEFUL_SET, DEPLOYMENT, CRON_JOB, DISRUPTION_BUDGET)
+
+
+class LacksRights(UnstuckError):
+    pass
 
 
 def _needed(*, to_find_sets: bool, of_a_claim: bool) -> set[Right]:
@@ -45,14 +50,23 @@ def _needed(*, to_find_sets: bool, of_a_claim: bool) -> set[Right]:
 
 async def check(kube: Kube, namespace: str, *, to_find_sets: bool = False, of_a_claim: bool = False) -> None:
     """With no namespace, they are needed in all."""
+    if missing := await _missing(kube, namespace, _needed(to_find_sets=to_find_sets, of_a_claim=of_a_claim)):
+        raise LacksRights(f"a move in {namespace or 'all namespaces'} needs rights that you do not have: {missing}")
 
+
+async def check_for_queue(kube: Kube, namespace: str) -> None:
+    needed = {Right(LEASE, (verb,)) for verb in ("get", "create", "patch", "delete")}
+    if missing := await _missing(kube, namespace, needed):
+        raise UnstuckError(
+            f"to take its turn in the auditor's queue, a move in {namespace} needs rights that you do not have: "
+            f"{missing}. To move at once, whatever the limits and the window say, add --now"
+        )
+
+
+async def _missing(kube: Kube, namespace: str, needed: set[Right]) -> str:
     async def lacks(right: Right) -> str:
         scope = namespace if right.resource.namespaced or right.resource is NAMESPACE else ""
         answer = await kube.create(OWN_ACCESS_REVIEW, {"spec": right.as_review(scope)})
         return "" if dig(answer, "status", "allowed") else str(right)
 
-    if missing := sorted(
-        filter(None, await asyncio.gather(*map(lacks, _needed(to_find_sets=to_find_sets, of_a_claim=of_a_claim))))
-    ):
-        where = namespace or "all namespaces"
-        raise UnstuckError(f"a move in {where} needs rights that you do not have: {', '.join(missing)}")
+    return ", ".join(sorted(filter(None, await asyncio.gather(*map(lacks, needed)))))

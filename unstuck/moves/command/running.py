@@ -9,15 +9,18 @@ from unstuck.changes.journal_secret import JournalSecret
 from unstuck.changes.procedure import ActiveChange, Procedure
 from unstuck.changes.steps import Halt
 from unstuck.config.model import Config
+from unstuck.errors import UnstuckError
 from unstuck.formats import annotations
 from unstuck.formats.annotations import By
 from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.installation import Installation
 from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of
 from unstuck.kube.resources import CLAIM, POD, STATEFUL_SET, Ref
-from unstuck.moves.command import abandoned, caller
+from unstuck.moves.command import abandoned, caller, permissions
 from unstuck.moves.holders import held_pods
 from unstuck.moves.move import command_for, mark_of
+from unstuck.moves.queue.interface import Turns
+from unstuck.moves.queue.leases import Asker
 
 _PATIENCE_SECONDS = 120
 _POLL_SECONDS = 0.1
@@ -30,9 +33,9 @@ class HeldPod:
     said: str
 
 
-async def until_paused(kube: Kube, config: Config, change: ActiveChange) -> bool:
+async def until_paused(kube: Kube, config: Config, change: ActiveChange, queue: Turns | None = None) -> bool:
     """Carries a move out until it ends, or until it has been asked to pause and is between two replicas."""
-    procedure = Procedure(kube, Installation(change.ref.namespace), config, None)
+    procedure = Procedure(kube, Installation(change.ref.namespace), config, None, queue)
     secret = JournalSecret.by_hand(kube, change.ref)
     await abandoned.catch_up(kube, secret)
     task = asyncio.create_task(procedure.carry_out(change, secret))
@@ -47,6 +50,25 @@ async def until_paused(kube: Kube, config: Config, change: ActiveChange) -> bool
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
+        if queue:
+            await queue.leave(change.ref)
+
+
+async def give_up(kube: Kube, config: Config, ref: Ref) -> None:
+    """Cancels a move whose command no longer runs, if this user has the rights to."""
+    with suppress(UnstuckError, TimeoutError):
+        await permissions.check(kube, ref.namespace, of_a_claim=ref.resource == CLAIM)
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            await until_paused(
+                kube, config, ActiveChange(ref, instead=caller.KINDS[ref.resource.kind], halt=Halt.CANCEL)
+            )
+
+
+async def keep_asking(asker: Asker) -> None:
+    while True:
+        with suppress(KubeError):
+            await asker.renew()
+        await asyncio.sleep(asker.config.timings.poll)
 
 
 async def keep_holding(kube: Kube, ref: Ref) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from unstuck.errors import Waiting
+from unstuck.errors import AtWork, Waiting
 from unstuck.kube.objects import annotations_of, digest, parse_time, text_at, uid_of, with_annotation
 from unstuck.kube.resources import CLAIM, POD, Ref
 from unstuck.moves.copiers import movers
@@ -49,7 +49,7 @@ class ByPods:
         crew = await crew.completed(places, errands)
         await crew.need_running(usage, errands, Task.CHECK)
         if not (report := movers.outcome(crew.mover, Task.CHECK)):
-            raise Waiting(f"the files of {move.name} are being measured")
+            raise AtWork(f"the files of {move.name} are being measured")
         move.way.has_shared |= bool(usage.node and errands[-1].sources)
         await self._note_place(crew)
         # A pod may leave its user or its group to its image, and then only its files tell who that is.

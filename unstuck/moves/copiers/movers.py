@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import msgspec
 
-from unstuck.errors import Waiting
+from unstuck.errors import AtWork
 from unstuck.kube.client import KubeError
 from unstuck.kube.objects import (
     Json,
@@ -19,7 +19,7 @@ from unstuck.kube.objects import (
 from unstuck.kube.resources import POD
 from unstuck.moves.interfaces import Unavailable
 from unstuck.moves.move import Move
-from unstuck.text import excerpt, rounded_up
+from unstuck.text import excerpt
 from unstuck_mover.protocol import MoverReport, Task
 
 _LOG_SECONDS = 2
@@ -81,9 +81,7 @@ async def follow(move: Move, mover: Json, task: Task, doing: str) -> None:
     if not (ended or (report and report.is_whole)):
         await move.run.save()
         _need_link(move, report)
-        # Those who may not read the journal see the estimate only once a new reason to wait has caused an Event.
-        doing += f", and its estimated time down is {rounded_up(turn.estimate)}" if turn.estimate else ""
-        raise Waiting(doing, advancing=(turn.copied, turn.total) != before)
+        raise AtWork(doing, advancing=(turn.copied, turn.total) != before)
 
 
 async def renew_estimate(move: Move, mover: Json) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from unstuck.changes import orders
 from unstuck.changes.deciding import acceptance, stale_patches
 from unstuck.changes.recreating import creation, managers
 from unstuck.changes.steps import Run
@@ -83,9 +84,11 @@ def as_changed(run: Run[Any], last: Json, made: Json) -> Json:
         new = with_annotation(new, annotations.ACCEPT, None)
     asked = with_value(rules.join(last, has) if has else last, ("spec", "volumeName"), volume_of(made))
     bound = new | {"status": {"phase": "Bound"}}
-    if has != ours and (found := rules.between(bound, asked)):  # it was taken back or replaced a moment too late
+    is_cancelled = not has and orders.cancels(last, run.ref, ours)  # which asks for no second stop
+    if has != ours and not is_cancelled and (found := rules.between(bound, asked)):  # its manifest changed too late
         _, pending = rules.split(bound, asked, found, (has or ours).manager)
         pending = replace(pending, uid=uid_of(last), accepted=[str(Accept.MOVE_DATA)], moves=[name_of(last)])
+        pending = replace(pending, requester=has.requester, at=has.at) if has else pending
         new = stored.labelled(with_annotation(new, annotations.PENDING, stored.encode(pending)) | {"kind": CLAIM.kind})
     return _with_managers(last, new)
 

@@ -1,6 +1,6 @@
 """The steps `copy`, `hold` and `finish-copy` of one turn. Releasing the holder undoes all three."""
 
-from unstuck.changes import progress
+from unstuck.changes import orders, progress
 from unstuck.changes.journal import Ending
 from unstuck.changes.recreating import preconditions
 from unstuck.changes.steps import CalledOff, Halt, read_workload
@@ -8,11 +8,11 @@ from unstuck.errors import Waiting
 from unstuck.formats import annotations
 from unstuck.kube.claims import PROTECTION, claims_used_by, shared_with
 from unstuck.kube.client import Query
-from unstuck.kube.objects import annotations_of, finalizers_of, is_unschedulable
-from unstuck.kube.resources import CLAIM, POD
+from unstuck.kube.objects import finalizers_of, is_unschedulable
+from unstuck.kube.resources import POD
 from unstuck.moves.interfaces import Unavailable
 from unstuck.moves.move import HOLD_LOST, Move
-from unstuck.moves.steps import staging, swapping, time_down, turns
+from unstuck.moves.steps import queueing, staging, swapping, time_down, turns
 from unstuck.moves.transfers import Due, Transfer
 
 
@@ -31,9 +31,7 @@ async def _stranded(move: Move, due: Due) -> list[str]:
 
 
 async def is_not_cancelled(move: Move) -> None:
-    if move.run.halt() is Halt.CANCEL or any(
-        annotations.CANCEL in annotations_of(one) for one in await move.marked(CLAIM)
-    ):
+    if move.run.halt() is Halt.CANCEL or orders.is_cancelled(move.run):
         raise CalledOff("the move was cancelled")
     if move.run.winding_down:
         raise CalledOff(preconditions.WINDING_DOWN)
@@ -103,6 +101,7 @@ async def hold(move: Move) -> None:
         due = await _due(move)
         if usage.changing:
             raise Waiting(usage.changing)
+        await queueing.take_turn(move)  # a command that was run again has none yet
         move.turn.expect(move.turn.last_pass, usage.restart)
         await move.copier.stand_by(usage, due)
         await move.run.save()

@@ -6,15 +6,17 @@ It comes before the workload is changed and before anything stops, so that a mov
 from collections.abc import Sequence
 from dataclasses import replace
 
+from unstuck.changes import orders
 from unstuck.errors import Waiting
 from unstuck.formats import annotations
 from unstuck.formats.annotations import By
 from unstuck.kube import prune_marks, topology
-from unstuck.kube.claims import SELECTED_NODE, belongs_to, class_of, selected_node, volume_of
+from unstuck.kube.claims import SELECTED_NODE, belongs_to, class_of, requested_size, selected_node, volume_of
 from unstuck.kube.client import Query
 from unstuck.kube.objects import (
     Json,
     annotations_of,
+    byte_count,
     claims_named_by,
     contains,
     is_deleting,
@@ -26,6 +28,7 @@ from unstuck.kube.objects import (
 from unstuck.kube.resources import CLAIM, POD, VOLUME, Ref
 from unstuck.moves.interfaces import Usage
 from unstuck.moves.move import Move, failure, mark_of
+from unstuck.moves.steps import queueing
 from unstuck.moves.transfers import Due, Transfer
 from unstuck.moves.volumes import pins, policy
 from unstuck.text import quoted
@@ -39,24 +42,38 @@ async def stage_all(move: Move) -> None:
     await wait_for_other_move(move)
     due = await move.caller.due(move)
     await make_room(move, due)
+    await wait_for_turn(move, due)
     await stage(move, due)
+
+
+async def may_begin(move: Move) -> None:
+    if paused := orders.pause(move.run):
+        for mover in await move.marked(POD):
+            await pins.delete(move.kube, POD, mover)
+        raise paused
+
+
+async def wait_for_turn(move: Move, due: Due) -> None:
+    move.state.sizes = {name: sum(byte_count(requested_size(one.claim)) for one in each) for name, each in due.items()}
+    if due:
+        await queueing.take_turn(turn_of(move, next(iter(due))))
 
 
 async def make_room(move: Move, due: Due) -> None:
     await discard(move, but={one.staging for each in due.values() for one in each})
     if due:
-        await _turn_of(move, next(iter(due))).holder.wait_until_steady()
+        await turn_of(move, next(iter(due))).holder.wait_until_steady()
 
 
 async def stage(move: Move, due: Due) -> None:
-    turns = [(_turn_of(move, name), each) for name, each in due.items()]
+    turns = [(turn_of(move, name), each) for name, each in due.items()]
     for turn, each in turns:  # all claims first, so that a quota is found out at once
         await _claims_for(turn, each)
     for turn, each in turns:
         await prove(turn, each)
 
 
-def _turn_of(move: Move, name: str) -> Move:
+def turn_of(move: Move, name: str) -> Move:
     return replace(move, run=replace(move.run, replica=name))
 
 

@@ -9,7 +9,7 @@ from unstuck.changes.steps import Action, ForEachReplica, Step, Write
 from unstuck.formats.annotations import Accept
 from unstuck.kube.resources import CLAIM, NETWORK_POLICY, POD, VOLUME
 from unstuck.moves.move import Caller, Move
-from unstuck.moves.steps import copying, swapping, turns
+from unstuck.moves.steps import copying, queueing, staging, swapping, turns
 
 write = partial(Write, when=lambda proposal: Accept.MOVE_DATA in proposal.accepted, for_moves=True)
 # Only the volumes of the namespace's own claims are touched, and somebody who may delete those can destroy them anyway.
@@ -27,7 +27,7 @@ def stage(caller: Caller, act: Callable[[Move], Awaitable[None]], *needs: Action
     return Step(
         name="stage",
         applies=lambda journal: journal.moving is not None and bool(journal.pending.moves),
-        needs=(preconditions.exists, *needs, caller.action(copying.is_not_cancelled)),
+        needs=(preconditions.exists, *needs, *map(caller.action, (copying.is_not_cancelled, staging.may_begin))),
         act=caller.action(act),
         writes=(*CLAIMS, *_MOVERS, *caller.writes),
         undone_by=undone_by,
@@ -38,7 +38,12 @@ def move(caller: Caller, applies: Callable[[Any], bool]) -> Step[Any]:
     act, hold = caller.action, (*HOLD, *caller.writes)
     before_the_swap = partial(Step[Any], needs=(act(copying.may_go_on),), undone_by="release")
     turn = (
-        before_the_swap(name="copy", act=act(copying.copy), writes=(*CLAIMS, *_MOVERS, *caller.writes)),
+        before_the_swap(
+            name="copy",
+            needs=(act(copying.may_go_on), act(queueing.take_turn)),
+            act=act(copying.copy),
+            writes=(*CLAIMS, *_MOVERS, *caller.writes),
+        ),
         before_the_swap(name="hold", act=act(copying.hold), writes=hold),
         before_the_swap(name="finish-copy", act=act(copying.finish), writes=(*_MOVERS, *caller.writes)),
         Step(name="swap", needs=(turns.read,), act=act(swapping.swap), writes=(*CLAIMS, *hold), undone_by="release"),

@@ -7,7 +7,7 @@ from unstuck.kube.objects import name_of
 from unstuck.kube.resources import POD
 from unstuck.moves.holders import held_pods
 from unstuck.moves.move import Move
-from unstuck.moves.steps import staging
+from unstuck.moves.steps import queueing, staging
 from unstuck.moves.volumes import pins
 
 
@@ -20,6 +20,7 @@ async def tidy(move: Move) -> None:
     await staging.discard(move, but=set())
     if movers:
         raise Waiting(f"the pod {name_of(movers[0])} is being deleted")
+    await queueing.leave(move)
 
 
 def say_what_is_left(move: Move, advice: str = "") -> None:

@@ -6,6 +6,7 @@ import time
 from unstuck.errors import Waiting
 from unstuck.moves.limit import BadLimit, Limit
 from unstuck.moves.move import Move
+from unstuck.moves.steps import queueing
 from unstuck.moves.transfers import Transfer
 
 
@@ -15,11 +16,12 @@ def _limit(move: Move, due: list[Transfer]) -> Limit:
 
 def wait_until_it_fits(move: Move, due: list[Transfer]) -> None:
     try:
-        why = _limit(move, due).why_not_stop(move.name, move.turn)
+        limit = _limit(move, due)
     except BadLimit as bad:
-        why = f"{move.name} is not stopped, because {bad}"
-    if why:
+        raise Waiting(f"{move.name} is not stopped, because {bad}", blocked=True) from None
+    if why := limit.why_not_stop(move.name, move.turn):
         raise Waiting(why, blocked=True)
+    queueing.wait_for_window(move, move.turn.estimate or limit.seconds)
 
 
 async def release_if_over(move: Move, due: list[Transfer]) -> float:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from unstuck.changes import progress
+from unstuck.changes import orders, progress
 from unstuck.changes.steps import Halt, Run, read_workload
+from unstuck.errors import Waiting
 from unstuck.formats.annotations import Mode, mode_of
 from unstuck.kube.objects import Json, owners_of, uid_of
 from unstuck.moves.move import Move
@@ -14,11 +15,15 @@ async def read(run: Run[Any]) -> None:
     await read_workload(run)
 
 
-def why_pause(move: Move) -> str | None:
+def why_pause(move: Move) -> str | Waiting | None:
     """A rename cannot be left half made, so it goes on if nobody is going to come back to it."""
     if move.run.halt() is Halt.PAUSE:
         return "it was interrupted"
-    return None if move.run.winding_down else move.caller.why_pause(move)
+    if move.run.winding_down:
+        return None
+    ticket = move.state.ticket
+    giving_way = ticket.gave_up if ticket and ticket.has_place else None
+    return orders.pause(move.run) or move.caller.why_pause(move) or giving_way or None
 
 
 def in_a_lower_mode(move: Move) -> str | None:

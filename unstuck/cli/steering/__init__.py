@@ -1,0 +1,1 @@
+"""`unstuck pause`, `continue` and `cancel`, which differ only in their order."""
