@@ -50,7 +50,7 @@ async def _patch_spec(kube: Kube, claim: Json, spec: Json, purpose: str) -> Json
 async def _ask_for(kube: Kube, claim: Json, size: str, *, lower: bool) -> Json:
     """With `lower`, also a PVC that asks for more than this size and has less. Gives the PVC as it then is."""
     known = Claim.of(claim)
-    too_much = lower and known.capacity is not None and known.capacity < quantity(size) < known.size
+    too_much = lower and resizing.asks_too_much(known, size)
     if not known.bound or is_deleting(claim) or (known.size >= quantity(size) and not too_much):
         return claim
     purpose = f"ask for only {size}" if too_much else f"grow to {size}"
@@ -126,8 +126,7 @@ async def wait_for_storage(run: SetRun) -> None:
             state, blocked = await resizing.state_of(kube, claim)
             if blocked:  # perhaps on a larger size, which an earlier manifest asked for by mistake
                 await _ask_for(kube, claim, todo.size, lower=True)
-            reason = f"the claim {known.name} has {has or 'no volume'} and is to have {todo.size} ({state})"
-            waits.append(Waiting(reason, blocked=blocked))
+            waits.append(Waiting(resizing.shortfall(claim, todo.size, state), blocked=blocked))
     if waits:
         raise max(waits, key=lambda wait: wait.blocked)
 
