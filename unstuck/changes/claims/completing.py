@@ -6,7 +6,7 @@ import msgspec
 
 from unstuck.changes.deciding import by_table
 from unstuck.changes.deciding.decision import Change
-from unstuck.formats import stored
+from unstuck.formats import annotations, stored
 from unstuck.kube.claims import (
     CLASS_ANNOTATION,
     DATA_SOURCES,
@@ -30,6 +30,8 @@ from unstuck.kube.objects import (
 from unstuck.kube.resources import CLAIM
 
 CLASS = ("spec", "storageClassName")
+SIZE = ("spec", "resources", "requests", "storage")
+GROWN_FROM = annotations.PREFIX + "grown-from"  # the size that a claim asked for before `unstuck grow`
 
 
 def fingerprint(claim: Json) -> str:
@@ -55,6 +57,15 @@ def earlier_class(old: Json, new: Json) -> str | None:
                 name if isinstance(name, str) and fingerprint(with_value(new, CLASS, name)) == previous.fields else None
             )
     return None
+
+
+def with_grown_size(old: Json, new: Json) -> Json:
+    """`unstuck grow` leaves the manifest behind. Its old size is no wish to shrink, whatever acceptance it carries."""
+    before = annotations_of(old).get(GROWN_FROM)
+    with suppress(ValueError):  # anyone may have written the annotation
+        if before and 0 < quantity(requested_size(new)) <= quantity(before) < quantity(requested_size(old)):
+            return with_annotation(with_value(new, SIZE, requested_size(old)), GROWN_FROM, before)
+    return new
 
 
 def completed(old: Json, new: Json, unnamed_class: str | None) -> Json:

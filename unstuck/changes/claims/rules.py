@@ -24,11 +24,23 @@ from unstuck.kube.claims import (
     has_never_bound,
     is_block,
     is_scaled_away,
+    requested_size,
     volume_of,
 )
 from unstuck.kube.managed_fields import manifest_names
-from unstuck.kube.objects import REQUEST_SECONDS, Json, annotations_of, dig, name_of, parse_time, text_at, uid_of
+from unstuck.kube.objects import (
+    REQUEST_SECONDS,
+    Json,
+    annotations_of,
+    dig,
+    name_of,
+    namespace_of,
+    parse_time,
+    text_at,
+    uid_of,
+)
 from unstuck.kube.resources import CLAIM
+from unstuck.text import kubectl
 
 _SPEC = (
     *("accessModes", "resources", "storageClassName", "volumeAttributesClassName", "selector"),
@@ -52,6 +64,26 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
         return Decision(
             Verdict.REFUSE, message=f"{RULES.title(old)}: it is being moved. Try again in a moment.", status=429
         )
+    grown = completing.with_grown_size(old, new)
+    decision = _decide_on(old, new, grown, facts, config, now, request)
+    if grown is new or decision.verdict is not Verdict.REWRITE:
+        return decision
+    said = _why_not_shrunk(old)
+    return replace(decision, message=f"{decision.message}\n{said}", warnings=[*decision.warnings, said])
+
+
+def _why_not_shrunk(claim: Json) -> str:
+    unmark = kubectl(namespace_of(claim), "annotate", "pvc", name_of(claim), f"{completing.GROWN_FROM}-")
+    return (
+        f"It was grown by hand, so put {requested_size(claim)} into its manifest. "
+        f"If it is meant to shrink, run this and apply again: {unmark}"
+    )
+
+
+def _decide_on(
+    old: Json, sent: Json, new: Json, facts: Facts, config: Config, now: float, request: Request
+) -> Decision:
+    """`new` is what was `sent`, with the size that the claim is to have."""
     previous = None
     with suppress(stored.NewerFormat):
         previous = stored.previous_of(old) if consent.is_recent(stored.previous_of(old), config, now) else None
@@ -62,7 +94,7 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
     if previous and _would_move_unasked(previous, old, wanted, facts):
         wanted = wanted | {"spec": old["spec"]}
     left = {one.field for one in by_table.refused_anywhere(CLAIM, old, wanted)}
-    kept = [one for one in by_table.refused_anywhere(CLAIM, old, new) if one.field not in left]
+    kept = [one for one in by_table.refused_anywhere(CLAIM, old, sent) if one.field not in left]
     return by_table.decide(RULES, old, wanted, kept, facts, config, now, request)
 
 
