@@ -235,7 +235,8 @@ def test_get_is_enough_and_a_kind_that_may_not_be_read_is_a_warning(batch):
     batch.each(batch.apply, olds)
     batch.settle(olds)
     unserved = patched(make("CSIDriver"), {"apiVersion": "storage.k8s.io/v1beta1", "metadata": {"name": "a"}})
-    assert json.loads(batch.plan([unserved]).stdout) == {"statefulsets": [], "others": [], "warnings": []}
+    nothing = json.loads(batch.plan([unserved]).stdout)
+    assert nothing["statefulsets"] == nothing["others"] == nothing["warnings"] == []
 
     kubeconfig = batch.space.user("reader", ("", "persistentvolumeclaims", "get"))
     done = wait_for(lambda: (done := batch.plan(news, kubeconfig=kubeconfig)).exit_code and done, "the role to apply")

@@ -1,19 +1,18 @@
 """Planning the update of a plain claim, a Job or a Service, as the webhook would get it from an apply."""
 
 from unstuck.changes.deciding.facts import Facts
-from unstuck.config.model import Config
 from unstuck.frozen.update import Update
 from unstuck.kube import managed_fields
 from unstuck.kube.objects import Json, dig, map_at, with_value
 from unstuck.kube.resources import CLAIM, JOB, SERVICE
 from unstuck.plan import planning
-from unstuck.plan.planning import Plan, ReadFact
+from unstuck.plan.planning import Plan, ReadFact, Terms
 
 KINDS = (CLAIM.kind, JOB.kind, SERVICE.kind)
 _SEND_IT_WHOLE = ("kubectl-create", "kubectl-replace")
 
 
-async def plan(old: Json, manifest: Json, update: Update, config: Config, read: ReadFact | None) -> Plan | None:
+async def plan(old: Json, manifest: Json, update: Update, terms: Terms, read: ReadFact | None) -> Plan | None:
     """None if no immutable field changes, or if kube-unstuck leaves the answer to Kubernetes."""
     before = update.old | {"metadata": old["metadata"] | {"namespace": manifest["metadata"]["namespace"]}}
     after = update.new | {"metadata": planning.as_applied(old, manifest)["metadata"]}
@@ -25,7 +24,7 @@ async def plan(old: Json, manifest: Json, update: Update, config: Config, read: 
         for key in {"volumeName", "storageClassName"} - map_at(manifest, "spec").keys():
             after = with_value(after, ("spec", key), None)
     facts = Facts(minor=update.minor, expands=update.class_expands)
-    found = await planning.ask(before, after, config, read, facts)
+    found = await planning.ask(before, after, terms, read, facts)
     return found if found.decision.differences and not found.decision.silent else None
 
 

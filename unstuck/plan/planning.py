@@ -37,6 +37,7 @@ from unstuck.kube.objects import (
 )
 from unstuck.kube.resources import SERVICE
 from unstuck.kube.statefulset import is_on_delete, templates_by_name
+from unstuck.plan import accepting
 from unstuck.plan.label_index import LabelIndex
 
 _DEFAULT_CLASS = "(the default)"
@@ -47,6 +48,14 @@ _SET_BY_OTHERS = (
     ("spec", "updateStrategy", "rollingUpdate", "partition"),
 )
 ReadFact = Callable[[str, FactNeeded, Json], Awaitable[Any]]  # given the kind and the old object
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the objects are judged under."""
+
+    config: Config
+    accepted: frozenset[str]  # on every one of them
 
 
 @dataclass(frozen=True)
@@ -85,19 +94,21 @@ class Neighbours:
         return tuple(name_of(one) for one in candidates if is_rival(one, old, new))
 
 
-async def plan(old: Json | None, new: Json, config: Config, read: ReadFact | None, beside: Neighbours) -> Plan:
+async def plan(old: Json | None, new: Json, terms: Terms, read: ReadFact | None, beside: Neighbours) -> Plan:
     if old is None:
         return Plan(new, Decision(Verdict.ALLOW), is_new=True)
     new = as_applied(old, new)
-    found = await ask(old, new, config, read, Facts(), beside)
+    found = await ask(old, new, terms, read, Facts(), beside)
     return replace(found, template_changes=not is_on_delete(new) and _template_changes(old, new))
 
 
 async def ask(
-    old: Json, new: Json, config: Config, read: ReadFact | None, facts: Facts, beside: Neighbours | None = None
+    old: Json, new: Json, terms: Terms, read: ReadFact | None, facts: Facts, beside: Neighbours | None = None
 ) -> Plan:
     old, new = (with_annotation(one, annotations.PENDING, None) for one in (old, new))
     kind, assumed, request = KINDS[new["kind"]], [], Request(_deployer(old))
+    if terms.accepted:
+        old, new = accepting.by_hand(old, new, terms.accepted, request.field_manager)
 
     async def learn(needed: FactNeeded, facts: Facts) -> Facts:
         value = await read(new["kind"], needed, old) if read else None
@@ -109,7 +120,7 @@ async def ask(
         return facts.including(needed, value)
 
     decision = await decide_on_facts(
-        lambda facts: kind.decide(old, new, facts, config, time.time(), request), facts, learn
+        lambda facts: kind.decide(old, new, facts, terms.config, time.time(), request), facts, learn
     )
     return Plan(new, decision, assumed=assumed)
 
@@ -164,8 +175,7 @@ def _assume(fact: str, old: Json, noun: str) -> tuple[Any, str]:
             )
             return claims, "every claim exists and is bound, with the old template's size and class"
         case "classes":
-            classes = StorageClasses(_Everything(), _DEFAULT_CLASS)
-            return classes, "every storage class allows volume expansion, and none that is named is the default"
+            return ASSUMED_CLASSES, "every storage class allows volume expansion, and none that is named is the default"
         case "auditor_leads":
             return True, "an auditor is running"
         case "lowering_error":
@@ -185,6 +195,9 @@ def _assume(fact: str, old: Json, noun: str) -> tuple[Any, str]:
 class _Everything(frozenset[str]):
     def __contains__(self, _: object) -> bool:
         return True
+
+
+ASSUMED_CLASSES = StorageClasses(_Everything(), _DEFAULT_CLASS)
 
 
 def _class(template: Json) -> str:

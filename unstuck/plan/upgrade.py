@@ -9,17 +9,19 @@ from unstuck.changes import kinds
 from unstuck.changes.deciding.decision import Verdict
 from unstuck.changes.deciding.inquiry import Inquiry
 from unstuck.changes.deciding.side_effects import Surroundings
-from unstuck.config.model import Config
 from unstuck.frozen import hooks
 from unstuck.frozen.table import KINDS
 from unstuck.frozen.update import NEWEST_MINOR
 from unstuck.kube.client import Kube, KubeError, unless
 from unstuck.kube.installation import Installation
 from unstuck.kube.objects import Json, name_of, namespace_of, text_at
-from unstuck.kube.resources import DISRUPTION_BUDGET, SERVICE, STATEFUL_SET, STORAGE_CLASS, Ref, Resource
+from unstuck.kube.resources import CLAIM, DISRUPTION_BUDGET, SERVICE, STATEFUL_SET, STORAGE_CLASS, Ref, Resource
 from unstuck.plan import after_upgrade, manifests, objects, planning, refusals
 from unstuck.plan.after_upgrade import Pair, ReadSurroundings
 from unstuck.plan.manifests import Key, Objects
+from unstuck.plan.planning import Terms
+from unstuck.plan.stock import InCluster, InFiles, Stock
+from unstuck.plan.totals import Costs, Tally
 from unstuck.text import excerpt, quoted
 
 _READS_AT_ONCE = 16
@@ -28,16 +30,16 @@ _READS_AT_ONCE = 16
 @dataclass
 class Outlook:
     warnings: list[str]
+    totals: Costs
     statefulsets: list[planning.Plan] = field(default_factory=list)
     workloads: list[planning.Plan] = field(default_factory=list)  # of the other kinds that we change, if one differs
     others: list[refusals.RefusedApply] = field(default_factory=list)
     passed: int = 0  # objects of other kinds in which no frozen field changes
 
     @property
-    def is_refused(self) -> bool:
-        return bool(self.others) or any(
-            plan.decision.verdict is Verdict.REFUSE for plan in (*self.statefulsets, *self.workloads)
-        )
+    def refused(self) -> int:
+        plans = (*self.statefulsets, *self.workloads)
+        return len(self.others) + sum(plan.decision.verdict is Verdict.REFUSE for plan in plans)
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,10 @@ class _Source:
     surroundings: ReadSurroundings
     expands: refusals.Expands
     minor: int
+    stock: Stock
 
 
-async def offline(before: Objects, wanted: dict[Key, Json], config: Config, warnings: list[str]) -> Outlook:
+async def offline(before: Objects, wanted: dict[Key, Json], terms: Terms, warnings: list[str]) -> Outlook:
     pairs: list[Pair] = []
     for key, new in wanted.items():
         try:
@@ -76,11 +79,12 @@ async def offline(before: Objects, wanted: dict[Key, Json], config: Config, warn
 
         return Surroundings(of(SERVICE), of(DISRUPTION_BUDGET))
 
-    return await _judge(pairs, config, _Source(None, surroundings, expands, NEWEST_MINOR), warnings)
+    source = _Source(None, surroundings, expands, NEWEST_MINOR, InFiles(before.values()))
+    return await _judge(pairs, terms, source, warnings)
 
 
 async def live(
-    kube: Kube, installation: Installation, wanted: dict[Key, Json], config: Config, warnings: list[str]
+    kube: Kube, installation: Installation, wanted: dict[Key, Json], terms: Terms, warnings: list[str]
 ) -> Outlook:
     turn = asyncio.Semaphore(_READS_AT_ONCE)
     forbidden: dict[tuple[str, str], list[str]] = {}
@@ -108,9 +112,9 @@ async def live(
     for (kind, resource), names in sorted(forbidden.items()):
         warnings.append(f"you may not get {resource}, so {kind} {excerpt(', '.join(sorted(names)))} is not checked")
     minor = await _minor(kube) if any(old and new["kind"] in KINDS for old, new in pairs) else NEWEST_MINOR
-    inquiry = Inquiry(kube, installation, config)
-    source = _Source(planning.reading_from(inquiry), inquiry.surroundings, expands, minor)
-    return await _judge(pairs, config, source, warnings)
+    inquiry = Inquiry(kube, installation, terms.config)
+    source = _Source(planning.reading_from(inquiry), inquiry.surroundings, expands, minor, InCluster(kube))
+    return await _judge(pairs, terms, source, warnings)
 
 
 async def _minor(kube: Kube) -> int:
@@ -121,7 +125,7 @@ async def _minor(kube: Kube) -> int:
     return NEWEST_MINOR
 
 
-async def _judge(pairs: list[Pair], config: Config, source: _Source, warnings: list[str]) -> Outlook:
+async def _judge(pairs: list[Pair], terms: Terms, source: _Source, warnings: list[str]) -> Outlook:
     # Helm and Argo CD apply a StorageClass before the claims, so the upgrade itself may allow them to grow.
     classes: dict[str, bool | None] = {
         name_of(new): new["allowVolumeExpansion"]
@@ -134,13 +138,17 @@ async def _judge(pairs: list[Pair], config: Config, source: _Source, warnings: l
             classes[name] = await source.expands(name)
         return classes[name]
 
-    outlook, updates, beside = Outlook(warnings), [], planning.Neighbours(one for pair in pairs for one in pair if one)
+    tally = Tally(source.stock, source.fact)
+    outlook, updates = Outlook(warnings, tally.totals), []
+    beside = planning.Neighbours(one for pair in pairs for one in pair if one)
     for old, new in pairs:
         is_a_set = new["kind"] == STATEFUL_SET.kind
         is_updated = old and new["kind"] in kinds.KINDS and not hooks.is_never_updated(old, new)
         if is_a_set or (is_updated and new["kind"] not in objects.KINDS):
-            plan = await planning.plan(old, new, config, source.fact, beside)
-            updates += [(old, plan)] if old else []
+            plan = await planning.plan(old, new, terms, source.fact, beside)
+            if old:
+                updates.append((old, plan))
+                await tally.add(old, plan)
             if is_a_set or plan.decision.differences:
                 (outlook.statefulsets if is_a_set else outlook.workloads).append(plan)
                 continue
@@ -148,14 +156,17 @@ async def _judge(pairs: list[Pair], config: Config, source: _Source, warnings: l
             refused = await refusals.refusal(old, new, will_expand, source.minor)
             if old and is_updated and (refused or objects.may_differ_unrefused(old)):
                 update = await refusals.applying(old, new, will_expand, source.minor)
-                if handled := await objects.plan(old, new, update, config, source.fact):
+                if handled := await objects.plan(old, new, update, terms, source.fact):
                     outlook.workloads.append(
                         replace(handled, assumed=[*(refused.assumed if refused else ()), *handled.assumed])
                     )
+                    await tally.add(old, handled)
                     continue
             if refused:
                 outlook.others.append(refused)
                 continue
+            if old and is_updated and new["kind"] == CLAIM.kind:
+                tally.add_growth(old, new)
         outlook.passed += 1
     warnings += await after_upgrade.warnings(updates, pairs, source.surroundings)
     return outlook

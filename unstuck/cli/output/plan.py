@@ -12,7 +12,7 @@ from unstuck.kube.resources import JOB
 from unstuck.plan.planning import Plan
 from unstuck.plan.refusals import RefusedApply, values_of
 from unstuck.plan.upgrade import Outlook
-from unstuck.text import count
+from unstuck.text import count, size, some_of
 
 _COLOURS = {Verdict.ALLOW: "green", Verdict.REWRITE: "cyan", Verdict.REFUSE: "red"}
 
@@ -26,6 +26,14 @@ def as_json(outlook: Outlook) -> None:
                 *map(_other_as_json, outlook.others),
             ],
             "warnings": outlook.warnings,
+            "totals": {
+                "objects": outlook.totals.objects,
+                "restarts": outlook.totals.restarts,
+                "bytesToCopy": outlook.totals.bytes_to_copy,
+                "extraBytes": outlook.totals.extra_bytes,
+                "refused": outlook.refused,
+                "notCounted": outlook.totals.not_counted,
+            },
         }
     )
 
@@ -39,6 +47,21 @@ def as_text(outlook: Outlook) -> None:
         render.line("The manifests hold no StatefulSet.")
     if outlook.passed:
         render.line(f"No immutable field changes in {count(outlook.passed, 'other object')}.")
+    _print_totals(outlook)
+
+
+def _print_totals(outlook: Outlook) -> None:
+    totals = outlook.totals
+    parts = (
+        count(totals.objects, "object"),
+        count(totals.restarts, "pod restart"),
+        f"at most {size(totals.bytes_to_copy)} to copy" if totals.bytes_to_copy else "nothing to copy",
+        f"{size(totals.extra_bytes)} of extra storage" if totals.extra_bytes else "no extra storage",
+    )
+    render.line(f"Total: {', '.join(parts)}.", bold=True)
+    refused = [f"{count(outlook.refused, 'object')} that would be refused"] if outlook.refused else []
+    if left_out := refused + totals.not_counted:
+        render.line(f"Not counted: {some_of(left_out)}.")
 
 
 def _other_as_json(refused: RefusedApply) -> dict[str, Any]:
