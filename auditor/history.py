@@ -14,7 +14,7 @@ from unstuck.errors import UnstuckError
 from unstuck.formats import stored
 from unstuck.formats.annotations import By
 from unstuck.history import from_events, reading, writing
-from unstuck.history.record import CHANGE, OPEN_LABEL, Phase, Record
+from unstuck.history.record import CHANGE, OPEN_LABEL, ChangeRecord, Phase
 from unstuck.kube.client import Kube, Query, unless
 from unstuck.kube.installation import Installation
 from unstuck.kube.objects import labels_of, name_of, namespace_of, parse_time, text_at
@@ -48,7 +48,7 @@ async def _end_the_lost(kube: Kube, installation: Installation) -> None:
                 await writing.write(kube, unknown, unless_ended=True)
 
 
-async def _is_under_way(kube: Kube, installation: Installation, record: Record) -> bool:
+async def _is_under_way(kube: Kube, installation: Installation, record: ChangeRecord) -> bool:
     """A journal is written before `pending` goes, and a change that is put off has both for a while."""
     ref = Ref(KINDS[record.spec.object.kind].resource, record.namespace, record.spec.object.name)
     pending = stored.pending_of(await kube.get(ref) or {})

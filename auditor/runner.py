@@ -17,7 +17,7 @@ from unstuck.changes.procedure import ActiveChange, Procedure
 from unstuck.formats.annotations import Mode
 from unstuck.history.record import Phase
 from unstuck.kube.resources import Ref, Resource
-from unstuck.moves.state import Standing, Turn
+from unstuck.moves.state import TicketState, Turn
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Runner:
     def moves(self) -> Iterator[tuple[Phase, Journal]]:
         for task in self._tasks.values():
             if (journal := task.change.announced and task.change.journal) and journal.moving:
-                is_queued = journal.ticket and journal.ticket.standing is Standing.QUEUED
+                is_queued = journal.ticket and journal.ticket.state is TicketState.QUEUED
                 yield task.change.phase or (Phase.QUEUED if is_queued else Phase.RUNNING), journal
 
     def wake(self, ref: Ref) -> None:

@@ -163,6 +163,7 @@ class TestWhenTheAuditorIsTakenAway:
         self.uninstall(space, helm)
         plant.stop()
         self.assert_runs_again(space, held, old)
+        assert "being uninstalled" in space.record("Cancelled").status.message, "the records outlast the release"
 
     def test_so_does_an_upgrade_that_takes_the_rights_for_a_move_away(self, space, plant):
         space.start(signing())

@@ -13,6 +13,7 @@ from unstuck.kube.resources import STATEFUL_SET, Ref
 def test_a_wait_with_a_deadline_is_not_slept_through():
     config = Config.model_validate({"timings": {"firstPoll": "1h", "poll": "1h"}})
     secret = AsyncMock(**{"load.side_effect": [Waiting("for a moment", within=0.01), None]})
-    work = Procedure(None, Installation(), config, None).carry_out(ActiveChange(Ref(STATEFUL_SET, "a", "db")), secret)
+    kube = AsyncMock(**{"get.return_value": None})
+    work = Procedure(kube, Installation(), config, None).carry_out(ActiveChange(Ref(STATEFUL_SET, "a", "db")), secret)
     asyncio.run(asyncio.wait_for(work, 30))
     assert secret.load.await_count == 2

@@ -59,7 +59,7 @@ CASES = {
         6,
         {"check": "dead-webhook", "namespace": "shop"},
     ),
-    "UnstuckChangeNotApplied": ({"unstuck_oldest_pending_change_age_seconds": "0+60x40"}, 29, 32, {}),
+    "UnstuckChangeNotApplied": ({"unstuck_oldest_pending_change_age_seconds": "0+60x40"}, 29, 33, {}),
     "UnstuckReplicaHeld": (
         {HELD("db-0"): "1x8 stale", HELD("db-1"): "_x8 1x30", LEADER: "1x40"},
         16,

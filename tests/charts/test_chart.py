@@ -13,7 +13,13 @@ from unstuck.changes.statefulsets.rules.version_labels import VERSION_LABELS
 from unstuck.config.model import Checks, Config
 from unstuck.demo.cluster.release import CHART
 
-ALWAYS = {"events", "subjectaccessreviews", "mutatingwebhookconfigurations", "validatingwebhookconfigurations"}
+ALWAYS = {
+    "events",
+    "changes",
+    "subjectaccessreviews",
+    "mutatingwebhookconfigurations",
+    "validatingwebhookconfigurations",
+}
 ALL_OFF = {"statefulsets": {"mode": False}, "checks": {check.id: {"mode": "off"} for check in CHECKS}}
 READS = {"get", "list", "watch"}
 

@@ -30,10 +30,15 @@ def selectors(objects):
     ]
 
 
+def names_from(name):
+    endings = ("", "-root", "-dashboard", "-history-view", "-history-admin")
+    return {"changes.kube-unstuck.io", *(name + ending for ending in endings)}
+
+
 def test_by_default_the_names_and_selectors_are_those_of_the_first_release():
     objects = render(EVERYTHING)
     names = {one["metadata"]["name"] for one in objects}
-    assert names == {"kube-unstuck", "kube-unstuck-root", "kube-unstuck-dashboard"}
+    assert names == names_from("kube-unstuck")
     assert all(one == SELECTOR for one in selectors({one["kind"]: one for one in objects}))
 
 
@@ -67,7 +72,7 @@ def test_the_labels_for_one_object_win_over_the_common_ones():
 )
 def test_an_override_renames_every_object_and_changes_no_selector(values, name):
     objects = render(EVERYTHING | values)
-    assert {one["metadata"]["name"] for one in objects} == {name, f"{name}-root", f"{name}-dashboard"}
+    assert {one["metadata"]["name"] for one in objects} == names_from(name)
     assert all(one == SELECTOR for one in selectors({one["kind"]: one for one in objects}))
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from unstuck.config.model import Config
 from unstuck.kube.resources import STATEFUL_SET, Ref
 from unstuck.moves.queue.order import Queue
-from unstuck.moves.state import Standing, Ticket
+from unstuck.moves.state import Ticket, TicketState
 
 
 def done(coroutine):
@@ -32,7 +32,7 @@ class Moves:
             self.open()
 
     def open(self):
-        self.queue.open({self.ref(one): Ticket(t.since, t.standing, t.nodes) for one, t in self.stored.items()})
+        self.queue.open({self.ref(one): Ticket(t.since, t.state, t.nodes) for one, t in self.stored.items()})
 
     @staticmethod
     def ref(move):
@@ -40,8 +40,8 @@ class Moves:
 
     def ask(self, move, *nodes):
         ticket = self.stored.setdefault(move, Ticket(move))
-        ticket.standing, ticket.nodes = done(self.queue.ask(self.ref(move), ticket, [*nodes])), [*nodes]
-        return ticket.standing
+        ticket.state, ticket.nodes = done(self.queue.ask(self.ref(move), ticket, [*nodes])), [*nodes]
+        return ticket.state
 
     def leave(self, move):
         self.stored.pop(move, None)
@@ -99,9 +99,11 @@ def test_the_limits_hold_and_every_move_gets_its_turn(at_once, per_node, events)
     for what, move, nodes in events:
         {"ask": lambda: moves.ask(move, *nodes), "leave": lambda: moves.leave(move), "kill": moves.new_leader}[what]()  # noqa: B023
         tickets = moves.stored.values()
-        busy = Counter(node for one in tickets if one.standing is Standing.RUNNING for node in one.nodes)
+        busy = Counter(node for one in tickets if one.state is TicketState.RUNNING for node in one.nodes)
         assert sum(one.has_place for one in tickets) <= at_once and max(busy.values(), default=0) <= per_node
     while moves.stored:
-        running = [move for move, one in list(moves.stored.items()) if moves.ask(move, *one.nodes) is Standing.RUNNING]
+        running = [
+            move for move, one in list(moves.stored.items()) if moves.ask(move, *one.nodes) is TicketState.RUNNING
+        ]
         assert running
         moves.leave(running[0])

@@ -16,6 +16,7 @@ from unstuck.config.model import Checks
 from unstuck.demo.cluster.api import SERVICE_ACCOUNT
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.demo.cluster.release import Release
+from unstuck.history.record import CHANGE
 from unstuck.kube.client import unless
 from unstuck.kube.installation import DEFAULT_NAME
 from unstuck.kube.objects import condition_of, dig, format_time, is_deleting, name_of, text_at
@@ -158,10 +159,13 @@ def _refuse_another(cluster):
 @contextmanager
 def installed(cluster, image, **values):
     _refuse_another(cluster)
+    had_records = cluster.api.call(cluster.api.kube.serves(CHANGE))
     made = Installed(cluster, image, **values)
     made.create_namespace(NAME)  # of two runs that start together, the second fails here, with nothing to remove
     try:
         yield made
     finally:
         cluster.run("helm", "uninstall", NAME, "-n", NAME, "--ignore-not-found")
+        if not had_records:
+            cluster.run("kubectl", "delete", "crd", CHANGE.full_name, "--ignore-not-found")
         cluster.run("kubectl", "delete", "namespaces", f"--selector={_RUN_LABEL}={made.prefix}")

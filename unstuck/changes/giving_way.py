@@ -8,7 +8,7 @@ from unstuck.changes.steps import Parked
 from unstuck.config.timings import Timings
 from unstuck.errors import AtWork, Waiting
 from unstuck.history.record import Phase
-from unstuck.moves.state import Standing
+from unstuck.moves.state import TicketState
 
 _POLLS_IF_BLOCKED = 2  # an error may pass
 
@@ -29,4 +29,4 @@ def revise(
     if is_stalled and ticket.has_place and not (turn and (turn.held or turn.down_since)) and is_in_the_way():
         ticket.gave_up, ticket.since = str(pause), time.time()
     if not turn and (ticket.gave_up or phase is Phase.PAUSED or not ticket.has_place):
-        ticket.standing = Standing.OUT
+        ticket.state = TicketState.OUT

@@ -17,7 +17,7 @@ from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import By
 from unstuck.history import reading
-from unstuck.history.record import CHANGE, Phase, Record, Replica, Type
+from unstuck.history.record import CHANGE, ChangeRecord, Phase, ReplicaRecord, Type
 from unstuck.kube import managed_fields
 from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of, parse_time, uid_of
@@ -56,7 +56,7 @@ class UnderWay(WorkloadRow):
     step: str
     changes: list[str] = field(default_factory=list)
     waiting: str = ""
-    replicas: list[Replica] = field(default_factory=list)  # of a move
+    replicas: list[ReplicaRecord] = field(default_factory=list)  # of a move
     phase: Phase = Phase.BLOCKED
     position: int | None = None
     record: str = ""  # the name of its Change
@@ -65,7 +65,7 @@ class UnderWay(WorkloadRow):
     ticket: Ticket | None = None
 
     @classmethod
-    def of(cls, record: Record, by: By = By.AUDITOR) -> "UnderWay":
+    def of(cls, record: ChangeRecord, by: By = By.AUDITOR) -> "UnderWay":
         spec, status = record.spec, record.status
         row = cls(
             *record.key, status.step, spec.changes, status.message, status.replicas, status.phase, status.position
@@ -199,7 +199,7 @@ async def blocked(kube: Kube, namespace: str, under_way: set[Key] | None) -> lis
 
 async def not_made(kube: Kube, namespace: str) -> list[NotMade]:
     """The workloads whose last change ended without being made: for an hour, or for as long as that is unresolved."""
-    last: dict[Key, Record] = {}
+    last: dict[Key, ChangeRecord] = {}
     with unless(403, 404):
         found = await reading.select(kube, namespace, lambda one: one.spec.type in (Type.CHANGE, Type.MOVE))
         last = {one.key: one for one in found}

@@ -33,7 +33,7 @@ from unstuck.kube.installation import Installation
 from unstuck.kube.objects import Json, contains, is_deleting, uid_of
 from unstuck.kube.resources import Ref
 from unstuck.moves.queue.interface import Turns
-from unstuck.moves.state import Standing
+from unstuck.moves.state import TicketState
 from unstuck.text import command
 
 # Few at a time keeps the garbage collector's queue short, and with it the time for which each workload is missing.
@@ -308,5 +308,5 @@ class Procedure:
         if (is_news or before != (seen.waiting, seen.phase, seen.ticket)) and (journal := await work.secret.load()):
             note(journal)
             await work.secret.save(journal)
-            if queue and journal.ticket and journal.ticket.standing is Standing.OUT:
+            if queue and journal.ticket and journal.ticket.state is TicketState.OUT:
                 await queue.leave(work.ref)

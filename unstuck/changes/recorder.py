@@ -13,7 +13,7 @@ from unstuck.changes.journal import Journal
 from unstuck.formats.annotations import By
 from unstuck.formats.stored import Pending
 from unstuck.history import writing
-from unstuck.history.record import Phase, Record, Status
+from unstuck.history.record import ChangeRecord, Phase, Status
 from unstuck.kube.client import Kube
 from unstuck.kube.resources import Ref
 
@@ -76,7 +76,7 @@ class Recorder:
         """Its change is pending as before."""
         self._open[records.name_for(self.ref, journal.pending)] = _Open(journal.pending)
 
-    async def end(self, record: Record, *, unless_ended: bool = False) -> None:
+    async def end(self, record: ChangeRecord, *, unless_ended: bool = False) -> None:
         async with self._lock:
             self._open.pop(record.name, None)
             await writing.write(self.kube, record, unless_ended=unless_ended)
@@ -86,7 +86,7 @@ class Recorder:
             one.tried_at = 0
         await self._write_news()
 
-    def _record(self, one: _Open) -> Record:
+    def _record(self, one: _Open) -> ChangeRecord:
         return records.of_journal(self.ref, one.journal) if one.journal else records.of_pending(self.ref, one.pending)
 
     async def _write_news(self) -> None:

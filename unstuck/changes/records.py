@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from unstuck.changes.journal import Journal
 from unstuck.formats.stored import FINISH, Pending
 from unstuck.history import record as records
-from unstuck.history.record import Phase, Record, Replica, Spec, Status, Type, VolumeLeft
+from unstuck.history.record import ChangeRecord, Phase, ReplicaRecord, Spec, Status, Type, VolumeLeft
 from unstuck.kube import managed_fields
 from unstuck.kube.claims import volume_of
 from unstuck.kube.objects import Json, digest, format_time, name_of, uid_of
 from unstuck.kube.resources import JOB, Ref
-from unstuck.moves.state import Standing, Turn
+from unstuck.moves.state import TicketState, Turn
 
 PENDING = "pending"  # the step of a change that has no journal
 
@@ -21,7 +21,7 @@ def name_for(ref: Ref, pending: Pending) -> str:
     return records.name_for(ref, pending.at or digest(pending))
 
 
-def of_pending(ref: Ref, pending: Pending) -> Record:
+def of_pending(ref: Ref, pending: Pending) -> ChangeRecord:
     spec = Spec(
         type=Type.MOVE if pending.moves else Type.CHANGE,
         object=records.subject(ref),
@@ -31,13 +31,13 @@ def of_pending(ref: Ref, pending: Pending) -> Record:
         changes=pending.changes,
         accepted=pending.accepted,
     )
-    return Record(ref.namespace, name_for(ref, pending), spec, Status(phase=Phase.PENDING, step=PENDING))
+    return ChangeRecord(ref.namespace, name_for(ref, pending), spec, Status(phase=Phase.PENDING, step=PENDING))
 
 
-def of_journal(ref: Ref, journal: Journal) -> Record:
+def of_journal(ref: Ref, journal: Journal) -> ChangeRecord:
     record, status = of_pending(ref, journal.pending), Status(phase=Phase.RUNNING, step=journal.step)
     record.spec.summary = "" if ref.resource == JOB else journal.summary  # a Job's quotes its pod template
-    if journal.ticket and journal.ticket.standing is Standing.QUEUED:
+    if journal.ticket and journal.ticket.state is TicketState.QUEUED:
         status.phase = Phase.QUEUED
     status.replicas = replicas_of(journal)
     status.volumes_left = [
@@ -49,11 +49,11 @@ def of_journal(ref: Ref, journal: Journal) -> Record:
     return replace(record, status=status)
 
 
-def replicas_of(journal: Journal) -> list[Replica]:
+def replicas_of(journal: Journal) -> list[ReplicaRecord]:
     now, words = time.time(), {"": "waiting", FINISH: "done"}
     turns = dict.fromkeys(journal.queue, Turn()) | journal.replicas
     return [
-        Replica(
+        ReplicaRecord(
             name=name,
             phase="not-moved" if one.called_off and not one.is_under_way else words.get(one.step, one.step),
             copied_bytes=one.copied,
@@ -65,7 +65,7 @@ def replicas_of(journal: Journal) -> list[Replica]:
     ]
 
 
-def ended(record: Record, phase: Phase, message: str = "", live: Json | None = None) -> Record:
+def ended(record: ChangeRecord, phase: Phase, message: str = "", live: Json | None = None) -> ChangeRecord:
     """Give `live` for a change that was not made, so that a later write by its author can be told."""
     status = replace(record.status, phase=phase, message=message, step="", position=None)
     if live:

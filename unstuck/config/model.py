@@ -48,7 +48,7 @@ class MoveLimits(Section):
     window: Window = Window.model_construct()
 
 
-class History(Section):
+class HistorySettings(Section):
     keep_for: Span = 30 * DAY
 
 
@@ -112,7 +112,7 @@ class Config(Section):
     objects: tuple[ObjectsWord, ...] | None = None  # by default all, in the mode of the StatefulSets
     moves: MoveLimits = MoveLimits.model_construct()
     mover: MoverSettings = MoverSettings.model_construct()
-    history: History = History.model_construct()
+    history: HistorySettings = HistorySettings.model_construct()
     budget: Budget = Budget.model_construct()
     checks: Checks = Checks.model_construct()
     timings: Timings = Timings.model_construct()

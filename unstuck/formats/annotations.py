@@ -14,6 +14,7 @@ UNUSED_SINCE = PREFIX + "unused-since"
 REMOVING = PREFIX + "removing"
 SET_ASIDE = PREFIX + "set-aside"
 KEPT = PREFIX + "kept"  # the same record, on a volume that still has its PVC
+GROWN_FROM = PREFIX + "grown-from"  # the size that a plain claim asked for before `unstuck grow`
 RESTORED_FROM = PREFIX + "restored-from"
 MANAGED_FIELDS = PREFIX + "managed-fields"
 DECIDING = PREFIX + "deciding"  # a label

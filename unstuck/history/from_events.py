@@ -3,7 +3,7 @@
 from unstuck.formats import annotations, stored
 from unstuck.history import record as records
 from unstuck.history import writing
-from unstuck.history.record import Phase, Record, Spec, Status, Type
+from unstuck.history.record import ChangeRecord, Phase, Spec, Status, Type
 from unstuck.kube.client import FIELD_MANAGER, Kube
 from unstuck.kube.events import read_events
 from unstuck.kube.objects import Json, annotations_of, namespace_of, text_at
@@ -35,7 +35,7 @@ async def migrate(kube: Kube) -> None:
             await writing.write(kube, _record(event, about), unless_ended=True)
 
 
-def _record(event: Json, about: Progress) -> Record:
+def _record(event: Json, about: Progress) -> ChangeRecord:
     api_version, kind, name, uid = (
         text_at(event, "involvedObject", key) for key in ("apiVersion", "kind", "name", "uid")
     )
@@ -44,4 +44,4 @@ def _record(event: Json, about: Progress) -> Record:
     spec = Spec(type=Type.CHANGE, object=subject, requested_at=at, manager=about.manager, changes=about.changes)
     phase = Phase.CANCELLED if about.cancelled else _ENDS[event["reason"]]
     status = Status(phase=phase, message=text_at(event, "message"), uid=uid, last_write=about.last_write)
-    return Record(ref.namespace, records.name_for(ref, about.change), spec, status)
+    return ChangeRecord(ref.namespace, records.name_for(ref, about.change), spec, status)

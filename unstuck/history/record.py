@@ -41,17 +41,17 @@ class Phase(StrEnum):
         return list(Phase).index(self) >= list(Phase).index(Phase.SUCCEEDED)
 
 
-class Part(Struct, rename="camel", kw_only=True, omit_defaults=True):
+class _Sparse(Struct, rename="camel", kw_only=True, omit_defaults=True):
     pass
 
 
-class Subject(Part, kw_only=True):
+class Subject(_Sparse, kw_only=True):
     api_version: str
     kind: str
     name: str
 
 
-class Spec(Part, kw_only=True):
+class Spec(_Sparse, kw_only=True):
     type: Type
     object: Subject
     requested_at: str
@@ -62,7 +62,7 @@ class Spec(Part, kw_only=True):
     summary: str = ""
 
 
-class Replica(Part, kw_only=True):
+class ReplicaRecord(_Sparse, kw_only=True):
     name: str
     phase: str
     copied_bytes: int = 0
@@ -71,12 +71,12 @@ class Replica(Part, kw_only=True):
     estimate_seconds: float | None = None
 
 
-class VolumeLeft(Part, kw_only=True):
+class VolumeLeft(_Sparse, kw_only=True):
     name: str
     claim: str
 
 
-class Condition(Part, kw_only=True):
+class Condition(_Sparse, kw_only=True):
     type: str
     status: str
     reason: str
@@ -84,13 +84,13 @@ class Condition(Part, kw_only=True):
     last_transition_time: str
 
 
-class Status(Part, kw_only=True):
+class Status(_Sparse, kw_only=True):
     phase: Phase
     step: str = ""
     position: int | None = None  # in the queue
     message: str = ""  # why it waits, or how it has ended
     ended_at: str = ""
-    replicas: list[Replica] = []
+    replicas: list[ReplicaRecord] = []
     volumes_left: list[VolumeLeft] = []
     # If it was not made: the object's UID, and a digest of the requester's last write to it, to tell a later one by.
     uid: str = ""
@@ -98,7 +98,7 @@ class Status(Part, kw_only=True):
     conditions: list[Condition] = field(default_factory=list)
 
 
-class Record(Struct):
+class ChangeRecord(Struct):
     namespace: str
     name: str
     spec: Spec
@@ -106,7 +106,7 @@ class Record(Struct):
     open_for: str = ""
 
     @classmethod
-    def of(cls, raw: Json) -> "Record | None":
+    def of(cls, raw: Json) -> "ChangeRecord | None":
         """None for one that a person or a newer release has made unreadable."""
         place = {"namespace": namespace_of(raw), "name": name_of(raw), "open_for": labels_of(raw).get(OPEN_LABEL, "")}
         try:

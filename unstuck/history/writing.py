@@ -11,7 +11,7 @@ import msgspec
 from unstuck import logs
 from unstuck.formats.annotations import By
 from unstuck.history import record as records
-from unstuck.history.record import CHANGE, OPEN_LABEL, Condition, Phase, Record, Spec, Status, Type, VolumeLeft
+from unstuck.history.record import CHANGE, OPEN_LABEL, ChangeRecord, Condition, Phase, Spec, Status, Type, VolumeLeft
 from unstuck.kube.client import Kube, KubeError, unless
 from unstuck.kube.objects import Json, format_time, map_at, text_at
 from unstuck.kube.resources import OWN_IDENTITY, Ref
@@ -46,10 +46,12 @@ async def note(
     spec = Spec(type=what, object=records.subject(about), requested_at=now, changes=[*changes], summary=summary)
     spec.requester = await username(kube)
     status = Status(phase=Phase.FAILED if failure else Phase.SUCCEEDED, message=failure, volumes_left=[*volumes_left])
-    await write(kube, Record(about.namespace or namespace, records.name_for(about, occasion or now), spec, status))
+    await write(
+        kube, ChangeRecord(about.namespace or namespace, records.name_for(about, occasion or now), spec, status)
+    )
 
 
-async def write(kube: Kube, record: Record, by: By = By.AUDITOR, *, unless_ended: bool = False) -> bool:
+async def write(kube: Kube, record: ChangeRecord, by: By = By.AUDITOR, *, unless_ended: bool = False) -> bool:
     """Gives whether it is stored. `unless_ended` is for an end that another process may know better."""
     try:
         async with asyncio.timeout(_SECONDS):
@@ -64,9 +66,9 @@ async def write(kube: Kube, record: Record, by: By = By.AUDITOR, *, unless_ended
     return False
 
 
-async def _store(kube: Kube, record: Record, by: By, unless_ended: bool) -> None:
+async def _store(kube: Kube, record: ChangeRecord, by: By, unless_ended: bool) -> None:
     raw = await kube.get(record.ref)
-    earlier = Record.of(raw) if raw else None
+    earlier = ChangeRecord.of(raw) if raw else None
     # To the auditor, a change that the webhook has dropped looks cancelled.
     if earlier and (earlier.status.phase is Phase.DROPPED or (unless_ended and earlier.status.phase.has_ended)):
         return

@@ -58,7 +58,7 @@ class Way(Struct, rename="camel", omit_defaults=True):
     grouped: str = ""  # a digest of the staging claims to whose volumes the kubelet has applied its fsGroup
 
 
-class Standing(StrEnum):
+class TicketState(StrEnum):
     OUT = "out"  # it asks for nothing just now
     QUEUED = "queued"
     PLACED = "placed"  # it has one of the cluster's places, and waits for its Nodes
@@ -69,13 +69,13 @@ class Ticket(Struct, rename="camel"):
     """A move's place in the queue. A new leader makes the queue again from these."""
 
     since: float
-    standing: Standing = Standing.OUT
+    state: TicketState = TicketState.OUT
     nodes: list[str] = []  # on which the turn copies, or is to
     gave_up: str = ""  # what it waited for when it let others go first
 
     @property
     def has_place(self) -> bool:
-        return self.standing in (Standing.PLACED, Standing.RUNNING)
+        return self.state in (TicketState.PLACED, TicketState.RUNNING)
 
 
 class Moving(Struct, rename="camel"):

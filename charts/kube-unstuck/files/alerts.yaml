@@ -57,6 +57,7 @@ groups:
           summary: "The API server refuses requests for want of a Service in {{ $labels.namespace }} ({{ $labels.check }})."
       - alert: UnstuckChangeNotApplied
         expr: max(unstuck_oldest_pending_change_age_seconds) > 1800
+        for: 1m  # a new leader takes a moment to find that an old change is only queued
         labels: {severity: warning}
         annotations:
           summary: A change was admitted over 30 minutes ago and is not finished.

@@ -40,7 +40,7 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ include "unstuck.name" $ }}-{{ $role }}
+  name: {{ include "unstuck.name" $ }}-history-{{ $role }}
   labels:
     {{- include "unstuck.labels" $ | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"

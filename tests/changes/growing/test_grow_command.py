@@ -11,10 +11,10 @@ from tests.support.objects import obj
 from tests.support.plain import uploads
 from tests.support.server_version import MINOR
 from tests.support.sets import claim, db, sized
-from unstuck.changes.claims.completing import GROWN_FROM
 from unstuck.changes.statefulsets.resizing import ON_THE_NODE
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.formats import annotations
+from unstuck.formats.annotations import GROWN_FROM
 from unstuck.history import reading
 from unstuck.history.record import Phase, Type
 from unstuck.kube.claims import requested_size

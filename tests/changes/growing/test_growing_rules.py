@@ -9,11 +9,11 @@ from tests.support.moves import MOVE
 from tests.support.objects import obj
 from tests.support.plain import uploads
 from tests.support.sets import claim, db
-from unstuck.changes.claims.completing import GROWN_FROM
 from unstuck.changes.deciding.decision import Verdict
 from unstuck.changes.growing import asking, edits, sizes
 from unstuck.changes.growing.choosing import Origin
 from unstuck.formats import stored
+from unstuck.formats.annotations import GROWN_FROM
 from unstuck.kube.claims import requested_size
 from unstuck.kube.objects import annotations_of, union
 from unstuck.kube.resources import STATEFUL_SET

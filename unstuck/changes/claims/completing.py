@@ -6,7 +6,8 @@ import msgspec
 
 from unstuck.changes.deciding import by_table
 from unstuck.changes.deciding.decision import Change
-from unstuck.formats import annotations, stored
+from unstuck.formats import stored
+from unstuck.formats.annotations import GROWN_FROM
 from unstuck.kube.claims import (
     CLASS_ANNOTATION,
     DATA_SOURCES,
@@ -31,7 +32,6 @@ from unstuck.kube.resources import CLAIM
 
 CLASS = ("spec", "storageClassName")
 SIZE = ("spec", "resources", "requests", "storage")
-GROWN_FROM = annotations.PREFIX + "grown-from"  # the size that a claim asked for before `unstuck grow`
 
 
 def fingerprint(claim: Json) -> str:

@@ -73,7 +73,7 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
 
 
 def _why_not_shrunk(claim: Json) -> str:
-    unmark = kubectl(namespace_of(claim), "annotate", "pvc", name_of(claim), f"{completing.GROWN_FROM}-")
+    unmark = kubectl(namespace_of(claim), "annotate", "pvc", name_of(claim), f"{annotations.GROWN_FROM}-")
     return (
         f"It was grown by hand, so put {requested_size(claim)} into its manifest. "
         f"If it is meant to shrink, run this and apply again: {unmark}"

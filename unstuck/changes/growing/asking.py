@@ -7,13 +7,13 @@ move or a pending change, whatever has been accepted on the claim.
 from collections import Counter
 from collections.abc import Sequence
 
-from unstuck.changes.claims.completing import GROWN_FROM, SIZE
+from unstuck.changes.claims.completing import SIZE
 from unstuck.changes.deciding import acceptance
 from unstuck.changes.growing.choosing import Origin
 from unstuck.changes.statefulsets import resizing
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations
-from unstuck.formats.annotations import Accept
+from unstuck.formats.annotations import GROWN_FROM, Accept
 from unstuck.kube import managed_fields
 from unstuck.kube.claims import Claim, class_of, requested_size
 from unstuck.kube.client import FIELD_MANAGER, Kube, KubeError, Query, unless

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from unstuck.changes.claims.completing import GROWN_FROM
 from unstuck.changes.deciding.decision import Change
 from unstuck.changes.growing import asking, choosing, edits
 from unstuck.changes.growing.choosing import Chosen, Origin
 from unstuck.changes.statefulsets import resizing
 from unstuck.errors import UnstuckError
+from unstuck.formats.annotations import GROWN_FROM
 from unstuck.history import writing
 from unstuck.history.record import Type
 from unstuck.kube.claims import Claim, requested_size

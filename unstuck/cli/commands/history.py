@@ -9,7 +9,7 @@ from unstuck.cli.objects import Named
 from unstuck.cli.output import render, replicas
 from unstuck.errors import UnstuckError
 from unstuck.history import reading
-from unstuck.history.record import CHANGE, Record
+from unstuck.history.record import CHANGE, ChangeRecord
 from unstuck.kube.client import Kube, unless
 from unstuck.kube.objects import format_time, parse_time
 from unstuck.kube.resources import CONFIG_MAP, LEASE, POD, VOLUME
@@ -39,11 +39,11 @@ def command(
     """Show who asked for which change, move or fix, and how it ended. With an OBJECT, show each of its own in full."""
     scope, now = objects.scope_of(namespace, all_namespaces, named), time.time()
 
-    def is_wanted(one: Record) -> bool:
+    def is_wanted(one: ChangeRecord) -> bool:
         is_its = not named or (one.spec.object.kind, one.spec.object.name) == (named.resource.kind, named.name)
         return is_its and (since is None or now - (parse_time(one.status.ended_at) or now) <= since)
 
-    async def read(kube: Kube) -> tuple[list[Record], str]:
+    async def read(kube: Kube) -> tuple[list[ChangeRecord], str]:
         with unless(404):
             return await reading.select(kube, where := scope.namespace(kube), is_wanted), where
         raise UnstuckError(f"this cluster has no {CHANGE.full_name}. Install or upgrade kube-unstuck's chart first.")
@@ -61,11 +61,11 @@ def command(
         render.block("\n".join(render.table([head, *map(_cells, found)])))
 
 
-def _as_json(one: Record) -> object:
+def _as_json(one: ChangeRecord) -> object:
     return msgspec.to_builtins({"namespace": one.namespace, "name": one.name, "spec": one.spec, "status": one.status})
 
 
-def _cells(one: Record) -> tuple[str, ...]:
+def _cells(one: ChangeRecord) -> tuple[str, ...]:
     spec, status = one.spec, one.status
     asked, ended = parse_time(spec.requested_at) or 0, parse_time(status.ended_at)
     down = sum(replica.down_seconds for replica in status.replicas)
@@ -81,7 +81,7 @@ def _cells(one: Record) -> tuple[str, ...]:
     )
 
 
-def _in_full(one: Record) -> list[str]:
+def _in_full(one: ChangeRecord) -> list[str]:
     (asked, _, _, what, requester, outcome, took, _), spec, status = _cells(one), one.spec, one.status
     rows = [
         ("asked", f"{asked} by {requester}" + f", with {spec.manager}" * bool(spec.manager)),

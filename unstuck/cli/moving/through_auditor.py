@@ -11,12 +11,12 @@ from unstuck.cli.moving.request import MoveRequest
 from unstuck.cli.objects import Named
 from unstuck.cli.output import render
 from unstuck.cli.output.status import stage_of
-from unstuck.cli.steering.giving import Order, Outcome, Steering
+from unstuck.cli.steering.giving import Order, Reaction, Steering
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import By
 from unstuck.history import writing
-from unstuck.history.record import CHANGE, Phase, Record
+from unstuck.history.record import CHANGE, ChangeRecord, Phase
 from unstuck.kube.client import Kube, KubeError, unless
 from unstuck.kube.objects import format_time, with_annotation
 from unstuck.kube.resources import STATEFUL_SET, Ref
@@ -38,7 +38,7 @@ async def cancel(request: MoveRequest, kube: Kube) -> bool:
     following = _following(request, kube)
     moves = [one for one in await following.look() if one.moves_data and one.by is By.AUDITOR]
     for result in await Steering(Order.CANCEL, request.target, following, _CANCEL_SECONDS).give(moves) if moves else ():
-        if result.outcome not in (Outcome.CANCELLED, Outcome.ENDED):
+        if result.outcome not in (Reaction.CANCELLED, Reaction.ENDED):
             raise UnstuckError(f"{result.title}: {result.message}")
         request.say(f"{result.title}: {result.message}", "yellow")
     return bool(moves)
@@ -67,7 +67,7 @@ async def fit(request: MoveRequest, kube: Kube, lacking: LacksRights) -> int:
             return name not in (one.record for one in now)
 
         await following.until(is_over, math.inf)
-    record = Record.of(await kube.get(its_record) or {})
+    record = ChangeRecord.of(await kube.get(its_record) or {})
     if record and record.status.phase is Phase.SUCCEEDED:
         request.say(f"{ref}: {record.spec.summary}.", "green")
         return 0

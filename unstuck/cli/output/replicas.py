@@ -9,7 +9,7 @@ from unstuck.changes import records
 from unstuck.changes.procedure import ActiveChange
 from unstuck.cli.output.render import ShowBar, table
 from unstuck.cli.suggestions import Suggestions
-from unstuck.history.record import Replica
+from unstuck.history.record import ReplicaRecord
 
 _WINDOW_SECONDS = 30
 _COPYING = ("copy", "finish-copy")
@@ -51,7 +51,7 @@ class ReplicaBars:
             words = row.phase + down + estimate + (f" ({why})" if why and row is turn else "")
             self._show(row.name, words, self._figures(row), row.copied_bytes, row.total_bytes)
 
-    def _figures(self, row: Replica) -> str:
+    def _figures(self, row: ReplicaRecord) -> str:
         if not row.total_bytes:
             return ""
         rate = self._rates[row.name].after(time.monotonic(), row.copied_bytes) if row.phase in _COPYING else None
@@ -60,8 +60,8 @@ class ReplicaBars:
         )
 
 
-def as_table(title: str, replicas: Sequence[Replica]) -> list[str]:
-    def cells(one: Replica) -> tuple[str, ...]:
+def as_table(title: str, replicas: Sequence[ReplicaRecord]) -> list[str]:
+    def cells(one: ReplicaRecord) -> tuple[str, ...]:
         copied = f"{text.size(one.copied_bytes)} of {text.size(one.total_bytes)}" if one.total_bytes else ""
         estimate = text.rounded_up(one.estimate_seconds) if one.estimate_seconds else ""
         return one.name, one.phase, copied, estimate, text.age(one.down_seconds) if one.down_seconds else ""

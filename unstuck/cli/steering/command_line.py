@@ -11,12 +11,12 @@ from unstuck.cli import objects, options
 from unstuck.cli.following import Following
 from unstuck.cli.objects import Named
 from unstuck.cli.output import render
-from unstuck.cli.steering.giving import Order, Outcome, Result, Steering
+from unstuck.cli.steering.giving import Order, OrderResult, Reaction, Steering
 from unstuck.history.record import Phase
 from unstuck.kube.client import Kube
 from unstuck.text import command as command_line
 
-_WANTED = {Order.PAUSE: Outcome.PAUSED, Order.CONTINUE: Outcome.CONTINUED, Order.CANCEL: Outcome.CANCELLED}
+_WANTED = {Order.PAUSE: Reaction.PAUSED, Order.CONTINUE: Reaction.CONTINUED, Order.CANCEL: Reaction.CANCELLED}
 
 
 def command(order: Order, help_text: str) -> click.Command:
@@ -50,7 +50,7 @@ def command(order: Order, help_text: str) -> click.Command:
             raise click.UsageError("give an OBJECT or --all, not both" if named else "give an OBJECT, or --all")
         scope = objects.scope_of(namespace, all_namespaces, named)
 
-        async def give(kube: Kube) -> tuple[list[Result], str]:
+        async def give(kube: Kube) -> tuple[list[OrderResult], str]:
             following = Following(kube, install_namespace, scope.namespace(kube), named)
             changes = await following.look()
             following.need_complete()
@@ -62,25 +62,25 @@ def command(order: Order, help_text: str) -> click.Command:
         with render.progress(f"Waiting for the {order} to take effect"):
             results, where = target.run(give)
         _report(order, results, where, output, target.suggestions.completed)
-        if any(one.outcome is Outcome.REFUSED for one in results):
+        if any(one.outcome is Reaction.REFUSED for one in results):
             sys.exit(2)
         sys.exit(any(one.outcome is not _WANTED[order] for one in results))
 
     return steer
 
 
-def _report(order: Order, results: list[Result], where: str, output: str, completed: Callable[[str], str]) -> None:
+def _report(order: Order, results: list[OrderResult], where: str, output: str, completed: Callable[[str], str]) -> None:
     if output == "json":
         return render.as_json({"changes": [asdict(one) | {"message": completed(one.message)} for one in results]})
     for one in results:
         colour = "green" if one.outcome is _WANTED[order] else "red"
         said = (
             ""
-            if (order, one.outcome) == (Order.PAUSE, Outcome.PAUSED) or one.outcome is Outcome.CONTINUED
+            if (order, one.outcome) == (Order.PAUSE, Reaction.PAUSED) or one.outcome is Reaction.CONTINUED
             else one.message
         )
         render.line(completed(f"{one.title}: {one.outcome}" + f": {said}" * bool(said)), colour)
-    if paused := [one for one in results if (order, one.outcome) == (Order.PAUSE, Outcome.PAUSED)]:
+    if paused := [one for one in results if (order, one.outcome) == (Order.PAUSE, Reaction.PAUSED)]:
         everything = command_line("unstuck", "continue", "--all", *(("-n", where) if where else ("-A",)))
         render.line(
             completed(f"To go on, run: {everything if paused[1:] else orders.command_for('continue', paused[0].ref)}")

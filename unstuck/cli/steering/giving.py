@@ -14,7 +14,7 @@ from unstuck.cli.following import Following
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import By
-from unstuck.history.record import CHANGE, Phase, Record
+from unstuck.history.record import CHANGE, ChangeRecord, Phase
 from unstuck.kube.client import Kube, each, unless
 from unstuck.kube.objects import Json, contains, union, with_annotation
 from unstuck.kube.resources import Ref
@@ -33,7 +33,7 @@ class Order(StrEnum):
     CANCEL = "cancel"
 
 
-class Outcome(StrEnum):
+class Reaction(StrEnum):
     PAUSED = "paused"
     CONTINUED = "continued"
     CANCELLED = "cancelled"
@@ -43,8 +43,8 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True)
-class Result(WorkloadRow):
-    outcome: Outcome
+class OrderResult(WorkloadRow):
+    outcome: Reaction
     message: str
 
 
@@ -59,7 +59,7 @@ class Steering:
     def kube(self) -> Kube:
         return self.following.kube
 
-    async def give(self, changes: list[UnderWay]) -> list[Result]:
+    async def give(self, changes: list[UnderWay]) -> list[OrderResult]:
         """The queue comes first, so that none of it takes a place that the others are leaving."""
         refusals: dict[Key, str] = {}
 
@@ -82,9 +82,9 @@ class Steering:
                     await running.give_up(self.kube, self.target.config, one.ref)
         now = {one.key: one for one in await self.following.until(lambda now: not late(now), self.timeout)}
         return [
-            Result(*one.key, Outcome.REFUSED, refusals[one.key])
+            OrderResult(*one.key, Reaction.REFUSED, refusals[one.key])
             if one.key in refusals
-            else Result(*one.key, *await self._outcome(one, now.get(one.key)))
+            else OrderResult(*one.key, *await self._outcome(one, now.get(one.key)))
             for one in changes
         ]
 
@@ -115,17 +115,17 @@ class Steering:
             return now.record != before.record or now.waiting.startswith(orders.HALF_WAY)
         return (now.phase is Phase.PAUSED) == (self.order is Order.PAUSE)
 
-    async def _outcome(self, before: UnderWay, now: UnderWay | None) -> tuple[Outcome, str]:
+    async def _outcome(self, before: UnderWay, now: UnderWay | None) -> tuple[Reaction, str]:
         if now and not self._has_obeyed(before, now):
             status = command_line("unstuck", "status", "-n", now.namespace)
             why = f"it is asked to {self.order}, and is still at the step {now.step}"
             if now.by is By.COMMAND:
-                return Outcome.UNCONFIRMED, f"{why}. If nobody is running its command, run: {command_for(now.ref)}"
-            return Outcome.UNCONFIRMED, f"{why}. It will as soon as an auditor gets to it. See: {status}"
+                return Reaction.UNCONFIRMED, f"{why}. If nobody is running its command, run: {command_for(now.ref)}"
+            return Reaction.UNCONFIRMED, f"{why}. It will as soon as an auditor gets to it. See: {status}"
         if self.order is Order.CONTINUE:
-            return Outcome.CONTINUED, "it goes on"
+            return Reaction.CONTINUED, "it goes on"
         if now and (self.order is Order.PAUSE or now.record == before.record):
-            return Outcome.PAUSED, now.waiting
+            return Reaction.PAUSED, now.waiting
         if not now:
             await self._take_orders_off(before.ref)
         return await self._end_of(before)
@@ -136,18 +136,18 @@ class Steering:
             if (live := await self.kube.get(ref)) and not contains(live, orders.NONE):
                 await self.kube.patch(Ref.to(ref.resource, live), orders.NONE)
 
-    async def _end_of(self, change: UnderWay) -> tuple[Outcome, str]:
+    async def _end_of(self, change: UnderWay) -> tuple[Reaction, str]:
         record = None
         with unless(403):
-            record = Record.of(await self.kube.get(Ref(CHANGE, change.namespace, change.record)) or {})
+            record = ChangeRecord.of(await self.kube.get(Ref(CHANGE, change.namespace, change.record)) or {})
         if record and record.status.phase is Phase.SUCCEEDED:
-            return Outcome.ENDED, "it was too late, and the change has been made. To go back, apply the old manifest"
+            return Reaction.ENDED, "it was too late, and the change has been made. To go back, apply the old manifest"
         said = record.status.message if record and record.status.phase.has_ended else ""
         if self.order is Order.PAUSE:
-            return Outcome.ENDED, f"it has ended. {said}".strip()
+            return Reaction.ENDED, f"it has ended. {said}".strip()
         sentences = [said.removeprefix("the change was not made: ") or "it was taken back"]
         if Change.GROW in change.changes:
             sentences.append("Claims that have begun to grow keep their new size")
         if change.by is By.AUDITOR and "old manifest" not in said:
             sentences.append("Take it out of the manifest too, or the next apply or sync asks for it again")
-        return Outcome.CANCELLED, ". ".join(sentences)
+        return Reaction.CANCELLED, ". ".join(sentences)

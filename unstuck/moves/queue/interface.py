@@ -4,14 +4,14 @@ from typing import Protocol
 
 from unstuck.config.window import Window
 from unstuck.kube.resources import Ref
-from unstuck.moves.state import Standing, Ticket
+from unstuck.moves.state import Ticket, TicketState
 
 
 class Turns(Protocol):
     @property
     def window(self) -> Window: ...
 
-    async def ask(self, ref: Ref, ticket: Ticket, nodes: list[str]) -> Standing:
+    async def ask(self, ref: Ref, ticket: Ticket, nodes: list[str]) -> TicketState:
         """For a turn on these Nodes. It lets go of any others. The answer is to be stored before anything is done."""
 
     async def leave(self, ref: Ref) -> None:

@@ -23,7 +23,7 @@ from unstuck.kube.installation import Installation, is_held
 from unstuck.kube.objects import Json, annotations_of, canonical, format_time, text_at
 from unstuck.kube.resources import LEASE, NAMESPACE, Ref
 from unstuck.moves.queue.order import Queue
-from unstuck.moves.state import Standing, Ticket
+from unstuck.moves.state import Ticket, TicketState
 
 _LABEL = _QUESTION = annotations.PREFIX + "turn"
 _ANSWER = annotations.PREFIX + "answer"
@@ -37,7 +37,7 @@ class Question(msgspec.Struct, rename="camel"):
 
 class Answer(msgspec.Struct, rename="camel"):
     to: Question
-    standing: Standing
+    state: TicketState
     position: int | None
     in_the_way: bool
     window: Json
@@ -73,7 +73,7 @@ class Asker:
                 return Window.model_validate(self._answer.window)
         return self.config.moves.window
 
-    async def ask(self, ref: Ref, ticket: Ticket, nodes: list[str]) -> Standing:
+    async def ask(self, ref: Ref, ticket: Ticket, nodes: list[str]) -> TicketState:
         question, lease = Question(self._identity, nodes, bool(ticket.gave_up)), await self.kube.get(self._lease)
         metadata: Json = {"labels": {_LABEL: "true"}, "annotations": {_QUESTION: canonical(question)}}
         self._is_asking = True
@@ -86,15 +86,15 @@ class Asker:
         answer = _answer_in(annotations_of(lease).get(_ANSWER, ""))
         if answer and answer.to.asker == self._identity:
             self._answer = answer
-            has_all = answer.standing is Standing.RUNNING and set(nodes) <= set(answer.to.nodes)
+            has_all = answer.state is TicketState.RUNNING and set(nodes) <= set(answer.to.nodes)
             if has_all or (answer.to == question and await may_have_auditor(self.kube, self.installation)):
                 self._unanswered_since = None
-                return answer.standing
+                return answer.state
         # The auditor may have gone, or may have moves switched off. One that has answered may have a successor.
         self._unanswered_since = self._unanswered_since or time.monotonic()
         if time.monotonic() - self._unanswered_since >= self.config.timings.lease * (2 if self._answer else 1):
-            return Standing.RUNNING
-        return Standing.PLACED if ticket.has_place else Standing.QUEUED
+            return TicketState.RUNNING
+        return TicketState.PLACED if ticket.has_place else TicketState.QUEUED
 
     async def leave(self, ref: Ref) -> None:
         if self._is_asking:
@@ -158,7 +158,7 @@ class Desk:
     def tickets(self) -> dict[Ref, Ticket]:
         """As the last leader has answered."""
         answers = ((one, _answer_in(one.answer)) for one in self.cache[ASKING].within(WHOLE_CLUSTER))
-        found = {_key(one): Ticket(one.created, answer.standing, answer.to.nodes) for one, answer in answers if answer}
+        found = {_key(one): Ticket(one.created, answer.state, answer.to.nodes) for one, answer in answers if answer}
         self._heard = dict.fromkeys(found, (("", ""), time.monotonic()))
         return found
 
@@ -189,8 +189,8 @@ class Desk:
             if now - self._heard[ref][1] < self.config.timings.abandoned_hold:
                 question = msgspec.json.decode(lease.question, type=Question)
                 ticket = Ticket(lease.created, gave_up="it waits for somebody" * question.gave_up)
-                standing, queue = await self.queue.ask(ref, ticket, question.nodes), self.queue
+                state, queue = await self.queue.ask(ref, ticket, question.nodes), self.queue
                 window = queue.window.model_dump(mode="json", by_alias=True)
-                return canonical(Answer(question, standing, queue.position(ref), queue.is_in_the_way(ref), window))
+                return canonical(Answer(question, state, queue.position(ref), queue.is_in_the_way(ref), window))
         await self.queue.leave(ref)
         return ""

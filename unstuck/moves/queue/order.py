@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from unstuck.config.model import Config
 from unstuck.config.window import Window
 from unstuck.kube.resources import Ref
-from unstuck.moves.state import Standing, Ticket
+from unstuck.moves.state import Ticket, TicketState
 
 # Moves that all wait for somebody would else take the places from each other without end.
 _WAITS_BETWEEN_TRIES = 5
@@ -32,22 +32,22 @@ class Queue:
 
     def open(self, stored: Mapping[Ref, Ticket]) -> None:
         """Until it has the tickets that the last leader left, it gives out nothing."""
-        self._tickets = {ref: one for ref, one in stored.items() if one.standing is not Standing.OUT} | self._tickets
+        self._tickets = {ref: one for ref, one in stored.items() if one.state is not TicketState.OUT} | self._tickets
         self._is_open = True
         self._call_next()
 
-    async def ask(self, ref: Ref, ticket: Ticket, nodes: list[str]) -> Standing:
+    async def ask(self, ref: Ref, ticket: Ticket, nodes: list[str]) -> TicketState:
         before = self._tickets.get(ref, ticket)
-        if before.standing is Standing.RUNNING and set(nodes) <= set(before.nodes):
-            standing = Standing.RUNNING
+        if before.state is TicketState.RUNNING and set(nodes) <= set(before.nodes):
+            state = TicketState.RUNNING
         else:
-            standing = Standing.PLACED if before.has_place else Standing.QUEUED
-        own = self._tickets[ref] = replace(ticket, standing=standing, nodes=nodes)
+            state = TicketState.PLACED if before.has_place else TicketState.QUEUED
+        own = self._tickets[ref] = replace(ticket, state=state, nodes=nodes)
         if ref in self._due():
-            own.standing = Standing.RUNNING
+            own.state = TicketState.RUNNING
         if own != before:
             self._call_next()
-        return own.standing
+        return own.state
 
     async def leave(self, ref: Ref) -> None:
         if self._tickets.pop(ref, None):
@@ -68,13 +68,13 @@ class Queue:
     def _due(self, without: Ref | None = None) -> set[Ref]:
         tickets = {ref: one for ref, one in self._tickets.items() if ref != without}
         places = sum(one.has_place for one in tickets.values())
-        busy = Counter(node for one in tickets.values() if one.standing is Standing.RUNNING for node in one.nodes)
+        busy = Counter(node for one in tickets.values() if one.state is TicketState.RUNNING for node in one.nodes)
         due = set()
         for ref in sorted(tickets, key=lambda ref: (not tickets[ref].has_place, tickets[ref].since)):
             one = tickets[ref]
             has_room = one.has_place or places < self._limits.at_once
             is_free = all(busy[node] < self._limits.at_once_per_node for node in one.nodes)
-            if self._is_open and one.standing is not Standing.RUNNING and has_room and is_free:
+            if self._is_open and one.state is not TicketState.RUNNING and has_room and is_free:
                 due.add(ref)
                 places += not one.has_place
                 busy.update(one.nodes)
@@ -83,6 +83,6 @@ class Queue:
 
 def positions(tickets: Mapping[Ref, Ticket]) -> dict[Ref, int]:
     queued = sorted(
-        (ref for ref, one in tickets.items() if one.standing is Standing.QUEUED), key=lambda ref: tickets[ref].since
+        (ref for ref, one in tickets.items() if one.state is TicketState.QUEUED), key=lambda ref: tickets[ref].since
     )
     return {ref: number for number, ref in enumerate(queued, 1)}

@@ -9,7 +9,7 @@ from unstuck.kube.claims import selected_node
 from unstuck.kube.objects import parse_time
 from unstuck.kube.resources import CLAIM
 from unstuck.moves.move import Move
-from unstuck.moves.state import Standing, Ticket
+from unstuck.moves.state import Ticket, TicketState
 from unstuck.text import rounded_up, some_of
 
 
@@ -20,12 +20,12 @@ async def take_turn(move: Move) -> None:
     has_begun, nodes = bool(turn and turn.is_under_way), await _nodes(move)
     if not state.ticket:  # a turn that has begun without one was begun where there was no queue
         since = parse_time(run.journal.pending.at) or time.time()
-        state.ticket = Ticket(since, Standing.RUNNING if has_begun else Standing.OUT, nodes)
+        state.ticket = Ticket(since, TicketState.RUNNING if has_begun else TicketState.OUT, nodes)
     ticket = state.ticket
-    ticket.standing, ticket.nodes = await run.queue.ask(run.ref, ticket, nodes), nodes
+    ticket.state, ticket.nodes = await run.queue.ask(run.ref, ticket, nodes), nodes
     ticket.gave_up = "" if ticket.has_place else ticket.gave_up
     await run.save()
-    if ticket.standing is Standing.RUNNING:
+    if ticket.state is TicketState.RUNNING:
         return
     if ticket.has_place:
         why = f"{move.name} waits until another move is done with the Node {some_of(nodes)}"
@@ -47,7 +47,7 @@ async def _nodes(move: Move) -> list[str]:
 
 async def leave(move: Move) -> None:
     if move.run.queue and move.state.ticket:
-        move.state.ticket.standing = Standing.OUT
+        move.state.ticket.state = TicketState.OUT
         await move.run.save()
         await move.run.queue.leave(move.run.ref)
 
