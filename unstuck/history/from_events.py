@@ -6,7 +6,7 @@ from unstuck.history import writing
 from unstuck.history.record import ChangeRecord, Phase, Spec, Status, Type
 from unstuck.kube.client import FIELD_MANAGER, Kube
 from unstuck.kube.events import read_events
-from unstuck.kube.objects import Json, annotations_of, namespace_of, text_at
+from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of, text_at
 from unstuck.kube.resources import Ref, Resource
 
 _PROGRESS = annotations.PREFIX + "progress"
@@ -15,7 +15,6 @@ _ENDS = {"ChangeApplied": Phase.SUCCEEDED, "ChangeFailed": Phase.FAILED, "Change
 
 class Progress(stored.Stored, kw_only=True):
     version: int = 1
-    change: str = ""  # a digest of its `pending`
     changes: list[str] = []  # noqa: RUF012
     manager: str = ""
     cancelled: bool = False
@@ -43,5 +42,5 @@ def _record(event: Json, about: Progress) -> ChangeRecord:
     subject, at = records.subject(ref), text_at(event, "lastTimestamp")
     spec = Spec(type=Type.CHANGE, object=subject, requested_at=at, manager=about.manager, changes=about.changes)
     phase = Phase.CANCELLED if about.cancelled else _ENDS[event["reason"]]
-    status = Status(phase=phase, message=text_at(event, "message"), uid=uid, last_write=about.last_write)
-    return ChangeRecord(ref.namespace, records.name_for(ref, about.change), spec, status)
+    status = Status(phase=phase, message=text_at(event, "message"), ended_at=at, uid=uid, last_write=about.last_write)
+    return ChangeRecord(ref.namespace, records.name_for(ref, name_of(event)), spec, status)

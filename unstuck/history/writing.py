@@ -79,7 +79,7 @@ async def _store(kube: Kube, record: ChangeRecord, by: By, unless_ended: bool) -
     status = msgspec.structs.replace(
         record.status,
         message=excerpt(record.status.message, _LONGEST_TEXT),
-        ended_at=now if phase.has_ended else "",
+        ended_at=(record.status.ended_at or now) if phase.has_ended else "",
         conditions=_conditions(phase, earlier.status.conditions if earlier else [], now),
     )
     body: Json = msgspec.to_builtins({"spec": spec, "status": status})
