@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support import plain
+from tests.support.clients import CLIENTS
 from tests.support.fleet import busy_by_node, one_replica, shown
 from tests.support.moves import (
     MOVE,
@@ -131,6 +132,19 @@ def test_a_queued_move_has_no_volume_and_raises_no_alert_and_a_pause_lets_it_go_
     for name in ("db", "second", "third"):
         steer(space, f"data-{name}-0", None)
     assert space.unstuck("status", "-n", space.name, "--wait", "--timeout=60s").exit_code == 0
+
+
+def test_a_helm_rollback_takes_a_move_out_of_the_queue(space, plant):
+    plant.run(ONE)
+    ask_for(space, "first")
+    helm = CLIENTS["helm3"](space)
+    helm.deploy(signing())
+    space.accept("move-data")
+    helm.deploy(smaller())
+    space.record("Queued", "db")
+    helm.roll_back(1)
+    assert not space.record("Cancelled", "db").status.replicas
+    assert space.finished() and space.unstuck("cancel", "-n", space.name, "first").exit_code == 0
 
 
 def test_a_move_that_waits_for_somebody_gives_up_its_place(space, plant):

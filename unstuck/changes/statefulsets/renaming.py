@@ -66,11 +66,12 @@ async def wait_for_turn(move: Move) -> bool:
     """
     run = move.run
     pods = await set_pods.pods_of(move.kube, run.live)
-    if not pods or any(map(is_unschedulable, pods.values())):
+    if any(map(is_unschedulable, pods.values())):
         return True
-    first = staging.turn_of(move, name_of(pods[min(pods)]))
-    queueing.wait_for_window(first, 0)
-    await queueing.take_turn(first)
+    if pods:
+        first = staging.turn_of(move, name_of(pods[min(pods)]))
+        queueing.wait_for_window(first, 0)
+        await queueing.take_turn(first)
     return False
 
 
