@@ -57,8 +57,8 @@ async def keep(kube: Kube, volume: Json, record: stored.SetAside, label: str) ->
     await _on_retain(kube, volume, notes, label)
 
 
-async def set_aside(kube: Kube, volume: Json, claim: Json, successor: str = "") -> Json:
-    """`successor` is the volume that takes its place. Gives the volume as it then is."""
+async def set_aside(kube: Kube, volume: Json, claim: Json, successor: str = "", *, is_copy: bool = True) -> Json:
+    """`successor` is the volume that takes its place, and `is_copy` whether that has its data. Gives the volume."""
     record = stored.record_on(volume)
     if not (successor and record and record.moved_to == successor):
         # What an earlier claim has left on the volume does not say why it is on `Retain` today.
@@ -71,6 +71,7 @@ async def set_aside(kube: Kube, volume: Json, claim: Json, successor: str = "") 
             claim=stored.saved_claim(claim),
             at=format_time(time.time()),
             reclaim_policy=volume["spec"][POLICY] if is_stale else own_policy(volume),
+            name_reused=not is_copy,
             moved_to=successor or UNSET,
         )
     notes = annotations.NO_RECORD | {annotations.SET_ASIDE: stored.encode(record), annotations.RECLAIM_POLICY: None}
