@@ -30,7 +30,7 @@ from unstuck.kube.objects import (
 )
 from unstuck.kube.resources import CLAIM, VOLUME, Ref
 from unstuck.moves.volumes import policy
-from unstuck.text import command, quoted
+from unstuck.text import command, kubectl, quoted
 
 _BIND_SECONDS = 60
 
@@ -126,6 +126,9 @@ async def _advance(kube: Kube, volume_ref: Ref, record: stored.SetAside, ref: Re
         holder = await kube.get(Ref(CLAIM, bound_to["namespace"], bound_to["name"])) if bound_to else None
         if holder and text_at(holder, "spec", "volumeName") == volume_ref.name and name_of(holder) != ref.name:
             raise UnstuckError(f"{volume_ref} still belongs to the claim {quoted(name_of(holder))}")
+        if volume["spec"][stored.POLICY] == "Delete":  # the claim could be bound to a disk that is about to go
+            keep = kubectl("", "patch", "pv", volume_ref.name, "-p", f'{{"spec":{{"{stored.POLICY}":"Retain"}}}}')
+            raise UnstuckError(f"{volume_ref} is being freed. If its disk is still there, first run: {keep}")
         # With a name and no UID, the volume is reserved for this PVC alone.
         reserved = {"namespace": ref.namespace, "name": ref.name, "uid": None, "resourceVersion": None}
         await kube.patch(Ref.to(VOLUME, volume), {"spec": {"claimRef": reserved}})
