@@ -22,7 +22,8 @@ _HEADER = """\
 # A rule with `onlyWith` is granted only while that list in the part's config has entries, and those entries replace
 # the rule's `resourceNames`. `lists` holds the defaults of such lists. With `where`, only the entries that contain it
 # count. With `nameAt`, that key of each gives the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is
-# not granted if that key of `statefulsets` is false.
+# not granted if that key of `statefulsets` is false. If `moves.keepOldFor` is a duration, a check that has
+# `ordered` rules gets those and its `read` rules whatever its own mode is.
 """
 
 
@@ -86,4 +87,5 @@ def _part(check: Check[Any]) -> Json:
         return plain | names | {"onlyWith": key} | {word: value for word, value in narrowing.items() if value}
 
     rules = {"read": list(map(rule, to_report(check))), "fix": list(map(rule, check.rights_to_fix))}
+    rules["ordered"] = list(map(rule, check.rights_if_ordered))
     return {key: value for key, value in {"default": defaults["mode"], "lists": lists, **rules}.items() if value}

@@ -109,6 +109,7 @@ class Check(Generic[S]):
     # The rights to report follow from the inputs. To fix, it also needs `get` on a finding's target and on whatever
     # it writes, because the executor reads each write back.
     rights_to_fix: tuple[Right, ...] = ()
+    rights_if_ordered: tuple[Right, ...] = ()  # those that a finding with `ordered` needs, in any mode of the check
     rights_to_follow_up: tuple[Right, ...] = ()
     # Its cells in the table of docs/checks.md.
     finds: str

@@ -74,11 +74,13 @@ def run(
     if of_scope is Mode.OFF or _has_unreadable_context(check, view, config):
         return [], []
     findings, bookkeeping = [], []
-    for result in check.find(view, config.checks.in_effect(check.id), now):
+    for result in check.find(view, config.settings_of(check.id), now):
         namespace, mode = view.namespace, lowest(of_scope, result.mode)
         if check.about is not About.NAMESPACE:
             namespace = namespace_of_target(result.target) or (result.namespace if isinstance(result, Finding) else "")
             mode = lowest(mode, _mode_in_namespace(check, view, config, namespace))
+        if not (isinstance(result, Finding) and result.ordered):
+            mode = lowest(mode, _own_mode(check, config, namespace))
         if isinstance(result, Bookkeeping):
             bookkeeping += [result] if mode is Mode.FIX else []
         elif mode is not Mode.OFF:
@@ -101,17 +103,17 @@ def _mode_in_scope(check: Check[Any], view: View, config: Config) -> Mode:
 
 
 def _mode_in_namespace(check: Check[Any], view: View, config: Config, namespace: str) -> Mode:
-    """For an object in no namespace the name is empty, which only the glob `*` matches.
-
-    An excluded namespace is still read, since its objects bear on others: an Application there may hold a lock here.
-    """
+    """An excluded namespace is still read, since it bears on others: an Application there may hold a lock here."""
     if config.excludes(namespace):
         return Mode.OFF
     record = view.named(NAMESPACES, namespace)
-    may_fix = matches_any(namespace, config.checks.of(check.id).namespaces)
-    return lowest(
-        config.check_mode(check.id), Mode.FIX if may_fix else Mode.REPORT, record.mode if record else Mode.FIX
-    )
+    return lowest(config.check_mode(check.id), record.mode if record else Mode.FIX)
+
+
+def _own_mode(check: Check[Any], config: Config, namespace: str) -> Mode:
+    """For an object in no namespace the name is empty, which only the glob `*` matches."""
+    settings = config.checks.of(check.id)
+    return lowest(settings.mode, Mode.FIX if matches_any(namespace, settings.namespaces) else Mode.REPORT)
 
 
 def _fix_command(check: Check[Any], namespace: str, finding: Finding) -> str:

@@ -78,6 +78,8 @@ class Finding:
     size: int = 0  # the bytes of orphaned storage
     not_before: float = 0  # until then it is neither due nor shown, whatever `since` and `after` say
     needs_naming: bool = False  # the proof falls short, so it is fixed only if a person names it with `--object`
+    # A config key of its own asks for this, so the check's `mode` and `namespaces` do not hold it back. The rest does.
+    ordered: bool = False
     also_in: tuple[str, ...] = ()  # other namespaces whose `audit -n` shows it
     follow_up: QuoteWarning | NameObjects | None = None  # what to read when it is reported, since no watch keeps that
     # The evaluation fills in these three. A check about the cluster may give the namespace of an object that has none.

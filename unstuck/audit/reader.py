@@ -60,7 +60,7 @@ class Reader:
     async def list_into(self, feed: Feed, query: Query, turns: asyncio.Semaphore | None = None) -> None:
         """Lists that share `turns` hold only so many pages in memory together. Any other goes as fast as it can."""
         listed = self.kube.pages(query)
-        async with aclosing(_in_turn(listed, turns) if turns else _prefetched(listed)) as pages:
+        async with aclosing(_in_turn(listed, turns) if turns else prefetched(listed)) as pages:
             async for page in pages:
                 if page.is_first:
                     version: str = page.metadata["resourceVersion"]
@@ -118,7 +118,7 @@ async def _in_turn(pages: AsyncIterator[Page], turns: asyncio.Semaphore) -> Asyn
             yield page
 
 
-async def _prefetched(pages: AsyncIterator[Page]) -> AsyncGenerator[Page]:
+async def prefetched(pages: AsyncIterator[Page]) -> AsyncGenerator[Page]:
     """Asks for the next page while the caller works on this one."""
     upcoming = asyncio.ensure_future(anext(pages, None))
     try:

@@ -4,23 +4,26 @@ from collections.abc import Iterator
 
 import msgspec
 
+from unstuck.audit import freeing, old_volumes
 from unstuck.audit.cache import View
 from unstuck.audit.claim_use import Demand, unseen_users
+from unstuck.audit.expiry_settings import ExpirySettings
 from unstuck.audit.findings import Bookkeeping, Finding, Fix, Patch
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES, SetAsideMark, Volume
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import lowest
 from unstuck.kube.objects import format_time
 from unstuck.kube.resources import CLAIM, VOLUME
-from unstuck.text import command
+from unstuck.text import command, kubectl
 
 
-def find(view: View, demand: Demand, orphans: set[str], keep_for: float | None) -> Iterator[Finding | Bookkeeping]:
+def find(view: View, demand: Demand, orphans: set[str], settings: ExpirySettings) -> Iterator[Finding | Bookkeeping]:
     """`orphans` has the UIDs of the PVCs that are yet to be set aside."""
     aside = {volume.name for volume in view[VOLUMES] if volume.aside}
     claim_for = {
         one.volume: one.name for one in view[CLAIMS] if one.volume in aside and one.namespace == view.namespace
     }
+    yield from old_volumes.expired(view, claim_for, settings)
     for volume in view[VOLUMES]:
         if volume.newer_format:
             yield Finding(
@@ -32,10 +35,14 @@ def find(view: View, demand: Demand, orphans: set[str], keep_for: float | None) 
                 "upgrade kube-unstuck",
                 at_once=True,
             )
+        elif freeing.is_being_freed(volume):
+            evidence = f"it is to be freed, but is still {volume.phase}: its provisioner has not deleted it"
+            look = f"see what the provisioner says: {kubectl('', 'describe', 'pv', volume.name)}"
+            yield Finding(volume.ref(VOLUME), volume.mode, "not-freed", evidence, None, look)
         elif volume.aside and volume.claim_uid not in orphans and not volume.changing_hands:
             is_missed = volume.aside.claim in demand and not volume.aside.moved
             wanted_as = claim_for.get(volume.name) or (volume.aside.claim if is_missed else None)
-            yield from _set_aside_volume(volume, volume.aside, view, keep_for, wanted_as)
+            yield from _set_aside_volume(volume, volume.aside, view, settings.keep_for, wanted_as)
 
 
 def _set_aside_volume(
@@ -78,6 +85,7 @@ def _set_aside_volume(
         yield from _stop_expiry(volume, aside)
     elif (
         keep_for is not None
+        and not aside.moved
         and volume.phase == "Released"
         and volume.claim_uid == aside.claim_uid
         and not aside.name_reused

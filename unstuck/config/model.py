@@ -1,22 +1,25 @@
 """The config file. Each check declares its own section, and the chart's values schema is generated from the whole."""
 
+import math
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, ValidationError, create_model
+from pydantic import AfterValidator, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from unstuck import documents
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.checks import CHECKS
+from unstuck.audit.expiry_settings import ExpirySettings
 from unstuck.config.settings import (
     DAY,
     MINUTE,
     AcceptWord,
     Bandwidth,
     Duration,
+    DurationOrForever,
     ModeWord,
     ObjectsWord,
     Section,
@@ -31,6 +34,8 @@ from unstuck.kube.installation import DEFAULT_NAME
 from unstuck.text import excerpt
 
 _PROMETHEUS_OPERATOR = ("Prometheus", "PrometheusAgent", "Alertmanager", "ThanosRuler")
+# None is left to mean that the key was not given.
+_ForeverAsInfinity = Annotated[DurationOrForever, AfterValidator(lambda given: math.inf if given is None else given)]
 
 
 class StatefulSets(Section):
@@ -46,6 +51,7 @@ class MoveLimits(Section):
     at_once: Annotated[int, Field(ge=1, strict=True)] = 2
     at_once_per_node: Annotated[int, Field(ge=1, strict=True)] = 1
     window: Window = Window.model_construct()
+    keep_old_for: _ForeverAsInfinity = None  # by default `keepFor` of the check orphaned-claim, under that check's mode
 
 
 class HistorySettings(Section):
@@ -126,7 +132,15 @@ class Config(Section):
         return self.mode if word in self.objects else Mode.OFF
 
     def check_mode(self, check: str) -> Mode:
-        return lowest(self.mode, self.checks.of(check).mode)
+        """The highest that any of its findings can have."""
+        settings = self.checks.of(check)
+        is_ordered = self.moves.keep_old_for not in (None, math.inf) and isinstance(settings, ExpirySettings)
+        return self.mode if is_ordered else lowest(self.mode, settings.mode)
+
+    def settings_of(self, check: str) -> CheckSettings:
+        """What its `find` gets."""
+        settings = self.checks.in_effect(check)
+        return settings.with_keep_old_for(self.moves.keep_old_for) if isinstance(settings, ExpirySettings) else settings
 
     def with_check(self, check: str, **settings: Any) -> "Config":
         changed = {_field_name(check): self.checks.of(check).model_copy(update=settings)}

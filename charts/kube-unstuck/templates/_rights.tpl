@@ -14,6 +14,8 @@
 {{- $config := .Values.config | default dict }}
 {{- $ceiling := include "unstuck.mode" (dict "section" $config "default" "fix") }}
 {{- $ofSets := include "unstuck.mode" (dict "section" ($config.statefulsets | default dict) "default" "fix") }}
+{{- $keepOldFor := ($config.moves | default dict).keepOldFor }}
+{{- $freesOldVolumes := not (or (kindIs "invalid" $keepOldFor) (eq (toString $keepOldFor) "forever")) }}
 {{- $anyOn := false }}
 {{- range $part, $rights := .Files.Get "files/rights.yaml" | fromYaml }}
   {{- $parent := ternary $config ($config.checks | default dict) (has $part (list "statefulsets" "workloads")) }}
@@ -23,10 +25,15 @@
     {{- $default = ternary (ternary "fix" $ofSets (kindIs "slice" $config.objects)) "off" (not (not (include "unstuck.handles" (dict "root" $ "word" $part)))) }}
   {{- end }}
   {{- $modes := list $ceiling (include "unstuck.mode" (dict "section" $section "default" $default)) }}
+  {{- $toFix := ternary (list) ($rights.fix | default list) (has "report" $modes) }}
+  {{- if and $freesOldVolumes $rights.ordered (ne (last $modes) "fix") }}
+    {{- $modes = list $ceiling }}
+    {{- $toFix = ternary $rights.ordered (list) (eq $ceiling "fix") }}
+  {{- end }}
   {{- if not (has "off" $modes) }}
     {{- $anyOn = true }}
 # {{ $part }}
-    {{- range concat ($rights.read | default list) (ternary (list) ($rights.fix | default list) (has "report" $modes)) }}
+    {{- range concat ($rights.read | default list) $toFix }}
       {{- if .onlyWith }}
         {{- $given := get $section .onlyWith }}
         {{- $rule := omit . "onlyWith" "where" "nameAt" }}

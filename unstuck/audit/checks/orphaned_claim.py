@@ -8,16 +8,14 @@ into the annotation `unused-since`, where it survives a restart.
 from collections.abc import Iterator
 from functools import partial
 
-from pydantic import Field
-
 from unstuck.audit import set_aside_volumes
 from unstuck.audit.cache import View
 from unstuck.audit.check import Check, Right
-from unstuck.audit.claim_use import CLAIM_USERS, RARELY_READABLE, ClaimSettings, Demand, Use, not_in_use, unseen_users
+from unstuck.audit.claim_use import CLAIM_USERS, RARELY_READABLE, Demand, Use, not_in_use, unseen_users
+from unstuck.audit.expiry_settings import ExpirySettings
 from unstuck.audit.findings import Bookkeeping, Delete, Finding, Fix, Patch, SetClaimAside, latest
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim
 from unstuck.audit.orphan_proof import Siblings, doubt_about
-from unstuck.config.settings import DurationOrForever
 from unstuck.formats import annotations
 from unstuck.formats.annotations import lowest
 from unstuck.kube.objects import format_time
@@ -25,11 +23,7 @@ from unstuck.kube.resources import CLAIM, VOLUME, Ref
 from unstuck.text import command, kubectl, size
 
 
-class OrphanedClaimSettings(ClaimSettings):
-    keep_for: DurationOrForever = Field(None, description="how long a volume stays set aside")
-
-
-def find(view: View, settings: OrphanedClaimSettings, now: float) -> Iterator[Finding | Bookkeeping]:
+def find(view: View, settings: ExpirySettings, now: float) -> Iterator[Finding | Bookkeeping]:
     demand, siblings = Demand.of(view), Siblings(view)
     unseen = unseen_users(view) + [VOLUME.full_name] * view.lacks(VOLUMES)
     orphans = [claim for claim, use in not_in_use(view, settings, demand) if use is Use.ORPHANED]
@@ -49,7 +43,7 @@ def find(view: View, settings: OrphanedClaimSettings, now: float) -> Iterator[Fi
             and not claim.deleted
         ):
             yield _set_unused_since(claim, None)
-    yield from set_aside_volumes.find(view, demand, {claim.uid for claim in orphans}, settings.keep_for)
+    yield from set_aside_volumes.find(view, demand, {claim.uid for claim in orphans}, settings)
 
 
 def _since(claim: PersistentVolumeClaim) -> float | None:
@@ -99,12 +93,13 @@ def _orphan(claim: PersistentVolumeClaim, view: View, doubt: str, unseen: list[s
 
 CHECK = Check(
     id="orphaned-claim",
-    settings=OrphanedClaimSettings,
+    settings=ExpirySettings,
     examines=(CLAIMS, VOLUMES),
     also_reads=CLAIM_USERS,
     can_lack=(VOLUME, *(source.resource for source in RARELY_READABLE)),
     find=find,
     rights_to_fix=(Right(CLAIM, ("get", "patch", "delete")), Right(VOLUME, ("get", "patch"))),
+    rights_if_ordered=(Right(VOLUME, ("get", "patch")),),
     finds="a claim whose StatefulSet is gone",
     after_counts_from="the annotation `unused-since`",
     fix="delete the claim and keep its volume",

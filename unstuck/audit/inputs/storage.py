@@ -192,7 +192,12 @@ class SetAsideMark:
     reclaim_policy: str
     name_reused: bool
     text: str
-    moved: bool  # its data was copied to the volume that the claim of that name has now
+    moved_to: str  # the volume that has taken its place
+    pruned: bool  # it was kept for a change, and somebody else deleted its claim
+
+    @property
+    def moved(self) -> bool:
+        return bool(self.moved_to)
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,6 +213,10 @@ class Volume(Record):
     newer_format: str  # if a newer release wrote its `set-aside` annotation, the message that says so
     node_affinity: str  # the terms of which a Node must match one, as JSON; empty if any Node will do
     block: bool
+    storage_class: str
+    policy: str  # its reclaim policy, as it is now
+    provisioned: bool  # a provisioner has made it, and deletes it under the policy `Delete`
+    csi: bool
 
     @property
     def scopes(self) -> tuple[Scope, ...]:
@@ -231,7 +240,8 @@ def _volume(raw: Json) -> Volume:
                 record.reclaim_policy,
                 record.name_reused,
                 text,
-                bool(record.moved_to),
+                record.moved_to or "",
+                bool(record.kept),
             )
             claim = claim or {"namespace": text_at(record.claim, "metadata", "namespace")}
     except stored.NewerFormat as error:
@@ -249,6 +259,10 @@ def _volume(raw: Json) -> Volume:
         newer_format=newer_format,
         node_affinity=sys.intern(canonical(terms)) if terms else "",
         block=is_block(raw),
+        storage_class=sys.intern(class_of(raw) or ""),
+        policy=sys.intern(text_at(raw, "spec", stored.POLICY)),
+        provisioned="pv.kubernetes.io/provisioned-by" in annotations_of(raw),
+        csi=bool(dig(raw, "spec", "csi")),
     )
 
 
