@@ -7,7 +7,8 @@
 # A rule with `onlyWith` is granted only while that list in the part's config has entries, and those entries replace
 # the rule's `resourceNames`. `lists` holds the defaults of such lists. With `where`, only the entries that contain it
 # count. With `nameAt`, that key of each gives the `resourceNames`, unless one is a glob. A rule with `unlessFalse` is
-# not granted if that key of `statefulsets` is false.
+# not granted if that key of `statefulsets` is false. If `moves.keepOldFor` is a duration, a check that has
+# `ordered` rules gets those and its `read` rules whatever its own mode is.
 statefulsets:
   default: fix
   read:
@@ -186,6 +187,8 @@ orphaned-claim:
     - {apiGroups: [monitoring.coreos.com], resources: [alertmanagers], verbs: [list, watch]}
   fix:
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [get, patch, delete]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, patch]}
+  ordered:
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [get, patch]}
 unused-claim:
   default: report
