@@ -1,4 +1,7 @@
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
@@ -10,6 +13,17 @@ from unstuck.moves.inventory import taking
 from unstuck.moves.inventory.taking import Inventory
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """All that is read stays to the end, yet each collection would walk it, as would the one at the exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @click.command("volumes")
 @objects.namespace
 @objects.all_namespaces
@@ -17,6 +31,7 @@ from unstuck.moves.inventory.taking import Inventory
 @options.output
 @options.install_namespace
 @options.target
+@_without_collections()
 def command(
     target: options.Target,
     namespace: str | None,
