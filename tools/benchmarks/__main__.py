@@ -4,12 +4,12 @@ from typing import Protocol
 
 import click
 
-from tools.benchmarks import growth, handover, image, largest, moves, plans, products, refusals, scale, updates
+from tools.benchmarks import fleet, growth, handover, image, largest, moves, plans, products, refusals, scale, updates
 from tools.benchmarks.comparison import Comparison
 from tools.benchmarks.figures import MISSED, timed
 from unstuck.errors import UnstuckError
 
-PARTS = ("updates", "refusals", "growth", "handover", "tenth", "scale", "one-namespace", "plan")
+PARTS = ("updates", "refusals", "growth", "handover", "tenth", "scale", "one-namespace", "plan", "fleet")
 
 
 class Part(Protocol):
@@ -50,6 +50,7 @@ def main(
         "growth": growth,
         "handover": handover,
         "plan": plans,
+        "fleet": fleet,
         "largest": largest,
         "image": image,
         "moves": moves.Moves(loads, rounds, fraction),

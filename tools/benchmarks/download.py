@@ -13,6 +13,7 @@ from unstuck.audit.feeds import feeds_of
 from unstuck.audit.reader import Reader
 from unstuck.changes import blocked as blocked_changes
 from unstuck.config.model import Config
+from unstuck.demo.cluster.control_plane import Cluster
 from unstuck.kube.client import Kube, Query, connect
 from unstuck.kube.installation import Installation
 
@@ -44,3 +45,10 @@ def download(kubeconfig: Path, what: Config | list[Query]) -> int:
             return sum(await asyncio.gather(*(_size_of(kube, query) for query in queries)))
 
     return uvloop.run(all_at_once())
+
+
+def without_gzip(cluster: Cluster) -> Path:
+    """A kubeconfig."""
+    path = cluster.kubeconfig_for("without-gzip")
+    cluster.run("kubectl", "config", "set", "clusters.test.disable-compression", "true", f"--kubeconfig={path}")
+    return path

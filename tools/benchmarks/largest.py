@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tools.benchmarks import large_cluster, largest_cluster, load, scale
 from tools.benchmarks.comparison import Comparison
-from tools.benchmarks.download import download
+from tools.benchmarks.download import download, without_gzip
 from tools.benchmarks.figures import cpu_seconds, in_turns, mebibytes, show, timed
 from tools.benchmarks.largest_cluster import ORPHANS
 from unstuck.config.model import Config
@@ -47,7 +47,7 @@ def _filled() -> Iterator[Cluster]:
 def run() -> None:
     with _filled() as cluster:
         _show_audit(cluster, "with gzip", cluster.kubeconfig)
-        _show_audit(cluster, "without gzip", _without_gzip(cluster))
+        _show_audit(cluster, "without gzip", without_gzip(cluster))
         auditor, seconds = large_cluster.start_auditor(Release(cluster), ORPHANS)
         show("auditor, from start to its findings", f"{seconds:.1f} s")
         _show_set_aside(cluster)
@@ -78,12 +78,6 @@ def _download(kubeconfig: Path) -> int:
 def _audit(cluster: Cluster, kubeconfig: Path) -> None:
     (config := cluster.folder / "config.json").write_text(json.dumps(_CONFIG))
     large_cluster.audit(cluster, ORPHANS, f"--config={config}", f"--kubeconfig={kubeconfig}")
-
-
-def _without_gzip(cluster: Cluster) -> Path:
-    path = cluster.kubeconfig_for("without-gzip")
-    cluster.run("kubectl", "config", "set", "clusters.test.disable-compression", "true", f"--kubeconfig={path}")
-    return path
 
 
 class _Cost(NamedTuple):
