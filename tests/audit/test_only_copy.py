@@ -12,7 +12,7 @@ from unstuck.audit.cache import Cache
 from unstuck.audit.checks import CHECKS, orphaned_claim
 from unstuck.audit.feeds import feeds_of
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES
-from unstuck.audit.only_copy import Surroundings, judge
+from unstuck.audit.only_copy import Evidence, judge
 from unstuck.config.model import Config
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import By, mark_for
@@ -24,11 +24,11 @@ PRUNED = {"kept": stored.Kept("StatefulSet", "db", stored.Keeping.LEFT)}
 TWICE = [old(), old("pvc-b", "pvc-c"), volume("pvc-c", created=MOVED + 9), claim(on="pvc-c")]
 
 
-def verdict_on(first, *others, journals=()):
+def assessed(first, *others, journals=()):
     volumes = {name_of(one): VOLUMES.compact(one) for one in (first, *others) if not namespace_of(one)}
     claims = {name_of(one): CLAIMS.compact(one) for one in others if namespace_of(one)}
     naming, marks = {one.volume: one.name for one in claims.values()}, {one.move for one in claims.values()}
-    return judge(volumes[name_of(first)], Surroundings(volumes.get, claims.get, naming, marks, journals))
+    return judge(volumes[name_of(first)], Evidence(volumes.get, claims.get, naming, marks, journals))
 
 
 HAS_A_COPY = {
@@ -72,19 +72,19 @@ UNDER_WAY = {
 
 @pytest.mark.parametrize("case", HAS_A_COPY)
 def test_a_volume_is_spare_while_a_claim_is_bound_to_its_copy(case):
-    assert not verdict_on(*HAS_A_COPY[case]).may_be_only_copy
+    assert not assessed(*HAS_A_COPY[case]).may_be_only_copy
 
 
 @pytest.mark.parametrize("why", IN_DOUBT)
 def test_any_other_may_be_the_only_copy(why):
-    verdict = verdict_on(*IN_DOUBT[why])
-    assert verdict.may_be_only_copy and not verdict.passing and why in verdict.why
+    assessment = assessed(*IN_DOUBT[why])
+    assert assessment.may_be_only_copy and not assessment.passing and why in assessment.why
 
 
 @pytest.mark.parametrize("case", UNDER_WAY)
 def test_so_may_one_whose_move_has_not_ended(case):
-    verdict = verdict_on(*UNDER_WAY[case])
-    assert verdict.may_be_only_copy and verdict.passing
+    assessment = assessed(*UNDER_WAY[case])
+    assert assessment.may_be_only_copy and assessment.passing
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_so_may_one_whose_move_has_not_ended(case):
     ],
 )
 def test_an_open_journal_shows_that_a_move_has_not_ended(journals, in_doubt):
-    assert verdict_on(*MOVE, journals=journals).may_be_only_copy == in_doubt
+    assert assessed(*MOVE, journals=journals).may_be_only_copy == in_doubt
 
 
 def findings(objects, config):

@@ -11,7 +11,7 @@ from tests.support import old_volumes
 from tests.support.objects import pvc
 from tests.support.old_volumes import MOVED, moved, old, set_aside
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES
-from unstuck.audit.only_copy import Verdict
+from unstuck.audit.only_copy import Assessment
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Mode
@@ -21,8 +21,8 @@ from unstuck.kube.resources import CLAIM, VOLUME
 from unstuck.moves.freeing import letting_go
 from unstuck.moves.freeing.choosing import Wish, choose
 
-SPARE, ONLY = Verdict("it has a copy", CLAIMS.compact(old_volumes.claim())), Verdict("its copy is gone")
-UNDER_WAY, NAMED = Verdict("its move is under way", passing=True), Wish({"pvc-a"})
+SPARE, ONLY = Assessment("it has a copy", CLAIMS.compact(old_volumes.claim())), Assessment("its copy is gone")
+UNDER_WAY, NAMED = Assessment("its move is under way", passing=True), Wish({"pvc-a"})
 RETAINED = old(record={"reclaim_policy": "Retain"})
 
 
@@ -31,7 +31,7 @@ def by_hand(volume):
 
 
 @pytest.mark.parametrize(
-    ("volume", "verdict", "wish", "why_kept", "warnings"),
+    ("volume", "assessment", "wish", "why_kept", "warnings"),
     [
         (old(), SPARE, Wish(older_than=60), "", 0),
         (old(), SPARE, Wish({"pvc-a"}, older_than=61), "for only 1m", 0),
@@ -55,8 +55,8 @@ def by_hand(volume):
         (with_value(by_hand(old()), ("spec", "csi"), None), SPARE, NAMED, "kubectl delete pv pvc-a", 0),
     ],
 )
-def test_what_is_freed_and_what_must_be_named(volume, verdict, wish, why_kept, warnings):
-    choice = choose(VOLUMES.compact(volume), verdict, wish, Mode.FIX, MOVED + 60)
+def test_what_is_freed_and_what_must_be_named(volume, assessment, wish, why_kept, warnings):
+    choice = choose(VOLUMES.compact(volume), assessment, wish, Mode.FIX, MOVED + 60)
     assert why_kept in choice.why_kept and (bool(choice.why_kept), len(choice.warnings)) == (bool(why_kept), warnings)
 
 

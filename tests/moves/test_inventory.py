@@ -9,7 +9,7 @@ from tests.support.moves import MOVE, signing, smaller, steer, wait_until_held
 from tests.support.objects import cron_job, pvc, workload
 from tests.support.old_volumes import set_aside
 from unstuck.moves.inventory.listed import Metadata
-from unstuck.moves.inventory.manifests import Source, source_of
+from unstuck.moves.inventory.manifests import ManifestSource, source_of
 
 HELM = {"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": "apps"}
 INSTANCE = {"app.kubernetes.io/instance": "store"}
@@ -20,20 +20,20 @@ FLUX = {"helm.toolkit.fluxcd.io/name": "db", "helm.toolkit.fluxcd.io/namespace":
     ("metadata", "source"),
     [
         ({"labels": INSTANCE}, None),
-        ({"annotations": HELM, "labels": INSTANCE}, Source("Helm", "release", "apps", "shop")),
-        ({"annotations": HELM, "labels": FLUX}, Source("Flux", "HelmRelease", "flux", "db")),
-        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "all"}}, Source("Flux", "Kustomization", "", "all")),
+        ({"annotations": HELM, "labels": INSTANCE}, ManifestSource("Helm", "release", "apps", "shop")),
+        ({"annotations": HELM, "labels": FLUX}, ManifestSource("Flux", "HelmRelease", "flux", "db")),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "all"}}, ManifestSource("Flux", "Kustomization", "", "all")),
         (
             {"annotations": HELM | {"argocd.argoproj.io/tracking-id": "team_store:apps/StatefulSet:shop/db"}},
-            Source("Argo CD", "Application", "team", "store"),
+            ManifestSource("Argo CD", "Application", "team", "store"),
         ),
         (
             {"labels": INSTANCE, "managedFields": [{"manager": "argocd-controller"}]},
-            Source("Argo CD", "Application", "", "store"),
+            ManifestSource("Argo CD", "Application", "", "store"),
         ),
         (
             {"annotations": HELM, "ownerReferences": [{"kind": "Prometheus", "name": "main", "controller": True}]},
-            Source("operator", "Prometheus", "shop", "main"),
+            ManifestSource("operator", "Prometheus", "shop", "main"),
         ),
     ],
 )

@@ -11,7 +11,7 @@ import msgspec
 
 from unstuck.audit.findings import Patch
 from unstuck.audit.inputs.storage import Volume
-from unstuck.audit.only_copy import Surroundings, judge, latest_birth_of_copy
+from unstuck.audit.only_copy import Evidence, judge, latest_birth_of_copy
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Mode
 from unstuck.kube.objects import Json, canonical, format_time
@@ -47,7 +47,7 @@ def why_impossible(volume: Volume) -> str:
     return ""
 
 
-def writes(volume: Volume, others: Iterable[Volume], around: Surroundings) -> list[Patch]:
+def writes(volume: Volume, others: Iterable[Volume], around: Evidence) -> list[Patch]:
     """The last one frees it. An older volume whose copy it is gets the name of the next copy first."""
     next_copy = volume.aside.moved_to if volume.aside else ""
     onward = {"movedTo": next_copy}

@@ -17,7 +17,7 @@ _MADE_ON_DEMAND = "pvc-"  # how the name of such a volume begins; the rest is a 
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class Evidence:
     """What bears on the volumes of one namespace."""
 
     volume: Callable[[str], Volume | None]
@@ -28,7 +28,7 @@ class Surroundings:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Assessment:
     why: str  # it is set aside, and what has become of its data
     copy: PersistentVolumeClaim | None = None  # the claim that has that data now, if that is certain
     passing: bool = False  # the doubt ends by itself, with a change that is under way
@@ -38,49 +38,51 @@ class Verdict:
         return self.copy is None
 
 
-def judge(volume: Volume, around: Surroundings) -> Verdict:
+def judge(volume: Volume, around: Evidence) -> Assessment:
     if not (aside := volume.aside):
-        return Verdict(volume.newer_format or "it is not set aside")
+        return Assessment(volume.newer_format or "it is not set aside")
     if volume.changing_hands or (aside.moved and volume.phase == "Bound" and volume.claim_uid == aside.claim_uid):
-        return Verdict("a change that may still need it is under way", passing=True)
+        return Assessment("a change that may still need it is under way", passing=True)
     if volume.claim_uid != aside.claim_uid:
-        return Verdict("it has been restored or given to another claim, and may have been written to since")
+        return Assessment("it has been restored or given to another claim, and may have been written to since")
     if wanting := around.naming.get(volume.name):
-        return Verdict(f"the claim {wanting} names it")
+        return Assessment(f"the claim {wanting} names it")
     if not aside.moved:
-        return Verdict(f"its claim was {'pruned or deleted' if aside.pruned else 'orphaned'}, and nothing was copied")
+        return Assessment(
+            f"its claim was {'pruned or deleted' if aside.pruned else 'orphaned'}, and nothing was copied"
+        )
     return _follow(volume, around)
 
 
-def _follow(volume: Volume, around: Surroundings) -> Verdict:
+def _follow(volume: Volume, around: Evidence) -> Assessment:
     last, seen, names = volume, {volume.name}, []
     while last.aside and last.aside.moved:
         names.append(last.aside.claim)
         name = last.aside.moved_to
         if not (copy := around.volume(name)) or name in seen:
-            return Verdict(f"it was moved, but its copy {name} is gone")
+            return Assessment(f"it was moved, but its copy {name} is gone")
         if copy.created > (latest_birth_of_copy(last) or copy.created):
-            return Verdict(f"it was moved, but the volume that is now called {name} was made after that")
+            return Assessment(f"it was moved, but the volume that is now called {name} was made after that")
         if last.aside.name_reused or (copy.name.startswith(_MADE_ON_DEMAND) and copy.created < last.created):
             # A rollback gives a claim its earlier volume back, and sets aside the one that it had meanwhile.
-            return Verdict(f"{name} has taken its place, but may not have its data")
+            return Assessment(f"{name} has taken its place, but may not have its data")
         seen.add(name)
         last = copy
     claim = around.claim(last.claim) if last.claim_namespace == volume.claim_namespace else None
     in_hand = claim and (claim.move or annotations.MOVE in claim.finalizers)
     if last.changing_hands or in_hand or any(_is_being_changed(one, around) for one in (*names, last.claim)):
-        return Verdict("its move, or a later change, is still under way", passing=True)
+        return Assessment("its move, or a later change, is still under way", passing=True)
     if last.deleted or last.newer_format:
         fate = "is being deleted" if last.deleted else "was marked by a newer kube-unstuck"
-        return Verdict(f"it was moved, but its copy {last.name} {fate}")
+        return Assessment(f"it was moved, but its copy {last.name} {fate}")
     if not claim or (claim.uid, claim.volume) != (last.claim_uid, last.name):
-        return Verdict(f"it was moved, but the claim of its copy {last.name} is gone")
+        return Assessment(f"it was moved, but the claim of its copy {last.name} is gone")
     if claim.deleted or (claim.phase, last.phase) != ("Bound", "Bound"):
         fate = "is being deleted" if claim.deleted else "is not bound to it"
-        return Verdict(f"it was moved to {last.name}, but the claim {claim.name} {fate}")
+        return Assessment(f"it was moved to {last.name}, but the claim {claim.name} {fate}")
     if around.journals is None:
-        return Verdict("it was moved, but it takes permission to list secrets to see whether that move has ended")
-    return Verdict(f"it was moved, and the claim {claim.name} is bound to the copy {last.name}", claim)
+        return Assessment("it was moved, but it takes permission to list secrets to see whether that move has ended")
+    return Assessment(f"it was moved, and the claim {claim.name} is bound to the copy {last.name}", claim)
 
 
 def latest_birth_of_copy(old: Volume) -> float | None:
@@ -91,7 +93,7 @@ def latest_birth_of_copy(old: Volume) -> float | None:
     return max(old.aside.at, old.phase_since or 0)
 
 
-def _is_being_changed(claim: str, around: Surroundings) -> bool:
+def _is_being_changed(claim: str, around: Evidence) -> bool:
     """Any dash could be the one between the template's name and the set's."""
     stem, journals = (split_ordinal(claim) or ("", 0))[0], around.journals or ()
     sets = [stem[index + 1 :] for index, char in enumerate(stem) if char == "-"]

@@ -11,8 +11,8 @@ from unstuck.kube.client import Kube
 from unstuck.kube.resources import VOLUME
 from unstuck.moves.freeing import letting_go
 from unstuck.moves.freeing.choosing import Choice, Wish
-from unstuck.moves.freeing.letting_go import Outcome, Result
-from unstuck.moves.freeing.surveying import Survey
+from unstuck.moves.freeing.letting_go import Disposal, Fate
+from unstuck.moves.freeing.shortlist import Shortlist
 
 
 @click.command("free")
@@ -47,31 +47,31 @@ def command(
     # A volume is in no namespace, so that of the kubeconfig's context does not narrow those that are named.
     scope = objects.scope_of(namespace, all_namespaces or bool(named and not namespace))
 
-    async def look(kube: Kube) -> Survey:
+    async def look(kube: Kube) -> Shortlist:
         wish = Wish({one.name for one in named}, scope.namespace(kube), storage_class, older_than or 0, retained)
-        return await Survey.take(kube, wish, target.config, install_namespace)
+        return await Shortlist.take(kube, wish, target.config, install_namespace)
 
     with render.progress("Reading the cluster"):
-        survey = target.run(look)
-    results, is_table = list(map(Result.untouched, survey.choices)), output == "table"
-    due = [one for one in survey.choices if not one.why_kept]
+        shortlist = target.run(look)
+    results, is_table = list(map(Disposal.untouched, shortlist.choices)), output == "table"
+    due = [one for one in shortlist.choices if not one.why_kept]
     to_agree = [one for one in due if not freeing.is_being_freed(one.volume)]
     asks = bool(to_agree) and not (dry_run or yes) and sys.stdin.isatty()
     if is_table or asks:
         # The question is on stderr, and nobody should have to answer it with the list gone into a file.
-        free_output.print_choices(survey, target.suggestions, err=asks and not (is_table and sys.stdout.isatty()))
+        free_output.print_choices(shortlist, target.suggestions, err=asks and not (is_table and sys.stdout.isatty()))
     if due and not dry_run and (yes or not to_agree or (asks and _agrees(to_agree))):
         with render.progress("Freeing") as show:
-            results = target.run(lambda kube: letting_go.free(kube, survey, show))
+            results = target.run(lambda kube: letting_go.free(kube, shortlist, show))
         if is_table:
-            free_output.print_results(results, survey, target.suggestions)
+            free_output.print_results(results, shortlist, target.suggestions)
     elif due:
         why = "this is a dry run" if dry_run else "you did not agree" if asks else "there is no terminal. Add --yes"
         render.line(f"Nothing was freed: {why}.", err=True)
     if not is_table:
         render.as_json(free_output.as_json(results, target.suggestions))
-    outcomes = {one.outcome for one in results} - {Outcome.FREED}
-    sys.exit(2 if Outcome.FAILED in outcomes else bool(outcomes))
+    outcomes = {one.outcome for one in results} - {Fate.FREED}
+    sys.exit(2 if Fate.FAILED in outcomes else bool(outcomes))
 
 
 def _agrees(choices: list[Choice]) -> bool:

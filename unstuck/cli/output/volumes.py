@@ -12,16 +12,16 @@ import msgspec
 
 from unstuck import text
 from unstuck.audit.inputs.storage import Volume
-from unstuck.audit.only_copy import Verdict
+from unstuck.audit.only_copy import Assessment
 from unstuck.cli.output import render
 from unstuck.cli.suggestions import Suggestions
 from unstuck.kube.objects import Json, format_time
 from unstuck.moves.inventory import totals
-from unstuck.moves.inventory.manifests import Source
-from unstuck.moves.inventory.progress import Progress
+from unstuck.moves.inventory.manifests import ManifestSource
+from unstuck.moves.inventory.progress import ClaimProgress
 from unstuck.moves.inventory.taking import ClaimRow, Inventory, VolumeRow
-from unstuck.moves.inventory.totals import Sum, Totals
-from unstuck.moves.inventory.users import User
+from unstuck.moves.inventory.totals import ClassTotals, Sum
+from unstuck.moves.inventory.users import ClaimUser
 
 _NONE = "-"
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -45,7 +45,7 @@ def print_inventory(inventory: Inventory, namespace: str, storage_class: str | N
         rows += [_total_cells("(all)", totals.overall(inventory))] if len(rows) > 1 else []
         render.line()
         _table([("TOTAL OF CLASS", "CLAIMS", "CHANGING", "BEING FILLED", "SET ASIDE"), *rows])
-    if any(not (one.verdict.may_be_only_copy or one.is_being_freed) for one in inventory.set_aside or ()):
+    if any(not (one.assessment.may_be_only_copy or one.is_being_freed) for one in inventory.set_aside or ()):
         flags = (*(("-n", namespace) if namespace else ("-A",)), *(("--class", storage_class) if storage_class else ()))
         render.line()
         render.line(suggestions.completed(f"To free those that have a copy: {text.command('unstuck', 'free', *flags)}"))
@@ -84,18 +84,18 @@ def _claim_cells(claim: ClaimRow, suggestions: Suggestions) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=64)
-def _users(users: tuple[User, ...]) -> str:
+def _users(users: tuple[ClaimUser, ...]) -> str:
     return text.some_of([f"{one.kind}/{one.name}" for one in users], 2) or _NONE
 
 
-def _source(source: Source | None, namespace: str) -> str:
+def _source(source: ManifestSource | None, namespace: str) -> str:
     if not source:
         return _NONE
     name = source.name if source.namespace in ("", namespace) else f"{source.namespace}/{source.name}"
     return f"{source.kind} {name}" if source.tool == "operator" else f"{source.tool} {source.kind} {name}"
 
 
-def _move(move: Progress) -> str:
+def _move(move: ClaimProgress) -> str:
     copied = f", {text.size(move.copied)} of {text.size(move.total)}" if move.total else ""
     return f"{move.step}{copied}" + (f": {move.waiting}" if move.waiting else "")
 
@@ -113,12 +113,12 @@ def volume_cells(volume: Volume) -> tuple[str, ...]:
 
 
 def _volume_cells(row: VolumeRow) -> tuple[str, ...]:
-    why = f"it is being freed; {row.verdict.why}" if row.is_being_freed else row.verdict.why
-    only_copy = "may be" if row.verdict.may_be_only_copy else "no"
+    why = f"it is being freed; {row.assessment.why}" if row.is_being_freed else row.assessment.why
+    only_copy = "may be" if row.assessment.may_be_only_copy else "no"
     return row.volume.claim_namespace, *volume_cells(row.volume), only_copy, why
 
 
-def _total_cells(name: str, totals: Totals) -> tuple[str, ...]:
+def _total_cells(name: str, totals: ClassTotals) -> tuple[str, ...]:
     sums = totals.claims, totals.changing, totals.staging, totals.set_aside
     return name, *map(_sum, sums)
 
@@ -129,7 +129,7 @@ def _sum(one: Sum | None) -> str:
 
 def print_json(inventory: Inventory, suggestions: Suggestions) -> None:
     set_aside = [
-        volume_as_json(one.volume, one.verdict) | {"beingFreed": one.is_being_freed}
+        volume_as_json(one.volume, one.assessment) | {"beingFreed": one.is_being_freed}
         for one in inventory.set_aside or ()
     ]
     whole = {
@@ -157,7 +157,7 @@ def _claim_as_json(claim: ClaimRow, suggestions: Suggestions) -> Json:
     }
 
 
-def volume_as_json(volume: Volume, verdict: Verdict) -> Json:
+def volume_as_json(volume: Volume, assessment: Assessment) -> Json:
     aside = volume.aside
     return {
         "volume": volume.name,
@@ -167,6 +167,6 @@ def volume_as_json(volume: Volume, verdict: Verdict) -> Json:
         "class": volume.storage_class,
         "at": aside and format_time(aside.at),
         "reclaimPolicy": aside and aside.reclaim_policy,
-        "mayBeOnlyCopy": verdict.may_be_only_copy,
-        "why": verdict.why,
+        "mayBeOnlyCopy": assessment.may_be_only_copy,
+        "why": assessment.why,
     }

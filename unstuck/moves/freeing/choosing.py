@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from unstuck.audit import freeing
 from unstuck.audit.inputs.storage import Volume
-from unstuck.audit.only_copy import Verdict
+from unstuck.audit.only_copy import Assessment
 from unstuck.formats import annotations
 from unstuck.formats.annotations import Mode, lowest
 from unstuck.text import age, command, quoted
@@ -35,7 +35,7 @@ class Wish:
 @dataclass(frozen=True)
 class Choice:
     volume: Volume
-    verdict: Verdict
+    assessment: Assessment
     why_kept: str = ""  # empty if it is to be freed
     warnings: tuple[str, ...] = ()  # what whoever agrees to that must know
 
@@ -46,7 +46,7 @@ class Choice:
     @property
     def reasons(self) -> str:
         """For freeing it, or against."""
-        return "; ".join(self.warnings if self.verdict.may_be_only_copy else (self.verdict.why, *self.warnings))
+        return "; ".join(self.warnings if self.assessment.may_be_only_copy else (self.assessment.why, *self.warnings))
 
     def covers(self, fresh: "Choice") -> bool:
         """Whether somebody who has agreed to this has agreed to that."""
@@ -54,29 +54,31 @@ class Choice:
         return is_same and set(fresh.warnings) <= set(self.warnings)
 
 
-def choose(volume: Volume, verdict: Verdict, wish: Wish, namespace_mode: Mode, now: float) -> Choice:
+def choose(volume: Volume, assessment: Assessment, wish: Wish, namespace_mode: Mode, now: float) -> Choice:
     def kept(why: str) -> Choice:
-        return Choice(volume, verdict, why)
+        return Choice(volume, assessment, why)
 
     if why := wish.why_not_meant(volume, now):
         return kept(why)
     if freeing.is_being_freed(volume):
-        return Choice(volume, verdict)
+        return Choice(volume, assessment)
     is_named, by_name = volume.name in wish.names, command("unstuck", "free", f"pv/{volume.name}")
-    if verdict.passing and not is_named:
-        return kept(f"{verdict.why}. Run this again when that has ended")
+    if assessment.passing and not is_named:
+        return kept(f"{assessment.why}. Run this again when that has ended")
     if why := freeing.why_impossible(volume):
-        return kept(f"{ONLY_COPY}: {verdict.why}. Also, {why}" if verdict.may_be_only_copy and volume.aside else why)
+        return kept(
+            f"{ONLY_COPY}: {assessment.why}. Also, {why}" if assessment.may_be_only_copy and volume.aside else why
+        )
     policy = volume.aside.reclaim_policy if volume.aside else volume.policy
     warnings = (
-        *([f"{ONLY_COPY}: {verdict.why}"] if verdict.may_be_only_copy else []),
+        *([f"{ONLY_COPY}: {assessment.why}"] if assessment.may_be_only_copy else []),
         *([f"its own reclaim policy is {policy}, which this overrides"] if freeing.is_retained(volume) else []),
     )
     if not is_named:
-        if verdict.may_be_only_copy:
+        if assessment.may_be_only_copy:
             return kept(f"{warnings[0]}. If nobody needs its data: {by_name}")
-        if lowest(volume.mode, namespace_mode, verdict.copy.mode if verdict.copy else Mode.FIX) is not Mode.FIX:
+        if lowest(volume.mode, namespace_mode, assessment.copy.mode if assessment.copy else Mode.FIX) is not Mode.FIX:
             return kept(f"excludeNamespaces or the annotation {annotations.MODE} protects it. To free it: {by_name}")
         if freeing.is_retained(volume) and not wish.retained_too:
             return kept(f"its own reclaim policy is {policy}. To delete its disk all the same, add --retained")
-    return Choice(volume, verdict, "", warnings)
+    return Choice(volume, assessment, "", warnings)

@@ -14,14 +14,14 @@ from unstuck.kube.client import Kube, KubeError, each
 from unstuck.kube.objects import contains, text_at, uid_of
 from unstuck.kube.resources import VOLUME, Ref
 from unstuck.moves.freeing.choosing import Choice
-from unstuck.moves.freeing.surveying import Survey
+from unstuck.moves.freeing.shortlist import Shortlist
 from unstuck.text import excerpt, kubectl, size
 
 WAIT_SECONDS = 30.0
 _ATTEMPTS = 4
 
 
-class Outcome(StrEnum):
+class Fate(StrEnum):
     FREED = "freed"
     WOULD_FREE = "would-free"  # in a dry run, or nobody has agreed
     DELETING = "deleting"  # it is on `Delete`, and its provisioner has yet to act
@@ -30,51 +30,51 @@ class Outcome(StrEnum):
 
 
 @dataclass
-class Result:
+class Disposal:
     choice: Choice
-    outcome: Outcome
+    outcome: Fate
     note: str = ""
 
     @classmethod
-    def untouched(cls, choice: Choice) -> "Result":
-        return cls(choice, Outcome.KEPT if choice.why_kept else Outcome.WOULD_FREE, choice.why_kept)
+    def untouched(cls, choice: Choice) -> "Disposal":
+        return cls(choice, Fate.KEPT if choice.why_kept else Fate.WOULD_FREE, choice.why_kept)
 
 
-async def free(kube: Kube, survey: Survey, show: Callable[[str], None]) -> list[Result]:
+async def free(kube: Kube, shortlist: Shortlist, show: Callable[[str], None]) -> list[Disposal]:
     results = []
-    for choice in survey.choices:
+    for choice in shortlist.choices:
         show(f"Freeing {choice.volume.name}")
         try:
-            results.append(Result.untouched(choice) if choice.why_kept else await _let_go(kube, survey, choice))
+            results.append(Disposal.untouched(choice) if choice.why_kept else await _let_go(kube, shortlist, choice))
         except UnstuckError as error:
-            results.append(Result(choice, Outcome.FAILED, str(error)))
+            results.append(Disposal(choice, Fate.FAILED, str(error)))
     deadline, pause = time.monotonic() + WAIT_SECONDS, 0.05
-    while going := [one for one in results if one.outcome is Outcome.DELETING]:
+    while going := [one for one in results if one.outcome is Fate.DELETING]:
         show(f"Waiting for the provisioner to delete {going[0].choice.volume.name}")
         await each(lambda one: _look(kube, one), going)
-        if time.monotonic() >= deadline or not any(one.outcome is Outcome.DELETING for one in going):
+        if time.monotonic() >= deadline or not any(one.outcome is Fate.DELETING for one in going):
             break
         await asyncio.sleep(pause := min(2 * pause, 1))
     return results
 
 
-async def _let_go(kube: Kube, survey: Survey, agreed: Choice) -> Result:
+async def _let_go(kube: Kube, shortlist: Shortlist, agreed: Choice) -> Disposal:
     may_have_landed = False
     once, trouble = replace(kube, attempts=1), "it kept changing"  # a write that is sent again would be stale
     for attempt in range(_ATTEMPTS):
-        found = await survey.again(kube, agreed.volume.name)
+        found = await shortlist.again(kube, agreed.volume.name)
         is_there = found and found[0].volume.uid == agreed.volume.uid
         if not (found and is_there) or freeing.is_being_freed(found[0].volume):
             if may_have_landed:
                 await _record(kube, agreed)
             elif not (is_there or freeing.is_being_freed(agreed.volume)):
                 why = "somebody else has deleted it meanwhile. If it was still on Retain, its disk is left"
-                return Result(agreed, Outcome.KEPT, why)
-            return Result(agreed, Outcome.DELETING)
+                return Disposal(agreed, Fate.KEPT, why)
+            return Disposal(agreed, Fate.DELETING)
         choice, writes = found
         if choice.why_kept or not agreed.covers(choice):
             why = choice.why_kept or "; ".join(choice.warnings) or "another claim has had it"
-            return Result(choice, Outcome.KEPT, f"it has changed since it was listed: {why}")
+            return Disposal(choice, Fate.KEPT, f"it has changed since it was listed: {why}")
         try:
             for write in writes:
                 if not contains(await once.patch(write.ref, write.patch), write.patch):
@@ -87,11 +87,11 @@ async def _let_go(kube: Kube, survey: Survey, agreed: Choice) -> Result:
             await asyncio.sleep(max(0.1 * 2**attempt, min(error.retry_after, 10)))
         else:
             await _record(kube, choice)
-            return Result(choice, Outcome.DELETING)
+            return Disposal(choice, Fate.DELETING)
     raise UnstuckError(f"{trouble}. Run this again")
 
 
-async def _look(kube: Kube, result: Result) -> None:
+async def _look(kube: Kube, result: Disposal) -> None:
     volume = result.choice.volume
     look = kubectl("", "describe", "pv", volume.name)
     try:
@@ -100,13 +100,13 @@ async def _look(kube: Kube, result: Result) -> None:
         result.note = f"it is on Delete, but could not be read again ({error}). See: {look}"
         return
     if not raw or uid_of(raw) != volume.uid:  # a local disk comes back wiped, under the same name
-        result.outcome, result.note = Outcome.FREED, ""
+        result.outcome, result.note = Fate.FREED, ""
     elif text_at(raw, "spec", "persistentVolumeReclaimPolicy") != "Delete":
-        result.outcome, result.note = Outcome.KEPT, f"somebody has taken it off Delete again. See: {look}"
+        result.outcome, result.note = Fate.KEPT, f"somebody has taken it off Delete again. See: {look}"
         await _record(kube, result.choice, result.note)
     elif text_at(raw, "status", "phase") == "Failed":
         said = excerpt(text_at(raw, "status", "message"))
-        result.outcome, result.note = Outcome.FAILED, f"it is on Delete, but was not deleted ({said}). See: {look}"
+        result.outcome, result.note = Fate.FAILED, f"it is on Delete, but was not deleted ({said}). See: {look}"
         await _record(kube, result.choice, result.note)
     else:
         result.note = f"it is on Delete, but its provisioner has not deleted it yet. See: {look}"

@@ -13,21 +13,21 @@ from unstuck.kube.client import Kube, Query
 T = TypeVar("T")
 
 
-class Part(Struct, rename="camel", gc=False):
+class Excerpt(Struct, rename="camel", gc=False):
     pass
 
 
-class Owner(Part):
+class Owner(Excerpt):
     kind: str
     name: str
     controller: bool = False
 
 
-class Manager(Part):
+class Manager(Excerpt):
     manager: str = ""
 
 
-class Metadata(Part):
+class Metadata(Excerpt):
     name: str
     namespace: str = ""
     labels: dict[str, str] = {}
@@ -41,30 +41,30 @@ class Metadata(Part):
         return next((one for one in self.owner_references if one.controller), None)
 
 
-class Name(Part):
+class Name(Excerpt):
     name: str = ""
 
 
-class Named(Part):
+class ClaimTemplate(Excerpt):
     metadata: Name = field(default_factory=Name)
 
 
-class Resources(Part):
+class Resources(Excerpt):
     requests: dict[str, str] = {}
 
 
-class ClaimSpec(Part):
+class ClaimSpec(Excerpt):
     storage_class_name: str = ""
     volume_name: str = ""
     resources: Resources = field(default_factory=Resources)
 
 
-class ClaimStatus(Part):
+class ClaimStatus(Excerpt):
     phase: str = ""
     capacity: dict[str, str] = {}
 
 
-class Claim(Part):
+class ListedClaim(Excerpt):
     metadata: Metadata
     spec: ClaimSpec
     status: ClaimStatus = field(default_factory=ClaimStatus)
@@ -78,26 +78,26 @@ class Claim(Part):
         return self.status.capacity.get("storage") or self.spec.resources.requests.get("storage", "0")
 
 
-class ClaimSource(Part):
+class ClaimSource(Excerpt):
     claim_name: str = ""
 
 
-class PodVolume(Part):
+class PodVolume(Excerpt):
     persistent_volume_claim: ClaimSource | None = None
 
 
-class PodSpec(Part):
+class PodSpec(Excerpt):
     volumes: list[PodVolume] = []
 
 
-class PodTemplate(Part):
+class PodTemplate(Excerpt):
     spec: PodSpec = field(default_factory=PodSpec)
 
 
-class WorkloadSpec(Part):
+class WorkloadSpec(Excerpt):
     template: PodTemplate | None = None
     job_template: "JobTemplate | None" = None
-    volume_claim_templates: list[Named] = []
+    volume_claim_templates: list[ClaimTemplate] = []
 
     @property
     def plain_claims(self) -> list[str]:
@@ -107,11 +107,11 @@ class WorkloadSpec(Part):
         return [one.persistent_volume_claim.claim_name for one in volumes if one.persistent_volume_claim]
 
 
-class JobTemplate(Part):
+class JobTemplate(Excerpt):
     spec: WorkloadSpec
 
 
-class Workload(Part):
+class ListedWorkload(Excerpt):
     metadata: Metadata
     spec: WorkloadSpec
 

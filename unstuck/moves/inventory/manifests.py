@@ -9,26 +9,26 @@ _FLUX = {"helm.toolkit.fluxcd.io": "HelmRelease", "kustomize.toolkit.fluxcd.io":
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class ManifestSource:
     tool: str  # "Helm", "Argo CD", "Flux", or "operator" for the custom resource that owns the object
     kind: str
     namespace: str  # empty if the marks do not say
     name: str
 
 
-def source_of(meta: Metadata) -> Source | None:
+def source_of(meta: Metadata) -> ManifestSource | None:
     """An operator copies the marks of its custom resource, and Flux installs with Helm, so the order matters."""
     labels, notes = meta.labels, meta.annotations
     if owner := meta.controller:
-        return Source("operator", owner.kind, meta.namespace, owner.name)
+        return ManifestSource("operator", owner.kind, meta.namespace, owner.name)
     if application := _application(meta):
         namespace, _, name = application.rpartition("_")
-        return Source("Argo CD", "Application", namespace, name)
+        return ManifestSource("Argo CD", "Application", namespace, name)
     for domain, kind in _FLUX.items():
         if name := labels.get(f"{domain}/name", ""):
-            return Source("Flux", kind, labels.get(f"{domain}/namespace", ""), name)
+            return ManifestSource("Flux", kind, labels.get(f"{domain}/namespace", ""), name)
     if name := notes.get("meta.helm.sh/release-name", ""):
-        return Source("Helm", "release", notes.get("meta.helm.sh/release-namespace", meta.namespace), name)
+        return ManifestSource("Helm", "release", notes.get("meta.helm.sh/release-namespace", meta.namespace), name)
     return None
 
 

@@ -12,7 +12,7 @@ _NAMESPACES_ONE_BY_ONE = 20
 
 
 @dataclass(frozen=True)
-class Progress:
+class ClaimProgress:
     step: str  # of the claim's replica once that has a row, and until then of the whole change
     copied: int  # in bytes
     total: int
@@ -26,8 +26,10 @@ async def under_way(kube: Kube, install_namespace: str, namespaces: Collection[s
     return {one.key: one for changes, _ in seen for one in changes}
 
 
-def progress_of(claim: str, change: UnderWay) -> Progress:
+def progress_of(claim: str, change: UnderWay) -> ClaimProgress:
     replica = next((one for one in change.replicas if claim == one.name or claim.endswith(f"-{one.name}")), None)
     if not replica:
-        return Progress(change.step, 0, 0, change.waiting)
-    return Progress(replica.phase, replica.copied, replica.total, "" if replica.phase == "done" else change.waiting)
+        return ClaimProgress(change.step, 0, 0, change.waiting)
+    return ClaimProgress(
+        replica.phase, replica.copied, replica.total, "" if replica.phase == "done" else change.waiting
+    )

@@ -9,7 +9,7 @@ import msgspec
 
 from unstuck.audit.inputs.journals import JOURNAL_LABEL, JOURNALS
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim, Volume
-from unstuck.audit.only_copy import Surroundings
+from unstuck.audit.only_copy import Evidence
 from unstuck.changes.journal_secret import BY_HAND_LABEL
 from unstuck.formats import annotations
 from unstuck.kube.client import Kube, Query, unless
@@ -17,16 +17,16 @@ from unstuck.kube.objects import Json
 from unstuck.kube.resources import CLAIM, NAMESPACE, SECRET, VOLUME, Ref
 from unstuck.moves.inventory import listed
 
-Claims = dict[str, tuple[listed.Claim, msgspec.Raw]]  # those of one namespace, by name
+Claims = dict[str, tuple[listed.ListedClaim, msgspec.Raw]]  # those of one namespace, by name
 Journals = dict[str, set[tuple[str, str]]]  # by namespace, the kind and name of each one's object
 
 
-class _Marks(listed.Part):
+class _Marks(listed.Excerpt):
     name: str
     annotations: dict[str, msgspec.Raw] = {}  # noqa: RUF012
 
 
-class _ListedVolume(listed.Part):
+class _ListedVolume(listed.Excerpt):
     metadata: _Marks
 
 
@@ -54,7 +54,7 @@ class Volumes:
 async def claims(kube: Kube, namespace: str) -> defaultdict[str, Claims]:
     """By namespace."""
     found: defaultdict[str, Claims] = defaultdict(dict)
-    for one in await listed.of(kube, Query(CLAIM, namespace), listed.Claim):
+    for one in await listed.of(kube, Query(CLAIM, namespace), listed.ListedClaim):
         found[one[0].metadata.namespace][one[0].metadata.name] = one
     return found
 
@@ -89,13 +89,13 @@ async def journals(kube: Kube, install_namespace: str, namespace: str) -> Journa
     return found
 
 
-def surroundings(
+def evidence(
     namespace: str, volume: Callable[[str], Volume | None], here: Claims, open_journals: Journals | None
-) -> Surroundings:
+) -> Evidence:
     def claim(name: str) -> PersistentVolumeClaim | None:
         return CLAIMS.compact(msgspec.json.decode(here[name][1])) if name in here else None
 
-    return Surroundings(
+    return Evidence(
         volume,
         claim,
         naming={one.spec.volume_name: name for name, (one, _) in here.items()},

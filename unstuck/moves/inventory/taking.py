@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from unstuck.audit import freeing, only_copy
 from unstuck.audit.inputs.storage import Volume
-from unstuck.audit.only_copy import Verdict
+from unstuck.audit.only_copy import Assessment
 from unstuck.changes.overview import Key, UnderWay
 from unstuck.formats import annotations
 from unstuck.kube.client import Kube, Query, unless
@@ -15,9 +15,9 @@ from unstuck.kube.objects import byte_count
 from unstuck.kube.resources import CLAIM, VOLUME, Resource
 from unstuck.moves.holders.reopening import borrower_of
 from unstuck.moves.inventory import listed, progress, storage
-from unstuck.moves.inventory.progress import Progress
+from unstuck.moves.inventory.progress import ClaimProgress
 from unstuck.moves.inventory.storage import Claims, Volumes
-from unstuck.moves.inventory.users import WORKLOADS, Use, Users
+from unstuck.moves.inventory.users import WORKLOADS, Ownership, Users
 
 _bytes = lru_cache(maxsize=1024)(byte_count)
 
@@ -30,14 +30,14 @@ class ClaimRow:
     storage_class: str
     phase: str
     volume: str
-    use: Use
-    move: Progress | None
+    use: Ownership
+    move: ClaimProgress | None
 
 
 @dataclass(frozen=True)
 class VolumeRow:
     volume: Volume
-    verdict: Verdict
+    assessment: Assessment
 
     @property
     def is_being_freed(self) -> bool:
@@ -99,7 +99,7 @@ def judged(
     these: list[Volume], volumes: Volumes, claims: dict[str, Claims], journals: storage.Journals | None
 ) -> list[VolumeRow]:
     around = {
-        namespace: storage.surroundings(namespace, volumes.named, claims.get(namespace, {}), journals)
+        namespace: storage.evidence(namespace, volumes.named, claims.get(namespace, {}), journals)
         for namespace in {one.claim_namespace for one in these}
     }
     return [VolumeRow(one, only_copy.judge(one, around[one.claim_namespace])) for one in these]
@@ -112,9 +112,9 @@ async def _volumes(kube: Kube) -> Volumes | None:
 
 
 async def _users(kube: Kube, namespace: str, hidden: list[Resource]) -> Users:
-    async def read(resource: Resource) -> list[listed.Workload] | None:
+    async def read(resource: Resource) -> list[listed.ListedWorkload] | None:
         with unless(403):
-            return [one for one, _ in await listed.of(kube, Query(resource, namespace), listed.Workload)]
+            return [one for one, _ in await listed.of(kube, Query(resource, namespace), listed.ListedWorkload)]
         return None
 
     users = Users()

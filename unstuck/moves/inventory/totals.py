@@ -18,15 +18,15 @@ class Sum(Struct):
         return cls(len(listed), sum(listed))
 
 
-class Totals(Struct, rename="camel"):
+class ClassTotals(Struct, rename="camel"):
     claims: Sum
     changing: Sum  # those of them of which a change is under way
     staging: Sum
     set_aside: Sum | None  # None if volumes may not be listed
 
 
-def overall(inventory: Inventory) -> Totals:
-    return Totals(
+def overall(inventory: Inventory) -> ClassTotals:
+    return ClassTotals(
         Sum.of(one.size for one in inventory.claims),
         Sum.of(one.size for one in inventory.claims if one.move),
         Sum.of(size for _, size in inventory.staging),
@@ -34,7 +34,7 @@ def overall(inventory: Inventory) -> Totals:
     )
 
 
-def by_class(inventory: Inventory) -> dict[str, Totals]:
+def by_class(inventory: Inventory) -> dict[str, ClassTotals]:
     sees_volumes = inventory.set_aside is not None
     parts: defaultdict[str, Inventory] = defaultdict(lambda: Inventory(set_aside=[] if sees_volumes else None))
     for claim in inventory.claims:

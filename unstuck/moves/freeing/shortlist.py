@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from unstuck.audit import freeing, only_copy
 from unstuck.audit.findings import Patch
 from unstuck.audit.inputs.storage import VOLUMES, Volume
-from unstuck.audit.only_copy import Surroundings
+from unstuck.audit.only_copy import Evidence
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError
 from unstuck.formats.annotations import Mode, lowest, mode_of
@@ -20,7 +20,7 @@ from unstuck.text import command
 
 
 @dataclass(frozen=True)
-class Survey:
+class Shortlist:
     wish: Wish
     config: Config
     install_namespace: str
@@ -28,7 +28,7 @@ class Survey:
     set_aside: list[Volume]  # in the whole cluster
 
     @classmethod
-    async def take(cls, kube: Kube, wish: Wish, config: Config, install_namespace: str) -> "Survey":
+    async def take(cls, kube: Kube, wish: Wish, config: Config, install_namespace: str) -> "Shortlist":
         volumes, now = await _all_volumes(kube), time.time()
         for name in sorted({*wish.names} - {one.name for one in volumes.set_aside}):
             what = "is not set aside" if volumes.named(name) else "does not exist"
@@ -38,17 +38,17 @@ class Survey:
             for one in taking.chosen(volumes.set_aside, "", None)
             if (one.name in wish.names if wish.names else not wish.why_not_meant(one, now))
         ]
-        survey = cls(wish, config, install_namespace, [], volumes.set_aside)
-        places: dict[str, tuple[Mode, Surroundings]] = {}
+        shortlist = cls(wish, config, install_namespace, [], volumes.set_aside)
+        places: dict[str, tuple[Mode, Evidence]] = {}
 
         async def read(namespace: str) -> None:
-            places[namespace] = await survey._read_namespace(kube, namespace, volumes.named)
+            places[namespace] = await shortlist._read_namespace(kube, namespace, volumes.named)
 
         await each(read, [*{one.claim_namespace for one in meant}])
         for one in meant:
             mode, around = places[one.claim_namespace]
-            survey.choices.append(choose(one, only_copy.judge(one, around), wish, mode, now))
-        return survey
+            shortlist.choices.append(choose(one, only_copy.judge(one, around), wish, mode, now))
+        return shortlist
 
     async def again(self, kube: Kube, name: str) -> tuple[Choice, list[Patch]] | None:
         """With the writes that would free it. None if it has gone.
@@ -70,9 +70,9 @@ class Survey:
 
     async def _read_namespace(
         self, kube: Kube, namespace: str, volume: Callable[[str], Volume | None]
-    ) -> tuple[Mode, Surroundings]:
+    ) -> tuple[Mode, Evidence]:
         if not namespace:  # the volume is in a newer format, and has lost its claimRef
-            return Mode.FIX, storage.surroundings(namespace, volume, {}, {})
+            return Mode.FIX, storage.evidence(namespace, volume, {}, {})
         mode = Mode.OFF if self.config.excludes(namespace) else Mode.FIX
         with unless(403):
             mode = lowest(mode, mode_of(await kube.get(Ref(NAMESPACE, "", namespace))))
@@ -82,7 +82,7 @@ class Survey:
                 f"that needs permission to list secrets there and in {self.install_namespace}"
             )
         claims = await storage.claims(kube, namespace)
-        return mode, storage.surroundings(namespace, volume, claims[namespace], journals)
+        return mode, storage.evidence(namespace, volume, claims[namespace], journals)
 
 
 async def read_volume(kube: Kube, name: str) -> Volume | None:
