@@ -49,7 +49,10 @@ def cluster_role_rules(source, config):
     command = [binaries.find("helm"), "template", "kube-unstuck", source / "charts" / "kube-unstuck", "-f", "-"]
     values, env = json.dumps({"config": config}), {"KUBECONFIG": "/nonexistent"}
     rendered = subprocess.run(command, input=values, stdout=subprocess.PIPE, text=True, env=env, check=True).stdout
-    return next(one for one in yaml.safe_load_all(rendered) if one and one["kind"] == "ClusterRole")["rules"]
+    roles = {
+        one["metadata"]["name"]: one for one in yaml.safe_load_all(rendered) if one and one["kind"] == "ClusterRole"
+    }
+    return roles["kube-unstuck"]["rules"]
 
 
 @pytest.fixture

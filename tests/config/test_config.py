@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import pytest
+from kubernetes.config import incluster_config
 
 from tests.support.cli import unstuck
 from unstuck.config import model as config
@@ -155,8 +156,8 @@ def test_in_a_pod_it_uses_the_service_account(tmp_path, monkeypatch):
     (tmp_path / "ca.crt").write_bytes(authorities.renewed([], 1e9, 1e9)[0].certificate)
     (tmp_path / "token").write_text("secret\n")
     (tmp_path / "namespace").write_text("ours")
-    monkeypatch.setattr(credentials.incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
-    monkeypatch.setattr(credentials.incluster_config, "SERVICE_CERT_FILENAME", str(tmp_path / "ca.crt"))
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(tmp_path / "ca.crt"))
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "missing"))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "1")

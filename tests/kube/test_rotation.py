@@ -5,6 +5,7 @@ import json
 from contextlib import nullcontext
 
 import pytest
+from kubernetes.config import incluster_config
 
 from auditor.watch import Watch
 from tests.kube.test_plugins import connected, tokens
@@ -31,8 +32,8 @@ def in_files(door, token, authority):
 
 
 def in_a_pod(door, monkeypatch):
-    monkeypatch.setattr(credentials.incluster_config, "SERVICE_TOKEN_FILENAME", str(door.folder / "token"))
-    monkeypatch.setattr(credentials.incluster_config, "SERVICE_CERT_FILENAME", str(door.folder / "ca.crt"))
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(door.folder / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(door.folder / "ca.crt"))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(door.port))
     return in_files

@@ -72,7 +72,7 @@ def _fill(cluster: Cluster) -> None:
 
 
 def _lists(kubeconfig: Path) -> int:
-    """The command also looks closer at the namespaces that have a move, which does not count as download."""
+    """The command also reads the open journals and records, which does not count as download."""
     return download(kubeconfig, taking.queries(DEFAULT_NAME, ""))
 
 

@@ -8,7 +8,7 @@ from unstuck.demo.cluster.control_plane import Cluster
 from unstuck.formats import annotations, stored
 from unstuck.history import record as records
 from unstuck.history import writing
-from unstuck.history.record import Phase, Record, Replica, Spec, Status, Type, VolumeLeft
+from unstuck.history.record import ChangeRecord, Phase, ReplicaRecord, Spec, Status, Type, VolumeLeft
 from unstuck.kube.client import each
 from unstuck.kube.objects import TEMPLATE, Json, format_time, union, with_annotation, with_value
 from unstuck.kube.resources import CLAIM, DEPLOYMENT, STATEFUL_SET, VOLUME, Ref
@@ -97,7 +97,7 @@ def add_records(cluster: Cluster, namespaces: list[str]) -> None:
     cluster.api.call(each(write, range(RECORDS)))
 
 
-def _record(namespace: str, number: int) -> Record:
+def _record(namespace: str, number: int) -> ChangeRecord:
     ref = Ref(STATEFUL_SET, namespace, f"orders-postgresql-{number}")
     names = [f"{ref.name}-{ordinal}" for ordinal in range(3)]
     summary = "volumeClaimTemplates[data]: storageClassName gp2 to gp3, and 500Gi to 100Gi"
@@ -116,9 +116,11 @@ def _record(namespace: str, number: int) -> Record:
         phase=Phase.SUCCEEDED,
         message=f"{summary}. {', '.join(names)} are on their new volumes, and the old ones are set aside",
         replicas=[
-            Replica(name=one, phase="done", copied_bytes=done, total_bytes=done, down_seconds=6.4, estimate_seconds=7.1)
+            ReplicaRecord(
+                name=one, phase="done", copied_bytes=done, total_bytes=done, down_seconds=6.4, estimate_seconds=7.1
+            )
             for one in names
         ],
         volumes_left=[VolumeLeft(name=f"pvc-{uid_for(VOLUME, namespace, one)}", claim=f"data-{one}") for one in names],
     )
-    return Record(namespace, records.name_for(ref, number), spec, status)
+    return ChangeRecord(namespace, records.name_for(ref, number), spec, status)

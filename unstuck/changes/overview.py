@@ -120,6 +120,13 @@ async def changes(kube: Kube, install_namespace: str, namespace: str) -> tuple[l
     """And whether those that have a journal could be seen."""
     # A journal and its record are written before `pending` goes. Read in this order, no change slips through.
     workloads = await _workloads(kube, namespace, lambda one: annotations.PENDING in annotations_of(one))
+    return await changes_given(kube, install_namespace, namespace, workloads)
+
+
+async def changes_given(
+    kube: Kube, install_namespace: str, namespace: str, workloads: dict[Key, Json]
+) -> tuple[list[UnderWay], bool]:
+    """The same, for a caller that has just read the objects with a pending change."""
     recorded, journals = await _recorded(kube, namespace), None
     with unless(403):
         journals = await open_journals(kube, install_namespace, namespace)

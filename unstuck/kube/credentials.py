@@ -12,8 +12,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
-from kubernetes.config import incluster_config
-
 from unstuck import logs
 from unstuck.errors import UnstuckError
 from unstuck.kube import kubeconfig as kubeconfigs
@@ -91,7 +89,7 @@ async def find(
 ) -> Credentials:
     named = kubeconfigs.named_by(kubeconfig)
     listed, paths = printable(os.pathsep.join(map(str, named))), [path for path in named if os.path.exists(path)]
-    in_a_pod = not (kubeconfig or context) and bool(os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME))
+    in_a_pod = not (kubeconfig or context) and bool(os.environ.get("KUBERNETES_SERVICE_HOST"))
     if kubeconfig and not paths:
         raise UnstuckError(f"the kubeconfig {listed} does not exist")
     if not (paths or in_a_pod):

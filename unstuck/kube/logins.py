@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
-from kubernetes.client import Configuration
-from kubernetes.config import incluster_config
 from yarl import URL
 
 from unstuck.errors import UnstuckError
@@ -40,7 +39,11 @@ class Route:
 
 
 class PodLogin:
+    """Kubernetes' client takes a quarter of a second to import, which only a pod has to spend."""
+
     def __init__(self, namespace: str) -> None:
+        from kubernetes.config import incluster_config
+
         with suppress(OSError):
             namespace = (
                 namespace
@@ -56,7 +59,10 @@ class PodLogin:
         return Proof(settings.api_key["BearerToken"].strip()), TlsSettings(authority)
 
     @staticmethod
-    def _load() -> Configuration:
+    def _load() -> Any:
+        from kubernetes.client import Configuration
+        from kubernetes.config import incluster_config
+
         settings = Configuration()
         try:
             incluster_config.load_incluster_config(settings, try_refresh_token=False)

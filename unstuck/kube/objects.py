@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from kubernetes.utils import parse_quantity
 
 Json = dict[str, Any]
 REQUEST_SECONDS = 60  # the longest that the API server works on one request
@@ -177,6 +176,11 @@ def format_time(moment: float, precision: str = "seconds") -> str:
 
 @lru_cache(maxsize=512)
 def _millis(text: str) -> int:
+    """The usual size of a volume does not wait a quarter of a second for Kubernetes' client to be imported."""
+    if usual := re.fullmatch(r"([0-9]{1,9})([KMGT])i", text):
+        return 1000 * int(usual[1]) << 10 * (1 + "KMGT".index(usual[2]))
+    from kubernetes.utils import parse_quantity
+
     try:
         number = parse_quantity(text) * 1000
         # Without the bound, "1e999999" would be expanded into a million digits.

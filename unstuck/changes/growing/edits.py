@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+import msgspec
+
 from unstuck.changes.growing.choosing import Origin
-from unstuck.kube import managed_fields
-from unstuck.kube.objects import Json, annotations_of, controller_of, labels_of, name_of, namespace_of, text_at
+from unstuck.kube.objects import Json, controller_of, labels_of, name_of, namespace_of, text_at
 from unstuck.kube.resources import CLAIM, DAEMON_SET, DEPLOYMENT, JOB, POD, REPLICA_SET, STATEFUL_SET
 from unstuck.kube.statefulset import templates_by_name
+from unstuck.moves.inventory import manifests
+from unstuck.moves.inventory.listed import Metadata
 
 _BUILT_IN = {one.kind for one in (STATEFUL_SET, DEPLOYMENT, REPLICA_SET, DAEMON_SET, JOB, POD)} | {"CronJob"}
 _OPERATORS_FIELDS = {
@@ -49,18 +52,8 @@ def _owner_of(live: Json) -> tuple[str, str] | None:
 
 
 def _deployer_of(live: Json) -> str:
-    """The outermost, since that would undo an edit of any other. Many operators pass these marks on."""
-    notes, labels = annotations_of(live), labels_of(live)
-    by_argo_cd = any(managed_fields.is_argo_cd(text_at(one, "manager")) for one in managed_fields.entries_of(live))
-    names = {
-        "Argo CD Application": notes.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
-        or labels.get("argocd.argoproj.io/instance")
-        or (by_argo_cd and labels.get("app.kubernetes.io/instance")),
-        "Flux HelmRelease": labels.get("helm.toolkit.fluxcd.io/name"),
-        "Flux Kustomization": labels.get("kustomize.toolkit.fluxcd.io/name"),
-        "Helm release": notes.get("meta.helm.sh/release-name"),
-    }
-    return next((f"the {what} {name}" for what, name in names.items() if name), "")
+    found = manifests.deployer_of(msgspec.convert(live["metadata"], Metadata))
+    return f"the {found.tool} {found.kind} {found.name}" if found else ""
 
 
 def _until_then(origin: Origin, is_an_operators: bool) -> str:

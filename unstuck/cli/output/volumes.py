@@ -15,6 +15,7 @@ from unstuck.audit.inputs.storage import Volume
 from unstuck.audit.only_copy import Assessment
 from unstuck.cli.output import render
 from unstuck.cli.suggestions import Suggestions
+from unstuck.history.record import Phase
 from unstuck.kube.objects import Json, format_time
 from unstuck.moves.inventory import totals
 from unstuck.moves.inventory.manifests import ManifestSource
@@ -96,6 +97,8 @@ def _source(source: ManifestSource | None, namespace: str) -> str:
 
 
 def _move(move: ClaimProgress) -> str:
+    if move.position and move.phase is Phase.QUEUED:
+        return f"queued #{move.position}"
     copied = f", {text.size(move.copied)} of {text.size(move.total)}" if move.total else ""
     return f"{move.step}{copied}" + (f": {move.waiting}" if move.waiting else "")
 

@@ -30,6 +30,7 @@ class Manager(Excerpt):
 class Metadata(Excerpt):
     name: str
     namespace: str = ""
+    uid: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: list[Owner] = []

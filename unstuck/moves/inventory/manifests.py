@@ -17,10 +17,14 @@ class ManifestSource:
 
 
 def source_of(meta: Metadata) -> ManifestSource | None:
-    """An operator copies the marks of its custom resource, and Flux installs with Helm, so the order matters."""
+    """An operator copies the marks of its custom resource."""
+    owner = meta.controller
+    return ManifestSource("operator", owner.kind, meta.namespace, owner.name) if owner else deployer_of(meta)
+
+
+def deployer_of(meta: Metadata) -> ManifestSource | None:
+    """The outermost, since that would undo an edit of any other. Flux, for one, installs with Helm."""
     labels, notes = meta.labels, meta.annotations
-    if owner := meta.controller:
-        return ManifestSource("operator", owner.kind, meta.namespace, owner.name)
     if application := _application(meta):
         namespace, _, name = application.rpartition("_")
         return ManifestSource("Argo CD", "Application", namespace, name)

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+import msgspec
+
 from unstuck.audit import freeing, only_copy
 from unstuck.audit.inputs.storage import Volume
 from unstuck.audit.only_copy import Assessment
+from unstuck.changes import overview
 from unstuck.changes.overview import Key, UnderWay
 from unstuck.formats import annotations
 from unstuck.kube.client import Kube, Query, unless
-from unstuck.kube.objects import byte_count
-from unstuck.kube.resources import CLAIM, VOLUME, Resource
+from unstuck.kube.objects import Json, byte_count
+from unstuck.kube.resources import CLAIM, STATEFUL_SET, VOLUME, Resource
 from unstuck.moves.holders.reopening import borrower_of
 from unstuck.moves.inventory import listed, progress, storage
 from unstuck.moves.inventory.progress import ClaimProgress
@@ -61,21 +64,14 @@ def queries(install_namespace: str, namespace: str) -> list[Query]:
 async def take(kube: Kube, install_namespace: str, namespace: str, storage_class: str | None) -> Inventory:
     inventory = Inventory()
 
-    async def workloads() -> tuple[Users, storage.Journals | None, set[str], dict[Key, UnderWay]]:
-        """These lists are the short ones, so the changes are read while the others still come in."""
-        users, journals = await asyncio.gather(
-            _users(kube, namespace, inventory.hidden), storage.journals(kube, install_namespace, namespace)
-        )
-        # Without the journals, nothing cheap shows the later steps of a change.
-        signs = {namespace} if journals is None else {*journals, *users.changing}
-        busy = {one for one in signs if namespace in ("", one)}
-        return users, journals, busy, await progress.under_way(kube, install_namespace, busy)
-
-    claims, volumes, (users, journals, busy, changes) = await asyncio.gather(
-        storage.claims(kube, namespace), _volumes(kube), workloads()
+    claims, volumes, users, journals = await asyncio.gather(
+        storage.claims(kube, namespace),
+        _volumes(kube),
+        _users(kube, namespace, inventory.hidden),
+        storage.journals(kube, install_namespace, namespace),
     )
-    if "" not in busy:
-        changes |= await progress.under_way(kube, install_namespace, {*_with_pending_claims(claims)} - busy)
+    pending = dict(_with_pending_change(users, claims))
+    changes = {one.key: one for one in (await overview.changes_given(kube, install_namespace, namespace, pending))[0]}
     for _, here in sorted(claims.items()):
         _add_claims(inventory, here, users, changes, storage_class)
     if volumes:
@@ -125,10 +121,12 @@ async def _users(kube: Kube, namespace: str, hidden: list[Resource]) -> Users:
     return users
 
 
-def _with_pending_claims(claims: dict[str, Claims]) -> Iterator[str]:
-    for namespace, here in claims.items():
-        if any(annotations.PENDING in one.metadata.labels for one, _ in here.values()):
-            yield namespace
+def _with_pending_change(users: Users, claims: dict[str, Claims]) -> Iterator[tuple[Key, Json]]:
+    plain = (one.metadata for here in claims.values() for one, _ in here.values())
+    found = {STATEFUL_SET.kind: users.changing, CLAIM.kind: [one for one in plain if annotations.PENDING in one.labels]}
+    for kind, each in found.items():
+        for meta in each:
+            yield (kind, meta.namespace, meta.name), {"kind": kind, "metadata": msgspec.to_builtins(meta)}
 
 
 def _add_claims(

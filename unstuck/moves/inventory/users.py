@@ -26,7 +26,7 @@ class Ownership:
 
 @dataclass
 class Users:
-    changing: set[str] = field(default_factory=set)  # the namespaces in which a StatefulSet has a pending change
+    changing: list[listed.Metadata] = field(default_factory=list)  # the StatefulSets that have a pending change
     _by_stem: dict[tuple[str, str], Ownership] = field(default_factory=dict)
     _by_name: defaultdict[tuple[str, str], list[ClaimUser]] = field(default_factory=lambda: defaultdict(list))
 
@@ -42,7 +42,7 @@ class Users:
                 (user,), source_of(meta), user
             )
         if kind == STATEFUL_SET.kind and annotations.PENDING in meta.annotations:
-            self.changing.add(meta.namespace)
+            self.changing.append(meta)
 
     def of(self, claim: listed.Metadata) -> Ownership:
         stem, _, ordinal = claim.name.rpartition("-")

@@ -135,7 +135,7 @@ async def displace(kube: Kube, claim: Json, successor: str) -> NoReturn:
             raise Waiting(f"the claim {name} is to get the volume {successor}, but the pod {name_of(pod)} mounts it")
     volume = await kube.get(Ref(VOLUME, "", volume_of(claim))) if volume_of(claim) else None
     if volume and belongs_to(volume, claim):
-        await policy.set_aside(kube, volume, claim, successor)
+        await policy.set_aside(kube, volume, claim, successor, is_copy=False)
     if not is_deleting(claim):
         await kube.delete(Ref.to(CLAIM, claim))  # at this version, so that no volume has been bound unseen
     raise Waiting(f"the claim {name} is being replaced")
