@@ -1,5 +1,6 @@
 """The `unstuck` command. Each subcommand is imported only when it runs, so that the daemons stay small."""
 
+import gc
 import importlib
 import io
 import re
@@ -37,7 +38,14 @@ class _Lazy(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return importlib.import_module(f"unstuck.cli.commands.{cmd_name}").command if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        gc.disable()  # an import leaves no garbage, and looking for some is a tenth of its time
+        try:
+            command: click.Command = importlib.import_module(f"unstuck.cli.commands.{cmd_name}").command
+        finally:
+            gc.enable()
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

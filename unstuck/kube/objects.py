@@ -177,8 +177,8 @@ def format_time(moment: float, precision: str = "seconds") -> str:
 @lru_cache(maxsize=512)
 def _millis(text: str) -> int:
     """The usual size of a volume does not wait a quarter of a second for Kubernetes' client to be imported."""
-    if usual := re.fullmatch(r"([0-9]{1,9})([KMGT])i", text):
-        return 1000 * int(usual[1]) << 10 * (1 + "KMGT".index(usual[2]))
+    if usual := re.fullmatch(r"([0-9]{1,9})(|Ki|Mi|Gi|Ti)", text):
+        return 1000 * int(usual[1]) << 10 * ("", "Ki", "Mi", "Gi", "Ti").index(usual[2])
     from kubernetes.utils import parse_quantity
 
     try:

@@ -79,14 +79,14 @@ class StatusLine:
 @contextmanager
 def progress(text: str, *, in_a_pipe: bool = False) -> Iterator[StatusLine]:
     """Show a spinner on stderr until the block ends, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield StatusLine(None, in_a_pipe)
+        return
     from rich.console import Console
     from rich.live import Live
     from rich.spinner import Spinner
 
     console = Console(stderr=True, soft_wrap=True)
-    if not console.is_terminal:
-        yield StatusLine(None, in_a_pipe)
-        return
     spinner = Spinner("dots", style="status.spinner")
     status = StatusLine(spinner, in_a_pipe)
     status.quietly(text)

@@ -89,6 +89,7 @@ def _users(users: tuple[ClaimUser, ...]) -> str:
     return text.some_of([f"{one.kind}/{one.name}" for one in users], 2) or _NONE
 
 
+@lru_cache(maxsize=64)
 def _source(source: ManifestSource | None, namespace: str) -> str:
     if not source:
         return _NONE

@@ -21,9 +21,14 @@ Claims = dict[str, tuple[listed.ListedClaim, msgspec.Raw]]  # those of one names
 Journals = dict[str, set[tuple[str, str]]]  # by namespace, the kind and name of each one's object
 
 
+class _Notes(listed.Excerpt, frozen=True):
+    set_aside: str = msgspec.field(default="", name=annotations.SET_ASIDE)
+    kept: str = msgspec.field(default="", name=annotations.KEPT)
+
+
 class _Marks(listed.Excerpt):
     name: str
-    annotations: dict[str, msgspec.Raw] = {}  # noqa: RUF012
+    annotations: _Notes = _Notes()
 
 
 class _ListedVolume(listed.Excerpt):
@@ -42,8 +47,11 @@ class Volumes:
         for one, raw in await listed.of(kube, Query(VOLUME), _ListedVolume):
             name, notes = one.metadata.name, one.metadata.annotations
             volumes._all[name] = raw
-            has_record = annotations.SET_ASIDE in notes or annotations.KEPT in notes
-            if has_record and (volume := volumes.named(name)) and (volume.aside or volume.newer_format):
+            if (
+                (notes.set_aside or notes.kept)
+                and (volume := volumes.named(name))
+                and (volume.aside or volume.newer_format)
+            ):
                 volumes.set_aside.append(volume)
         return volumes
 

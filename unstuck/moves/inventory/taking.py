@@ -64,16 +64,22 @@ def queries(install_namespace: str, namespace: str) -> list[Query]:
 async def take(kube: Kube, install_namespace: str, namespace: str, storage_class: str | None) -> Inventory:
     inventory = Inventory()
 
-    claims, volumes, users, journals = await asyncio.gather(
-        storage.claims(kube, namespace),
-        _volumes(kube),
-        _users(kube, namespace, inventory.hidden),
-        storage.journals(kube, install_namespace, namespace),
-    )
-    pending = dict(_with_pending_change(users, claims))
-    changes = {one.key: one for one in (await overview.changes_given(kube, install_namespace, namespace, pending))[0]}
-    for _, here in sorted(claims.items()):
-        _add_claims(inventory, here, users, changes, storage_class)
+    async def list_claims() -> tuple[dict[str, Claims], storage.Journals | None]:
+        claims, users, journals = await asyncio.gather(
+            storage.claims(kube, namespace),
+            _users(kube, namespace, inventory.hidden),
+            storage.journals(kube, install_namespace, namespace),
+        )
+        pending = dict(_with_pending_change(users, claims))
+        changes = {
+            one.key: one for one in (await overview.changes_given(kube, install_namespace, namespace, pending))[0]
+        }
+        for _, here in sorted(claims.items()):
+            _add_claims(inventory, here, users, changes, storage_class)
+            await asyncio.sleep(0)  # the volumes may still be coming in
+        return claims, journals
+
+    (claims, journals), volumes = await asyncio.gather(list_claims(), _volumes(kube))
     if volumes:
         inventory.set_aside = judged(chosen(volumes.set_aside, namespace, storage_class), volumes, claims, journals)
     return inventory
