@@ -21,14 +21,14 @@ Claims = dict[str, tuple[listed.ListedClaim, msgspec.Raw]]  # those of one names
 Journals = dict[str, set[tuple[str, str]]]  # by namespace, the kind and name of each one's object
 
 
-class _Notes(listed.Excerpt, frozen=True):
+class _Notes(listed.Excerpt):
     set_aside: str = msgspec.field(default="", name=annotations.SET_ASIDE)
     kept: str = msgspec.field(default="", name=annotations.KEPT)
 
 
 class _Marks(listed.Excerpt):
     name: str
-    annotations: _Notes = _Notes()
+    annotations: _Notes = msgspec.field(default_factory=_Notes)
 
 
 class _ListedVolume(listed.Excerpt):
