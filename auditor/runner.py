@@ -11,9 +11,10 @@ from unstuck import logs
 from unstuck.audit.cache import Cache, Input, View
 from unstuck.audit.inputs.journals import JOURNALS, JournalEntry
 from unstuck.audit.inputs.kept import UNSETTLED
+from unstuck.changes.active import ActiveChange
 from unstuck.changes.journal import Journal
 from unstuck.changes.kinds import KINDS
-from unstuck.changes.procedure import ActiveChange, Procedure
+from unstuck.changes.procedure import Procedure
 from unstuck.formats.annotations import Mode
 from unstuck.history.record import Phase
 from unstuck.kube.resources import Ref, Resource

@@ -12,9 +12,10 @@ from tests.support.objects import obj
 from tests.support.sets import db, sized
 from unstuck.audit.cache import Cache
 from unstuck.changes import journal_secret
+from unstuck.changes.active import ActiveChange
 from unstuck.changes.journal import Ending, Journal
 from unstuck.changes.kinds import KINDS
-from unstuck.changes.procedure import ActiveChange, Procedure
+from unstuck.changes.procedure import Procedure
 from unstuck.changes.steps import CalledOff, ForEachReplica, Step, Write, read_workload
 from unstuck.config.model import Config
 from unstuck.demo.cluster.processes import wait_for

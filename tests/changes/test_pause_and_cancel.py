@@ -169,6 +169,7 @@ def test_an_admin_tries_a_failed_move_again_and_can_do_nothing_about_another_nam
     space.apply(smaller(annotations=MOVE), f"--kubeconfig={owner.kubeconfig}")
     failed = owner.run("status", "db", "--wait")
     assert failed.returncode == 1 and f"try again with: unstuck move -n {space.name} db" in failed.stdout
+    assert f"unstuck move -n {space.name} db" in owner.run("continue", "db").stdout
     uid = uid_of(space.live())
     steer(space, "data-db-1", None)
 

@@ -3,7 +3,8 @@
 import asyncio
 from unittest.mock import AsyncMock
 
-from unstuck.changes.procedure import ActiveChange, Procedure
+from unstuck.changes.active import ActiveChange
+from unstuck.changes.procedure import Procedure
 from unstuck.config.model import Config
 from unstuck.errors import Waiting
 from unstuck.kube.installation import Installation

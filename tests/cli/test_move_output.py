@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import cli
+from unstuck.changes.active import ActiveChange
 from unstuck.changes.journal import Journal
-from unstuck.changes.procedure import ActiveChange
 from unstuck.cli.output import render, replicas
 from unstuck.cli.output.replicas import ByteRate, ReplicaBars
 from unstuck.cli.suggestions import Suggestions

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from unstuck.audit.cache import Cache
 from unstuck.audit.check import Right
 from unstuck.changes import rights
-from unstuck.changes.procedure import ActiveChange, Procedure
+from unstuck.changes.active import ActiveChange
+from unstuck.changes.procedure import Procedure
 from unstuck.changes.steps import Proposal
 from unstuck.config.model import Config
 from unstuck.formats import stored

@@ -5,10 +5,11 @@ from collections.abc import Callable
 import click
 
 from unstuck.changes import overview
+from unstuck.changes.active import ActiveChange
 from unstuck.changes.journal import Ending, Journal
 from unstuck.changes.kinds import KINDS
 from unstuck.changes.overview import UNREADABLE, UnderWay
-from unstuck.changes.procedure import ActiveChange, Procedure
+from unstuck.changes.procedure import Procedure
 from unstuck.changes.steps import Halt
 from unstuck.cli import options
 from unstuck.cli.output import render

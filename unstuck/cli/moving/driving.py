@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from unstuck.changes.active import ActiveChange
 from unstuck.changes.journal import Journal
 from unstuck.changes.journal_secret import JournalSecret
-from unstuck.changes.procedure import ActiveChange
 from unstuck.changes.steps import Halt
 from unstuck.cli.moving.request import MoveRequest
 from unstuck.cli.output import render

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from unstuck import text
 from unstuck.changes import records
-from unstuck.changes.procedure import ActiveChange
+from unstuck.changes.active import ActiveChange
 from unstuck.cli.output.render import ShowBar, table
 from unstuck.cli.suggestions import Suggestions
 from unstuck.history.record import ReplicaRecord

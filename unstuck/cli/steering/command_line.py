@@ -14,6 +14,8 @@ from unstuck.cli.output import render
 from unstuck.cli.steering.giving import Order, OrderResult, Reaction, Steering
 from unstuck.history.record import Phase
 from unstuck.kube.client import Kube
+from unstuck.kube.resources import STATEFUL_SET
+from unstuck.moves.move import command_for
 from unstuck.text import command as command_line
 
 _WANTED = {Order.PAUSE: Reaction.PAUSED, Order.CONTINUE: Reaction.CONTINUED, Order.CANCEL: Reaction.CANCELLED}
@@ -62,6 +64,11 @@ def command(order: Order, help_text: str) -> click.Command:
         with render.progress(f"Waiting for the {order} to take effect"):
             results, where = target.run(give)
         _report(order, results, where, output, target.suggestions.completed)
+        if order is Order.CONTINUE and named and named.resource == STATEFUL_SET and not results and output != "json":
+            again = command_for(named.within(where))
+            render.line(
+                target.suggestions.completed(f"To go on with a move that failed or was cancelled, run: {again}")
+            )
         if any(one.outcome is Reaction.REFUSED for one in results):
             sys.exit(2)
         sys.exit(any(one.outcome is not _WANTED[order] for one in results))

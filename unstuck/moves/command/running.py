@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from unstuck.changes import overview
+from unstuck.changes.active import ActiveChange
 from unstuck.changes.journal_secret import JournalSecret
-from unstuck.changes.procedure import ActiveChange, Procedure
+from unstuck.changes.procedure import Procedure
 from unstuck.changes.steps import Halt
 from unstuck.config.model import Config
 from unstuck.errors import UnstuckError
