@@ -109,7 +109,7 @@ class Pursuit:
         change, queue = self.change, self.queue
 
         def note(journal: Journal) -> None:
-            if is_news:
+            if is_news or (change.told_at and change.phase):  # a turn that starts over clears it at each try
                 journal.waiting, journal.phase = str(pause), change.phase or ""
             elif journal.phase not in ("", Phase.BLOCKED) and journal.waiting != str(pause):
                 journal.waiting, journal.phase = "", ""
