@@ -92,11 +92,11 @@ class Pursuit:
         is_news = change.told_at is None or phase is not change.phase or now - change.told_at >= _REMIND_SECONDS
         if is_news := is_news and (waited >= timings.waiting_event or parked is Phase.PAUSED):
             change.told_at, change.phase = now, phase
+            await self.tell(progress.BLOCKED if blocked else progress.WAITING, str(pause))
         with suppress(UnstuckError):
             await self._note_in_journal(pause, waited, is_news=is_news)
         if is_news:
             await self.recorder.flush()
-            await self.tell(progress.BLOCKED if blocked else progress.WAITING, str(pause))
         longest = min(max(timings.first_poll, waited / 4), timings.poll)
         if parked and change.told_at and self.is_watched:
             longest = timings.poll * _POLLS_IF_PARKED
