@@ -68,7 +68,7 @@ def test_it_goes_to_another_class_unless_its_manifest_names_one(space):
         (("pvc/named", "--to-class=fixed"), 2, "names its class"),
         (("pvc/nothing", "--to-class=fixed"), 2, "does not exist"),
         (("db", "--to-class=fixed"), 2, "--to-class is for pvc/NAME"),
-        (("deploy/web",), 2, "write SET or pvc/NAME"),
+        (("deploy/web",), 2, "write one of: sts/NAME, pvc/NAME"),
     ):
         assert (done := move(space, *words)).exit_code == status and said in done.output, words
 

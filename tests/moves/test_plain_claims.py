@@ -170,7 +170,7 @@ def test_the_command_cancels_it_while_it_is_held(space, running):
     with losing_nothing(space):
         space.apply(smaller(annotations=MOVE))
         wait_for_step(space, "finish-copy")
-        assert "keeps its volume" in space.unstuck("move", "-n", space.name, "pvc/uploads", "--cancel").stdout
+        assert "keeps its old volume" in space.unstuck("move", "-n", space.name, "pvc/uploads", "--cancel").stdout
     assert space.get(old)["spec"] == old["spec"]
 
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.objects import obj
+from tests.support.plant import NO_QUEUE
 from tests.support.space import Space
 from unstuck.config.model import Checks
 from unstuck.demo.cluster.api import SERVICE_ACCOUNT
@@ -63,7 +64,11 @@ class Installed:
         self._values = {
             "image": {"repository": repository, "tag": tag},
             "service": {},  # the chart's own port, which only a kube-proxy makes work
-            "config": {"excludeNamespaces": list(map(name_of, self.api.select(NAMESPACE))), "checks": checks},
+            "config": {
+                "excludeNamespaces": list(map(name_of, self.api.select(NAMESPACE))),
+                "checks": checks,
+                "moves": NO_QUEUE,  # the tests hold several moves on one node at once
+            },
             **values,
         }
 

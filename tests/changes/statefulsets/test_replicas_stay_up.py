@@ -161,9 +161,9 @@ class TestCancelling:
         with keeping_promises(space):
             hold_first(space)
             said = space.kubectl("annotate", "statefulset", "db", f"{annotations.PENDING}-").stderr
-            assert f"unstuck move -n {space.name} db --cancel" in said
+            assert f"unstuck cancel -n {space.name} db" in said
             done = space.unstuck("move", "-n", space.name, "db", "--cancel", kubeconfig=space.admin())
-            assert done.exit_code == 0 and "the move is cancelled" in done.stdout
+            assert done.exit_code == 0 and "the move was cancelled" in done.stdout
             assert volumes_of(space) == old
 
     def test_before_the_recreate_it_cancels_the_whole_change(self, space):
@@ -172,7 +172,7 @@ class TestCancelling:
         with keeping_promises(space):
             space.apply(smaller(annotations=MOVE))
             wait_for(lambda: "db-0-mover" in space.pods(), "the mover")
-            assert "keeps its claim templates" in space.unstuck("move", "-n", space.name, "db", "--cancel").stdout
+            assert "before the set was recreated" in space.unstuck("cancel", "-n", space.name, "db").stdout
         assert uid_of(space.live()) == uid
 
     def test_it_says_that_a_rename_is_taken_back_by_the_old_manifest(self, space):
@@ -183,4 +183,5 @@ class TestCancelling:
         done = space.unstuck("move", "-n", space.name, "db", "--cancel")
         assert done.exit_code == 2 and "apply the old manifest" in done.stderr
         space.set_ready("db-1", True)
+        assert space.unstuck("continue", "-n", space.name, "db").exit_code == 0
         space.settle()

@@ -59,7 +59,7 @@ def _too_late_to_cancel(old: Json, new: Json, request: Request) -> list[str]:
         return []
     with suppress(stored.NewerFormat):
         if (previous := stored.previous_of(old)) and previous.moved:
-            cancel = command("unstuck", "move", "-n", namespace_of(old), name_of(old), "--cancel")
+            cancel = command("unstuck", "cancel", "-n", namespace_of(old), name_of(old))
             return [
                 f"{RULES.title(old)}: nothing has changed, and no change is pending, since the set has been recreated. "
                 f"If its data is still being moved, apply the old manifest, or run: {cancel}"
