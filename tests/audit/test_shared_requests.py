@@ -8,21 +8,23 @@ from unstuck.demo.cluster.processes import wait_for
 from unstuck.kube.objects import annotations_of
 from unstuck.kube.resources import DAEMON_SET
 
+JOURNALS = ("/api/v1/namespaces/kube-unstuck/secrets", JOURNAL_LABEL)
 NARROW = {
     ("/api/v1/secrets", "owner=helm"),
     ("/api/v1/configmaps", "owner=helm"),
     ("/api/v1/configmaps", "metadata.name=openshift-ztp-lock"),
-    ("/api/v1/namespaces/kube-unstuck/secrets", JOURNAL_LABEL),
+    JOURNALS,
 }
 
 
-def assert_once_each(calls, parameter):
+def assert_once_each(calls, parameter, again=()):
     """Only a list has the parameter `limit`, and only a watch has `watch`."""
     asked = Counter(
         (call.path, call.query.get("labelSelector") or call.query.get("fieldSelector"))
         for call in calls
         if parameter in call.query and "continue" not in call.query
     )
+    asked.subtract(again)
     assert (DAEMON_SET.path(), None) in asked and set(asked.values()) == {1}, asked
     assert {request for request in asked if request[0].endswith(("/secrets", "/configmaps"))} == NARROW
 
@@ -44,7 +46,8 @@ def test_the_auditor_watches_each_resource_once_and_every_check_sees_it(space, p
     checks = {"unused-claim": {"after": "0s"}, "kured-lock": {"after": "0s"}}
     plant.run({"checks": checks, "timings": {"watch": "10m"}}, relayed=True)
     plant.wait_for_watches()
-    assert_once_each(calls, "limit")
+    # The watch of the journals has only their metadata, so a new leader also reads them whole, for the queue's order.
+    assert_once_each(calls, "limit", again=[JOURNALS])
     assert_once_each(calls, "watch")
 
     def unused():
