@@ -6,7 +6,7 @@ from tests.support.objects import LONG_AGO, obj, soon
 from tests.support.sets import db, sized
 from tests.support.space import repeatedly
 from tests.support.staging import frozen
-from unstuck.changes import procedure
+from unstuck.changes import active
 from unstuck.kube.objects import uid_of
 from unstuck.kube.resources import CLAIM
 
@@ -58,7 +58,7 @@ def test_any_wait_that_lasts_is_blocked_in_the_end(space, running, monkeypatch):
     space.apply(sized("2Gi", replicas=1))
     space.event("ChangeWaiting", "Resizing")
     running.stop_auditor()
-    monkeypatch.setattr(procedure, "_BLOCKED_SECONDS", 0)
+    monkeypatch.setattr(active, "_BLOCKED_SECONDS", 0)
     with repeatedly(lambda: space.unstuck("resume", "--timeout=4s")):
         assert space.event("ChangeBlocked", "Resizing")
     space.kubectl("annotate", "pvc", "data-db-0", "stand-in/resize-")
