@@ -1,5 +1,6 @@
 """Formatting values for messages. Text from the cluster or from a file may hold anything, so it is escaped here."""
 
+import json
 import math
 import re
 from collections.abc import Sequence
@@ -36,6 +37,10 @@ def _single_quoted(word: str) -> str:
 
 def kubectl(namespace: str, *words: str) -> str:
     return command("kubectl", *(("-n", namespace) if namespace else ()), *words)
+
+
+def kubectl_patch(namespace: str, kind: str, name: str, patch: object) -> str:
+    return kubectl(namespace, "patch", kind, name, "-p", json.dumps(patch, separators=(",", ":")))
 
 
 def count(number: int, noun: str) -> str:

@@ -18,6 +18,7 @@ from unstuck.kube.objects import (
     text_at,
     uid_of,
 )
+from unstuck.text import kubectl_patch
 
 PROTECTION = "kubernetes.io/pvc-protection"  # the finalizer that every PVC has
 ONE_POD = "ReadWriteOncePod"
@@ -54,6 +55,10 @@ def origin_of(claim: Json) -> str:
 
 def belongs_to(volume: Json, claim: Json) -> bool:
     return bool(claim) and text_at(volume, "spec", "claimRef", "uid") == uid_of(claim)
+
+
+def command_to_retain(volume: str) -> str:
+    return kubectl_patch("", "pv", volume, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
 
 
 def is_scaled_away(claim: Json) -> bool:

@@ -17,14 +17,13 @@ from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
 from unstuck.formats.stored import Keeping, Kept
 from unstuck.kube import prune_marks
-from unstuck.kube.claims import belongs_to, is_scaled_away, volume_of
+from unstuck.kube.claims import belongs_to, command_to_retain, is_scaled_away, volume_of
 from unstuck.kube.client import Kube, KubeError, Query, each, unless
 from unstuck.kube.managed_fields import entries_of, is_argo_cd
 from unstuck.kube.objects import Json, annotations_of, contains, format_time, is_deleting, map_at, name_of
 from unstuck.kube.resources import CLAIM, VOLUME, Ref
 from unstuck.moves.volumes import kept as kept_volumes
 from unstuck.moves.volumes import policy
-from unstuck.text import kubectl
 
 _TRIES = 5  # the volume controller may be writing too
 
@@ -125,7 +124,7 @@ class Keeper:
 
 
 def _retain_by_hand(claim: Json) -> str:
-    patch = kubectl("", "patch", "pv", volume_of(claim), "-p", f'{{"spec":{{"{stored.POLICY}":"Retain"}}}}')
+    patch = command_to_retain(volume_of(claim))
     return (
         f"Your deployer may prune the claim {name_of(claim)} once no pod template mounts it, and its volume would be "
         "deleted with it. With statefulsets.moveData false, kube-unstuck cannot prevent that. "

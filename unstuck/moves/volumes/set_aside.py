@@ -14,6 +14,7 @@ from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import Mode
 from unstuck.kube import events, prune_marks
+from unstuck.kube.claims import command_to_retain
 from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.objects import (
     Json,
@@ -30,7 +31,7 @@ from unstuck.kube.objects import (
 )
 from unstuck.kube.resources import CLAIM, VOLUME, Ref
 from unstuck.moves.volumes import policy
-from unstuck.text import command, kubectl, quoted
+from unstuck.text import command, quoted
 
 _BIND_SECONDS = 60
 
@@ -127,7 +128,7 @@ async def _advance(kube: Kube, volume_ref: Ref, record: stored.SetAside, ref: Re
         if holder and text_at(holder, "spec", "volumeName") == volume_ref.name and name_of(holder) != ref.name:
             raise UnstuckError(f"{volume_ref} still belongs to the claim {quoted(name_of(holder))}")
         if volume["spec"][stored.POLICY] == "Delete":  # the claim could be bound to a disk that is about to go
-            keep = kubectl("", "patch", "pv", volume_ref.name, "-p", f'{{"spec":{{"{stored.POLICY}":"Retain"}}}}')
+            keep = command_to_retain(volume_ref.name)
             raise UnstuckError(f"{volume_ref} is being freed. If its disk is still there, first run: {keep}")
         # With a name and no UID, the volume is reserved for this PVC alone.
         reserved = {"namespace": ref.namespace, "name": ref.name, "uid": None, "resourceVersion": None}
