@@ -26,7 +26,7 @@ _IDLE_SHARE = 12
 _LONGEST_REST_SECONDS = 1.0
 _SETTLE_SECONDS = 0.1  # events come in bursts, so even a rested loop waits for more after the first
 _MAX_RETRY_SECONDS = 300
-_EVENT_GAP_SECONDS = 0.1
+_GAP_SECONDS = 0.1  # between two Events, or two closer looks
 _WATCH_FIRST_SECONDS = 600  # or `after`, if that is less
 
 Place = tuple[str, Scope]  # a check's id, and a scope that it runs in
@@ -42,6 +42,8 @@ class Tracked:
     announced: bool = False  # its Event has been recorded
     next_try: float = 0
     failures: int = 0
+    seen: list[Finding] = field(default_factory=list)  # in its place, by the last closer look
+    next_look: float = 0
 
     @property
     def since(self) -> float:
@@ -62,6 +64,7 @@ class Loop:
     _to_check: asyncio.Event = field(default_factory=asyncio.Event)
     _to_fix: asyncio.Event = field(default_factory=asyncio.Event)
     _to_record: asyncio.Event = field(default_factory=asyncio.Event)
+    _to_look: asyncio.Event = field(default_factory=asyncio.Event)
 
     def __post_init__(self) -> None:
         self._executor = Executor(self.reader, self.config)
@@ -75,11 +78,14 @@ class Loop:
                 self._to_check.set()
 
     def due(self) -> Iterator[Tracked]:
+        return (one for one in self._due() if not one.finding.needs_look)
+
+    def _due(self) -> Iterator[Tracked]:
         return (one for tracked in self._tracked.values() for one in tracked.values() if one.due)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for work in (self._check(), self._fix(), self._record()):
+            for work in (self._check(), self._look(), self._fix(), self._record()):
                 group.create_task(work)
 
     async def _check(self) -> None:
@@ -119,17 +125,24 @@ class Loop:
             logs.bug("a check failed", error, check=check.id, **where)
             return
         tracked, after = {}, self.config.checks.of(check.id).after
-        for finding in findings:
+        for finding in findings:  # it grows by what closer looks have seen
             if finding.needs_warning:
                 continue  # to learn of that Event, an idle auditor would have to list again and again
-            one = tracked[finding.key] = earlier.get(finding.key) or Tracked(finding, now)
+            key = finding.key, finding.needs_look
+            one = tracked[key] = earlier.get(key) or Tracked(finding, now)
+            if (one.finding.mode, one.finding.evidence) != (finding.mode, finding.evidence):
+                one.next_look = 0
             one.finding = finding
             due_at = finding.due_at(one.since, after)
             if finding.watched:  # the state may have ended and begun again while no auditor kept that record
                 due_at = max(due_at, one.first_seen + min(after, _WATCH_FIRST_SECONDS))
             one.due = due_at <= now
             if not one.due:
+                one.seen, one.next_look = [], 0
                 self._run_again_at[place] = min(self._run_again_at.get(place, math.inf), due_at)
+            elif finding.needs_look:
+                findings += one.seen
+                self._to_look.set()
             elif finding.will_fix:
                 self._to_fix.set()
             elif not one.announced:
@@ -140,6 +153,30 @@ class Loop:
         if bookkeeping:
             self._bookkeeping[place] = bookkeeping
             self._to_record.set()
+
+    async def _look(self) -> None:
+        """One at a time, so that the API server hardly notices it when hundreds of Nodes are cordoned."""
+        while True:
+            self._to_look.clear()
+            waiting = [one for one in self._due() if one.finding.needs_look]
+            for one in waiting:
+                if one.next_look <= time.time():
+                    await self._look_at(one)
+                    await asyncio.sleep(_GAP_SECONDS)
+            await _wait(self._to_look, min((one.next_look for one in waiting), default=math.inf))
+
+    async def _look_at(self, one: Tracked) -> None:
+        finding, before = one.finding, one.seen
+        one.next_look = time.time() + self.config.timings.look_again
+        try:
+            one.seen = await follow_ups.looked_at(self.reader.kube, finding)
+        except follow_ups.Unread as error:
+            logs.warning("cannot look closer", check=finding.check, object=str(finding.target), error=str(error))
+        except Exception as error:
+            logs.bug("a check failed", error, check=finding.check, object=str(finding.target))
+        if one.seen != before:
+            self._dirty.setdefault(finding.check, set()).add(finding.scope)
+            self._to_check.set()
 
     async def _fix(self) -> None:
         while True:
@@ -198,7 +235,7 @@ class Loop:
             (finding,), _ = await follow_ups.with_warnings(self.reader.kube, [one.finding])
             message = f"{finding.check} ({finding.reason}): {finding.evidence}. Remedy: {finding.remedy}"
             await events.record(self.reader.kube, finding.target, "Stuck", message, warning=True)
-            await asyncio.sleep(_EVENT_GAP_SECONDS)
+            await asyncio.sleep(_GAP_SECONDS)
 
 
 async def _wait(event: asyncio.Event, until: float) -> None:

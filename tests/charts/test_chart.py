@@ -68,6 +68,7 @@ def test_the_rights_table_covers_every_check_with_its_default_mode():
 def test_a_reporting_check_may_read_exactly_its_inputs(check):
     granted = rights(ALL_OFF | {"checks": ALL_OFF["checks"] | {check.id: {"mode": "report"}}})
     inputs = {source.resource.plural for source in inputs_of(check, Config()) if "journal" not in source.labels}
+    inputs |= {right.resource.plural for right in check.rights_to_follow_up}
     assert {resource for resource, _ in granted} == inputs - ALWAYS and {verb for _, verb in granted} <= READS
 
 

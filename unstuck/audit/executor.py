@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from unstuck import logs
-from unstuck.audit import evaluation
+from unstuck.audit import evaluation, follow_ups
 from unstuck.audit.budget import FixBudget
 from unstuck.audit.cache import Cache
 from unstuck.audit.check import About, Check
@@ -120,7 +120,9 @@ class _OneFix:
         if why := evaluation.why_skipped(check, cache, config):
             raise UnstuckError(f"the objects that the check depends on could not be read again: {why}")
         now = time.time()
-        for fresh in evaluation.run(check, cache, finding.scope, config, now, self.named_uid)[0]:
+        found = evaluation.run(check, cache, finding.scope, config, now, self.named_uid)[0]
+        about_it = (one for one in found if one.target.uid == finding.target.uid)
+        for fresh in [seen for one in about_it for seen in await follow_ups.looked_at(self._kube, one, may_lag=False)]:
             if fresh.key == finding.key and fresh.will_fix:
                 # If the object does not say since when it is stuck, the caller has already waited for `after`.
                 waited = fresh.since is None and finding.since is None and fresh.not_before <= now

@@ -1,12 +1,14 @@
 """What a check returns. A fix is only a description of writes, which the executor then makes."""
 
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Protocol
 
 from unstuck.audit.scopes import NO_NAMESPACE, Scope
 from unstuck.formats.annotations import Mode
-from unstuck.kube.objects import Json
-from unstuck.kube.resources import Ref
+from unstuck.kube.objects import Json, is_name
+from unstuck.kube.resources import Ref, Resource
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +61,32 @@ class NameObjects:
     resources: tuple[str, ...]  # each as `plural.group`
 
 
+class Read(Protocol):
+    """Lists objects. This is all that a check can do to the cluster."""
+
+    async def __call__(
+        self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "", metadata_only: bool = ...
+    ) -> list[Json]: ...
+
+
+async def read_one(read: Read, resource: Resource, namespace: str, name: str) -> Json:
+    """Empty if there is none. It lists by name, since an audit needs no other right."""
+    found = await read(resource, namespace, fields=f"metadata.name={name}") if is_name(name) else []
+    return found[0] if found else {}
+
+
+@dataclass(frozen=True, slots=True)
+class LookCloser:
+    """The cause is in objects that would be too many to watch, such as the labels of every pod.
+
+    What `look` makes of the finding takes its place: none, one or several. The auditor looks only once the finding is
+    due, and then again and again.
+    """
+
+    look: Callable[[Read, "Finding"], Awaitable[Iterable["Finding"]]] = field(compare=False)
+    required: bool = True  # or else the finding stands as it is if those objects cannot be read
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     """One object that is stuck. It is shown and fixed only once it is due: when it has been so for `after`."""
@@ -81,7 +109,7 @@ class Finding:
     # A config key of its own asks for this, so the check's `mode` and `namespaces` do not hold it back. The rest does.
     ordered: bool = False
     also_in: tuple[str, ...] = ()  # other namespaces whose `audit -n` shows it
-    follow_up: QuoteWarning | NameObjects | None = None  # what to read when it is reported, since no watch keeps that
+    follow_up: QuoteWarning | NameObjects | LookCloser | None = None  # what else to read, since no watch keeps it
     # The evaluation fills in these three. A check about the cluster may give the namespace of an object that has none.
     check: str = ""
     scope: Scope = NO_NAMESPACE
@@ -104,6 +132,10 @@ class Finding:
     def needs_warning(self) -> bool:
         """Whether it counts as stuck only if the object has a Warning Event."""
         return isinstance(self.follow_up, QuoteWarning) and self.follow_up.required
+
+    @property
+    def needs_look(self) -> bool:
+        return isinstance(self.follow_up, LookCloser)
 
     def due_at(self, since: float, after: float) -> float:
         return max(since if self.at_once else once_older_than(after, since), self.not_before)

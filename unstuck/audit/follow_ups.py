@@ -7,12 +7,44 @@ each compaction of etcd, and the auditor would have to list them again. What is 
 from collections import defaultdict
 from dataclasses import replace
 
-from unstuck.audit.findings import Finding, NameObjects, QuoteWarning
+from unstuck.audit.findings import Finding, LookCloser, NameObjects, QuoteWarning
+from unstuck.audit.reader import problem_of
+from unstuck.errors import UnstuckError
 from unstuck.kube.client import FIELD_MANAGER, Kube, KubeError, Query
-from unstuck.kube.events import last_seen
-from unstuck.kube.objects import name_of, text_at
+from unstuck.kube.objects import Json, last_seen, name_of, text_at
 from unstuck.kube.resources import EVENT, Resource
 from unstuck.text import quoted, some_of
+
+
+class Unread(UnstuckError):
+    """A closer look has failed."""
+
+    def __init__(self, query: Query, error: KubeError) -> None:
+        super().__init__(f"{query.resource.full_name}: {problem_of(error, query, 'list')}")
+        self.forbidden = (query.resource,) if error.status == 403 else ()
+
+
+async def looked_at(kube: Kube, finding: Finding, *, may_lag: bool = True) -> list[Finding]:
+    """What a closer look makes of the finding, if it asks for one. Raises `Unread`."""
+    if not isinstance(closer := finding.follow_up, LookCloser):
+        return [finding]
+
+    async def read(
+        resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "", metadata_only: bool = False
+    ) -> list[Json]:
+        query = Query(resource, namespace, labels, fields, metadata_only, may_lag)
+        try:
+            return await kube.select(query)
+        except KubeError as error:
+            raise Unread(query, error) from None
+
+    finding = replace(finding, follow_up=None)
+    try:
+        return list(await closer.look(read, finding))
+    except Unread:
+        if closer.required:
+            raise
+        return [finding]
 
 
 async def with_warnings(kube: Kube, findings: list[Finding]) -> tuple[list[Finding], list[KubeError]]:

@@ -13,7 +13,7 @@ from unstuck.audit.findings import Bookkeeping, Delete, Finding, Outcome, SetCla
 from unstuck.audit.reader import Reader
 from unstuck.audit.scopes import name_of_scope
 from unstuck.config.model import Config
-from unstuck.kube.client import KubeError, unless
+from unstuck.kube.client import KubeError, each, unless
 from unstuck.kube.resources import EVENT, Ref, Resource
 
 
@@ -65,7 +65,7 @@ class OnePass:
             if self._can_run(check, cache):
                 for findings, bookkeeping in self._evaluate(check, cache, now):
                     await self._write_bookkeeping(check, bookkeeping if self.fix else [])
-                    for finding in await self._to_show(check, findings, now):
+                    for finding in await self._to_show(check, await self._looked_at(check, findings), now):
                         self._report.results.append((finding, await self._settle(check, finding, cache, now)))
         return self._report
 
@@ -93,19 +93,42 @@ class OnePass:
         here = bool(self.namespace) and check.about is About.NAMESPACE
         scopes = [self.namespace] if here else evaluation.scopes_of(check, cache, self.config)
 
-        def is_asked_for(target: Ref, *namespaces: str) -> bool:
-            return target.uid == self._named_uid if self.only else here or self.namespace in ("", *namespaces)
-
         for scope in sorted(scopes, key=name_of_scope):
-            findings, bookkeeping = evaluation.run(check, cache, scope, self.config, now, self._named_uid)
-            yield (
-                [one for one in findings if is_asked_for(one.target, one.namespace, *one.also_in)],
-                [one for one in bookkeeping if is_asked_for(one.target, evaluation.namespace_of_target(one.target))],
-            )
+            yield evaluation.run(check, cache, scope, self.config, now, self._named_uid)
+
+    def _is_asked_for(self, check: Check[Any], target: Ref, *namespaces: str) -> bool:
+        if self.only:
+            return target.uid == self._named_uid
+        return check.about is About.NAMESPACE or self.namespace in ("", *namespaces)
+
+    async def _looked_at(self, check: Check[Any], findings: list[Finding]) -> list[Finding]:
+        """Those that are asked for. Of a Node, only the look tells which namespaces it concerns."""
+        found: list[Finding] = []
+
+        async def look(one: Finding) -> None:
+            try:
+                found.extend(await follow_ups.looked_at(self.reader.kube, one))
+            except follow_ups.Unread as error:
+                if (gap := Gap(check.id, str(error), True, error.forbidden)) not in self._report.gaps:
+                    self._report.gaps.append(gap)
+
+        closer = (one for one in findings if one.needs_look)
+        await each(
+            look,
+            [
+                one
+                for one in closer
+                if self._is_asked_for(check, one.target, one.namespace or self.namespace, *one.also_in)
+            ],
+        )
+        found += (one for one in findings if not one.needs_look)
+        return [one for one in found if self._is_asked_for(check, one.target, one.namespace, *one.also_in)]
 
     async def _write_bookkeeping(self, check: Check[Any], bookkeeping: list[Bookkeeping]) -> None:
         """For example, removes `unused-since` from PVCs that are in use again."""
         for write in (entry.patch for entry in bookkeeping if not entry.auditor_only):
+            if not self._is_asked_for(check, write.ref, evaluation.namespace_of_target(write.ref)):
+                continue
             try:
                 with unless(404, 409):
                     await self.reader.kube.patch(write.ref, write.patch)

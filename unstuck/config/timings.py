@@ -25,6 +25,7 @@ class Timings(Section):
     reconnect: Span = 5
     discovery: Span = 5
     retry: Span = 5
+    look_again: Span = 60
     deployer_without_rollout: Span = 10  # Helm and Argo CD then end at once, unless they are waiting for the change
     deployer_aftermath: Span = 3  # for `--atomic` to begin its rollback, and `--wait` to take its last look
     waiting_event: Span = 2

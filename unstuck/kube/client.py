@@ -84,6 +84,9 @@ class Query:
     labels: str = ""
     fields: str = ""
     metadata_only: bool = False
+    # The API server may answer a list from its cache, in one page. Before 1.31, only that can find a Node's pods
+    # without reading all the others.
+    may_lag: bool = False
 
     @property
     def params(self) -> dict[str, str]:
@@ -146,6 +149,7 @@ class Kube:
 
     async def raw_page(self, query: Query, token: str) -> bytes:
         params = {**query.params, "limit": str(_PAGE_SIZE), **({"continue": token} if token else {})}
+        params |= {"resourceVersion": "0"} if query.may_lag and not token else {}
         headers = {"Accept": _METADATA.format("PartialObjectMetadataList")} if query.metadata_only else {}
         return await self._send("GET", query.resource.path(query.namespace), params, headers, None)
 

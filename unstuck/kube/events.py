@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from unstuck import logs
 from unstuck.kube.client import FIELD_MANAGER, Kube, KubeError, Query, unless
-from unstuck.kube.objects import Json, format_time, name_of, parse_time, text_at
+from unstuck.kube.objects import Json, format_time, last_seen
 from unstuck.kube.resources import EVENT, Ref
 from unstuck.text import excerpt
 
@@ -47,9 +47,3 @@ async def read_events(kube: Kube, namespace: str, keep: Callable[[Json], object]
     with unless(403):
         return sorted(await kube.select(Query(EVENT, namespace, fields=fields), keep), key=last_seen)
     return []
-
-
-def last_seen(event: Json) -> tuple[float, str]:
-    """To sort Events by. The time may be in whole seconds, and a name goes on with a finer one."""
-    times = text_at(event, "series", "lastObservedTime"), event.get("lastTimestamp"), event.get("eventTime")
-    return max(parse_time(one) or 0 for one in times), name_of(event)

@@ -170,6 +170,12 @@ def parse_time(value: Any) -> float | None:
         return None
 
 
+def last_seen(event: Json) -> tuple[float, str]:
+    """To sort Events by. The time may be in whole seconds, and a name goes on with a finer one."""
+    times = text_at(event, "series", "lastObservedTime"), event.get("lastTimestamp"), event.get("eventTime")
+    return max(parse_time(one) or 0 for one in times), name_of(event)
+
+
 def format_time(moment: float, precision: str = "seconds") -> str:
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
