@@ -4,7 +4,6 @@ The controller goes on with a rollout only while the set's pods are ready. If a 
 start, mending the template is therefore not enough: somebody must also delete that pod.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from functools import partial
 from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.changes_under_way import SIGNS_OF_A_CHANGE, is_being_changed
 from unstuck.audit.check import Check, CheckSettings, Right
+from unstuck.audit.down_pods import GOING, STARTING, STATUS_FIELDS, Down
 from unstuck.audit.findings import Delete, Finding, Fix
 from unstuck.audit.inputs.journals import JOURNALS
 from unstuck.audit.moments import last_write_to
@@ -20,29 +20,16 @@ from unstuck.config.settings import MINUTE, Duration
 from unstuck.formats.annotations import lowest
 from unstuck.kube.objects import (
     Json,
-    condition_of,
-    container_statuses,
     controller_of,
     dig,
-    has_finished,
     is_deleting,
     is_observed,
     labels_of,
     map_at,
-    parse_time,
-    text_at,
 )
 from unstuck.kube.resources import POD, STATEFUL_SET
 from unstuck.kube.statefulset import REVISION_LABEL, is_parallel, ordinal_in, ordinals, partition, strategy
-from unstuck.text import excerpt, kubectl
-
-# The kubelet's reasons for a container that waits, and the reason of the finding.
-_CANNOT_START = {
-    **dict.fromkeys(("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"), "image"),
-    **dict.fromkeys(("CreateContainerConfigError", "CreateContainerError"), "config"),
-    **dict.fromkeys(("CrashLoopBackOff", "RunContainerError"), "crash-loop"),
-}
-_STARTING, _NOT_READY = "starting", "not-ready"
+from unstuck.text import kubectl, kubectl_patch
 
 
 class WedgedRolloutSettings(CheckSettings):
@@ -54,49 +41,17 @@ class DownReplica(Record):
     owner: str  # the set's UID
     revision: str
     scheduled: bool
-    since: float | None
-    reason: str
-    cause: str
-
-    @property
-    def cannot_start(self) -> bool:
-        return self.reason not in (_STARTING, _NOT_READY)
-
-
-def _why_down(pod: Json) -> tuple[str, str]:
-    scheduled = condition_of(pod, "PodScheduled")
-    if (scheduled.get("status"), scheduled.get("reason")) == ("False", "Unschedulable"):
-        return "unschedulable", f"no Node fits it ({excerpt(text_at(scheduled, 'message')) or 'Unschedulable'})"
-    containers = container_statuses(pod)
-    # This comes first: while a database replays its log, the exporter beside it may crash for want of it.
-    if busy := next((one for one in containers if "running" in map_at(one, "state") and not one.get("ready")), None):
-        return _NOT_READY, f"its container {busy.get('name')} runs but is not ready, and may be recovering"
-    for one in containers:
-        waiting, ended = map_at(one, "state", "waiting"), map_at(one, "state", "terminated")
-        if reason := _CANNOT_START.get(text_at(waiting, "reason")):
-            said = excerpt(": ".join(filter(None, (waiting["reason"], waiting.get("message")))))
-            return reason, f"its container {one.get('name')} cannot start ({said})"
-        # For a part of each back-off the kubelet shows the container as terminated, and not as waiting.
-        if ended.get("exitCode") and one.get("restartCount"):
-            return "crash-loop", f"its container {one.get('name')} keeps ending with the status {ended['exitCode']}"
-    if text_at(pod, "status", "phase") == "Running":
-        return _NOT_READY, "it runs but is not ready, and may be recovering"
-    return _STARTING, "it has not started, and nothing in its status says that it cannot"
+    down: Down
 
 
 def _down_replica(raw: Json) -> DownReplica | None:
     owner = controller_of(raw)
     if not owner or owner.get("kind") != STATEFUL_SET.kind:
         return None
-    ready = condition_of(raw, "Ready")
-    if ready.get("status") == "True" and not is_deleting(raw):
+    if not (down := Down.of(raw)):
         return None
-    # A pod that turns ready between its crashes starts the wait again each time.
-    since = parse_time((ready or condition_of(raw, "PodScheduled")).get("lastTransitionTime"))
-    # The controller itself replaces a pod that has finished.
-    why = (_STARTING, "") if is_deleting(raw) or has_finished(raw) else _why_down(raw)
-    revision = "" if not why[1] else labels_of(raw).get(REVISION_LABEL, "")
-    return DownReplica(*identity(raw), owner["uid"], revision, bool(dig(raw, "spec", "nodeName")), since, *why)
+    revision = labels_of(raw).get(REVISION_LABEL, "") if down.reason != GOING else ""
+    return DownReplica(*identity(raw), owner["uid"], revision, bool(dig(raw, "spec", "nodeName")), down)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,8 +76,7 @@ def _rollout(raw: Json) -> Rollout | None:
     return Rollout(*identity(raw), *revisions, ordinals(raw)[partition(raw) :], is_parallel(raw), kept, written)
 
 
-_STATUS = ("status.phase", "status.conditions", "status.containerStatuses", "status.initContainerStatuses")
-DOWN_REPLICAS = Input(POD, _down_replica, reads=("spec.nodeName", *_STATUS))
+DOWN_REPLICAS = Input(POD, _down_replica, reads=("spec.nodeName", *STATUS_FIELDS))
 ROLLOUTS = Input(STATEFUL_SET, _rollout)
 
 
@@ -137,11 +91,11 @@ def find(view: View, settings: WedgedRolloutSettings, now: float) -> Iterator[Fi
 
 def _waited_for(rollout: Rollout, down: list[DownReplica]) -> DownReplica | None:
     """One pod at a time: none while another is going, or is starting on the newest revision."""
-    if any(pod.reason == _STARTING and pod.revision in ("", rollout.newest) for pod in down):
+    if any(pod.down.reason in (GOING, STARTING) and pod.revision in ("", rollout.newest) for pod in down):
         return None
     outdated = [pod for pod in down if pod.revision != rollout.newest and _ordinal(rollout, pod) in rollout.replaces]
     outdated.sort(key=partial(_ordinal, rollout), reverse=rollout.parallel)  # as the controller comes to them
-    return next((pod for pod in outdated if pod.cannot_start), outdated[0] if outdated else None)
+    return next((pod for pod in outdated if pod.down.cannot_start), outdated[0] if outdated else None)
 
 
 def _ordinal(rollout: Rollout, pod: DownReplica) -> int:
@@ -151,14 +105,14 @@ def _ordinal(rollout: Rollout, pod: DownReplica) -> int:
 
 def _finding(rollout: Rollout, pod: DownReplica, down: list[DownReplica], view: View) -> Finding:
     target, namespace = pod.ref(POD), pod.namespace
-    why = f"StatefulSet {rollout.name} waits for it, and it is not on the newest revision; {pod.cause}"
-    since = max(pod.since or pod.created, rollout.template_written)
-    found = partial(Finding, target, lowest(pod.mode, rollout.mode), pod.reason, since=since)
+    why = f"StatefulSet {rollout.name} waits for it, and it is not on the newest revision; {pod.down.cause}"
+    since = max(pod.down.since, rollout.template_written)
+    found = partial(Finding, target, lowest(pod.mode, rollout.mode), pod.down.reason, since=since)
     delete = kubectl(namespace, "delete", "pod", pod.name)
-    if not pod.cannot_start:
+    if not pod.down.cannot_start:
         look = kubectl(namespace, "describe", "pod", pod.name)
         return found(why, remedy=f"look at it: {look}; if it will never be ready: {delete}")
-    if failing := next((one for one in down if one.revision == rollout.newest and one.cannot_start), None):
+    if failing := next((one for one in down if one.revision == rollout.newest and one.down.cannot_start), None):
         look = kubectl(namespace, "describe", "pod", failing.name)
         return found(f"{why}. {failing.name} fails on the newest revision too", remedy=f"mend the template: {look}")
     # A pod that has a Node is seen to terminate first, and by then no longer counts among the current ones.
@@ -166,8 +120,8 @@ def _finding(rollout: Rollout, pod: DownReplica, down: list[DownReplica], view: 
         pod.revision == rollout.current
         and _ordinal(rollout, pod) in rollout.replaces[: max(rollout.kept_current - pod.scheduled, 0)]
     ):
-        patch = json.dumps({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}, separators=(",", ":"))
-        remedy = f"{kubectl(namespace, 'patch', 'statefulset', rollout.name, '-p', patch)} && {delete}"
+        patch = {"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}
+        remedy = f"{kubectl_patch(namespace, 'statefulset', rollout.name, patch)} && {delete}"
         return found(f"{why}. Without `rollingUpdate` in the set it would come back as it is", remedy=remedy)
     if view.lacks(JOURNALS):
         return found(why, remedy=f"if `unstuck status` shows no change of this set: {delete}")
