@@ -15,6 +15,7 @@ from unstuck.audit.scopes import NO_NAMESPACE, WHOLE_CLUSTER, OnNode
 from unstuck.config.model import Config
 from unstuck.formats import annotations
 from unstuck.formats.annotations import Mode
+from unstuck.kube.topology import CORDON
 
 SCOPES = ("a", "b", NO_NAMESPACE, OnNode("a"))
 KEYS = [(namespace, name) for namespace in ("", "a", "b") for name in "xy"]
@@ -67,7 +68,8 @@ pods_and_nodes = st.fixed_dictionaries(
             nodeName=["a"],
             schedulingGates=[[{"name": "wait"}]],
             volumes=[[{"persistentVolumeClaim": {"claimName": "data"}}], [{"name": "tmp", "ephemeral": {}}]],
-            taints=[[{"key": "node.kubernetes.io/out-of-service"}]],
+            taints=[[{"key": "node.kubernetes.io/out-of-service"}], [{"key": CORDON, "timeAdded": LONG_AGO}]],
+            unschedulable=[True],
             containers=[[{"name": "db"}]],
         ),
         "status": some(

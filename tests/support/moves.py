@@ -3,6 +3,7 @@
 import json
 from contextlib import contextmanager
 
+from tests.support import objects
 from tests.support.objects import obj
 from tests.support.sets import claim, db
 from tests.support.space import is_up
@@ -58,9 +59,7 @@ def quota(space, **hard):
 
 
 def budget(space, **bound):
-    return space.create(
-        obj("policy/v1", "PodDisruptionBudget", "db", spec={"selector": {"matchLabels": {"app": "db"}}, **bound})
-    )
+    return space.create(objects.budget("db", **bound))
 
 
 def steer(space, name, how):

@@ -182,3 +182,8 @@ def api_service(namespace):
 
 def service(name, **spec):
     return obj("v1", "Service", name, spec={"ports": [{"port": 443}], **spec})
+
+
+def budget(name="keep-db", selector=None, **spec):
+    chosen = {"matchLabels": {"app": "db"}} if selector is None else selector
+    return obj("policy/v1", "PodDisruptionBudget", name, spec={"selector": chosen, **spec})

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit import drains
 from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, Right
 from unstuck.audit.findings import Finding, Fix, Patch
@@ -38,6 +39,7 @@ class ClusterApiMachineState(Record):
     phase_since: float | None
     errors: tuple[str, ...]
     never_fix: str  # why it must not be fixed, if there is a reason
+    draining: tuple[str, str]  # its Node and the provider's id of that, while it is being drained
 
 
 def _machine(raw: Json) -> ClusterApiMachineState | None:
@@ -56,8 +58,10 @@ def _machine(raw: Json) -> ClusterApiMachineState | None:
         OLD_CLUSTER_API_MACHINE if raw["apiVersion"] == OLD_CLUSTER_API_MACHINE.api_version else CLUSTER_API_MACHINE
     )
     since = parse_time(status.get("lastUpdated"))
+    is_draining = any(one.get("reason") == "DrainingNode" or one.get("type") == "DrainingSucceeded" for one in blocking)
+    node = text_at(status, "nodeRef", "name") if is_draining else "", text_at(raw, "spec", "providerID")
     return ClusterApiMachineState(
-        *identity(raw), resource, phase, since, tuple(filter(None, errors)), _never_fix(raw, conditions)
+        *identity(raw), resource, phase, since, tuple(filter(None, errors)), _never_fix(raw, conditions), node
     )
 
 
@@ -83,7 +87,7 @@ def find(view: View, settings: ClusterApiMachineSettings, now: float) -> Iterato
         remedy = f"look at it: {kubectl(machine.namespace, 'describe', machine.resource.full_name, machine.name)}"
         found = partial(Finding, target, machine.mode, since=since)
         if not error or machine.phase == "Deleting":
-            yield found(machine.phase.lower(), evidence, remedy=remedy)
+            yield drains.with_cause(found(machine.phase.lower(), evidence, remedy=remedy), *machine.draining)
         elif machine.never_fix:
             yield found("incurable", f"{evidence}; it is left alone because {machine.never_fix}", remedy=remedy)
         else:
@@ -98,6 +102,7 @@ CHECK = Check(
     settings=ClusterApiMachineSettings,
     examines=(MACHINES,),
     find=find,
+    rights_to_follow_up=drains.RIGHTS,
     rights_to_fix=(Right(CLUSTER_API_MACHINE, ("get", "patch")),),
     finds="a Cluster API Machine that does not come up or go away",
     after_counts_from="the change of phase",

@@ -7,11 +7,12 @@ so. The controller sets `lastUpdateTime` anew on a retry, so that does not tell 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from unstuck.audit import drains
 from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.findings import Finding
 from unstuck.config.settings import MINUTE, Duration
-from unstuck.kube.objects import Json, is_deleting, map_at, text_at
+from unstuck.kube.objects import Json, is_deleting, labels_of, map_at, text_at
 from unstuck.kube.resources import GARDENER_CLASS, GARDENER_MACHINE
 from unstuck.text import excerpt, kubectl, quoted
 
@@ -27,6 +28,7 @@ class GardenerMachineState(Record):
     phase: str
     operation: str
     machine_class: str
+    draining: tuple[str, str]  # its Node and the provider's id of that, while it is being drained
 
 
 def _machine(raw: Json) -> GardenerMachineState | None:
@@ -37,7 +39,12 @@ def _machine(raw: Json) -> GardenerMachineState | None:
     state = ", ".join(filter(None, (text_at(last, key) for key in ("type", "state", "errorCode"))))
     operation = excerpt(f"its last operation ({state}) says: {text_at(last, 'description')}", 500)
     machine_class = text_at(raw, "spec", "class", "name")
-    return GardenerMachineState(*identity(raw), phase, operation if last else "it has had no operation", machine_class)
+    # The description of the last operation is all that says which part of a deletion comes next.
+    is_draining = is_deleting(raw) and "Initiate node drain" in text_at(last, "description")
+    node = labels_of(raw).get("node", "") if is_draining else "", text_at(raw, "spec", "providerID")
+    return GardenerMachineState(
+        *identity(raw), phase, operation if last else "it has had no operation", machine_class, node
+    )
 
 
 MACHINES = Input(GARDENER_MACHINE, _machine, custom=True)
@@ -55,7 +62,8 @@ def find(view: View, settings: GardenerSettings, now: float) -> Iterator[Finding
                 f"create that class again; these exist: {kubectl(machine.namespace, 'get', GARDENER_CLASS.full_name)}"
             )
         since = machine.deleted or machine.created
-        yield Finding(machine.ref(GARDENER_MACHINE), machine.mode, reason, evidence, since, remedy)
+        found = Finding(machine.ref(GARDENER_MACHINE), machine.mode, reason, evidence, since, remedy)
+        yield found if reason == "class-missing" else drains.with_cause(found, *machine.draining)
 
 
 CHECK = Check(
@@ -65,6 +73,7 @@ CHECK = Check(
     also_reads=(CLASSES,),
     can_lack=(GARDENER_CLASS,),
     find=find,
+    rights_to_follow_up=drains.RIGHTS,
     finds="a Gardener Machine that does not come up or go away",
     after_counts_from="the creation or the deletion",
     position=104,

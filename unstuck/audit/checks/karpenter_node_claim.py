@@ -7,6 +7,7 @@ initialization or, by default, on draining.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from unstuck.audit import drains
 from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import About, Check, CheckSettings
 from unstuck.audit.findings import Finding
@@ -28,6 +29,7 @@ class NodeClaimState(Record):
     reason: str
     evidence: str
     draining: str  # its Node, while that is being drained
+    provider_id: str = ""
 
 
 def _said(raw: Json, kind: str) -> str:
@@ -48,7 +50,7 @@ def _node_claim(raw: Json) -> NodeClaimState | None:
     deleted = f"it was deleted, and has the finalizer {', '.join(finalizers_of(raw))}"
     evidence = "; ".join((deleted, *(_said(raw, kind) for kind in (*waits, lacking) if kind)))
     draining = text_at(raw, "status", "nodeName") if waits == ["Drained"] else ""
-    return NodeClaimState(*identity(raw), "deleting", evidence, draining)
+    return NodeClaimState(*identity(raw), "deleting", evidence, draining, text_at(raw, "status", "providerID"))
 
 
 NODE_CLAIMS = Input(NODE_CLAIM, _node_claim, Reach.CLUSTER, custom=True)
@@ -61,7 +63,8 @@ def find(view: View, settings: KarpenterSettings, now: float) -> Iterator[Findin
             pods = kubectl("", "get", "pods", "-A", f"--field-selector=spec.nodeName={claim.draining}")
             remedy = f"find the pod that a PodDisruptionBudget or karpenter.sh/do-not-disrupt keeps there: {pods}"
         since = claim.deleted or claim.created
-        yield Finding(claim.ref(NODE_CLAIM), claim.mode, claim.reason, claim.evidence, since, remedy)
+        found = Finding(claim.ref(NODE_CLAIM), claim.mode, claim.reason, claim.evidence, since, remedy)
+        yield drains.with_cause(found, claim.draining, claim.provider_id)
 
 
 CHECK = Check(
@@ -71,6 +74,7 @@ CHECK = Check(
     settings=KarpenterSettings,
     examines=(NODE_CLAIMS,),
     find=find,
+    rights_to_follow_up=drains.RIGHTS,
     finds="a Karpenter NodeClaim that does not come up or go away",
     after_counts_from="the creation or the deletion",
     position=102,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from unstuck.audit import drains
 from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, Right
 from unstuck.audit.findings import Finding, Fix, Patch
@@ -12,7 +13,7 @@ from unstuck.audit.machine_errors import MachineSettings, failure_text, hands_of
 from unstuck.audit.moments import last_write_to
 from unstuck.config.settings import MINUTE, Duration, ModeWord
 from unstuck.formats.annotations import Mode
-from unstuck.kube.objects import Json, condition_of, dig, labels_of, map_at, maps_at, text_at
+from unstuck.kube.objects import Json, condition_of, dig, is_deleting, labels_of, map_at, maps_at, text_at
 from unstuck.kube.resources import OPENSHIFT_MACHINE
 from unstuck.text import excerpt, kubectl
 
@@ -37,6 +38,7 @@ class OpenshiftMachineState(Record):
     errors: tuple[str, ...]
     spec_written: float
     deletion_waits_for: str
+    draining: str  # the provider's id of its instance, while its Node is being drained
     never_fix: str  # why it must not be fixed, if there is a reason
 
 
@@ -57,8 +59,14 @@ def _machine(raw: Json) -> OpenshiftMachineState:
         errors=tuple(filter(None, errors)),
         spec_written=last_write_to(raw, "spec"),
         deletion_waits_for=_deletion_waits_for(raw),
+        draining=text_at(raw, "spec", "providerID") if _is_draining(raw) else "",
         never_fix=_never_fix(raw),
     )
+
+
+def _is_draining(raw: Json) -> bool:
+    is_drained = condition_of(raw, "Drained").get("status") == "True"
+    return is_deleting(raw) and not is_drained and not dig(raw, "spec", "lifecycleHooks", "preDrain")
 
 
 def _deletion_waits_for(raw: Json) -> str:
@@ -96,7 +104,8 @@ def find(view: View, settings: OpenshiftMachineSettings, now: float) -> Iterator
         remedy = f"look at it: {kubectl(machine.namespace, 'describe', OPENSHIFT_MACHINE.full_name, machine.name)}"
         found = partial(Finding, machine.ref(OPENSHIFT_MACHINE), machine.mode, remedy=remedy)
         if machine.phase == "Deleting" or machine.deleted:
-            yield found("deleting", f"its deletion waits for {excerpt(machine.deletion_waits_for)}", machine.deleted)
+            waits = found("deleting", f"its deletion waits for {excerpt(machine.deletion_waits_for)}", machine.deleted)
+            yield drains.with_cause(waits, machine.node, machine.draining)
         elif machine.phase in ("Provisioning", ""):
             yield _provisioning(machine, settings, found)
         elif machine.phase == "Provisioned" and not machine.node:
@@ -135,6 +144,7 @@ CHECK = Check(
     examines=(MACHINES,),
     also_reads=(NODES,),
     find=find,
+    rights_to_follow_up=drains.RIGHTS,
     rights_to_fix=(Right(OPENSHIFT_MACHINE, ("get", "patch")), Right(OPENSHIFT_MACHINE, ("patch",), "status")),
     finds="an OpenShift Machine that does not come up or go away",
     after_counts_from="the creation or the deletion; for the fix, the last write to its spec",
