@@ -11,13 +11,13 @@ from tests.support.objects import obj
 from tests.support.plain import uploads
 from tests.support.server_version import MINOR
 from tests.support.sets import claim, db, sized
-from unstuck.changes.statefulsets.resizing import ON_THE_NODE
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.formats import annotations
 from unstuck.formats.annotations import GROWN_FROM
 from unstuck.history import reading
 from unstuck.history.record import Phase, Type
 from unstuck.kube.claims import requested_size
+from unstuck.kube.expansion import ON_THE_NODE
 from unstuck.kube.objects import annotations_of, condition_of, dig, name_of
 from unstuck.kube.resources import CLAIM, POD, QUOTA
 

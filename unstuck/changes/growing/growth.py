@@ -14,6 +14,7 @@ from unstuck.errors import UnstuckError
 from unstuck.formats.annotations import GROWN_FROM
 from unstuck.history import writing
 from unstuck.history.record import Type
+from unstuck.kube import expansion
 from unstuck.kube.claims import Claim, requested_size
 from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.objects import (
@@ -170,7 +171,7 @@ async def _state_of(kube: Kube, before: Json, live: Json, size: str) -> tuple[Ex
     if quantity(requested_size(live)) < quantity(size):
         return Expansion.SKIPPED, f"it has just bound or been changed, and asks for {requested_size(live)}"
     why, blocked = await resizing.state_of(kube, live)
-    if resizing.is_given_up(live):
+    if expansion.is_given_up(live):
         return Expansion.REFUSED, why
     if _awaits_a_node(live, size) and not await _is_mounted(kube, live):
         return Expansion.ON_NEXT_MOUNT, ""
@@ -180,7 +181,7 @@ async def _state_of(kube: Kube, before: Json, live: Json, size: str) -> tuple[Ex
 def _awaits_a_node(claim: Json, size: str) -> bool:
     """The condition can be left from a smaller growth, which the driver has yet to follow up."""
     allocated = text_at(claim, "status", "allocatedResources", "storage") or size
-    return bool(condition_of(claim, resizing.ON_THE_NODE)) and quantity(allocated) >= quantity(size)
+    return bool(condition_of(claim, expansion.ON_THE_NODE)) and quantity(allocated) >= quantity(size)
 
 
 async def _is_mounted(kube: Kube, claim: Json) -> bool:

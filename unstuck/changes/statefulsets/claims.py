@@ -10,7 +10,7 @@ from unstuck.changes.statefulsets import resizing
 from unstuck.changes.statefulsets.journal import ClaimWork, SetRun, Work
 from unstuck.changes.statefulsets.rules.inquiry import claims_of
 from unstuck.errors import Waiting
-from unstuck.kube import quotas, set_pods
+from unstuck.kube import expansion, quotas, set_pods
 from unstuck.kube.claims import Claim
 from unstuck.kube.client import Kube, KubeError, unless
 from unstuck.kube.objects import Json, condition_of, contains, dig, is_deleting, map_at, name_of, namespace_of, quantity
@@ -122,7 +122,7 @@ async def wait_for_storage(run: SetRun) -> None:
         if is_deleting(claim) or (quantity(has) if known.bound else known.size) >= quantity(todo.size):
             continue
         # With no pod to mount it, the file system grows whenever that replica comes back.
-        if ordinal in ordinals(live) or (known.bound and not condition_of(claim, resizing.ON_THE_NODE)):
+        if ordinal in ordinals(live) or (known.bound and not condition_of(claim, expansion.ON_THE_NODE)):
             state, blocked = await resizing.state_of(kube, claim)
             if blocked:  # perhaps on a larger size, which an earlier manifest asked for by mistake
                 await _ask_for(kube, claim, todo.size, lower=True)

@@ -4,8 +4,8 @@ from dataclasses import asdict
 
 from unstuck.changes.growing.edits import ManifestEdit
 from unstuck.changes.growing.growth import ClaimGrowth, Expansion, Growth
-from unstuck.changes.statefulsets.resizing import ON_THE_NODE
 from unstuck.cli.output import render
+from unstuck.kube.expansion import ON_THE_NODE
 
 _WORDS = {
     Expansion.GROWN: "has grown",
