@@ -13,7 +13,7 @@ from unstuck.text import kubectl, size
 def find(view: View, settings: CheckSettings, now: float) -> Iterator[Finding]:
     for volume in view[VOLUMES]:
         if volume.phase in ("Released", "Failed") and not (
-            volume.aside or volume.newer_format or volume.changing_hands
+            volume.deleted or volume.aside or volume.newer_format or volume.changing_hands
         ):
             evidence = (
                 f"it is {volume.phase} and holds {size(volume.size)}; its claim was {volume.claim or 'not recorded'}"

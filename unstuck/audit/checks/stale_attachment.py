@@ -1,43 +1,21 @@
 """VolumeAttachments that keep a volume tied to a Node, so that a pod elsewhere fails with "Multi-Attach error"."""
 
-import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
-from unstuck.audit.cache import Input, Reach, Record, View, identity
+from unstuck.audit.cache import View
 from unstuck.audit.check import About, Check, CheckSettings
 from unstuck.audit.findings import Finding, once_older_than
+from unstuck.audit.inputs.attachments import ATTACHMENTS
 from unstuck.audit.inputs.cluster import NODES
 from unstuck.audit.inputs.storage import VOLUMES
 from unstuck.config.settings import MINUTE, Duration
-from unstuck.kube.objects import Json, text_at
 from unstuck.kube.resources import ATTACHMENT
 from unstuck.text import kubectl, quoted
 
 
 class StaleAttachmentSettings(CheckSettings):
     after: Duration = 15 * MINUTE  # Kubernetes itself detaches from a Node that is gone, after 6 minutes
-
-
-@dataclass(frozen=True, slots=True)
-class Attachment(Record):
-    driver: str
-    node: str
-    volume: str  # empty for one that a pod declares inline
-    detach_error: str
-
-
-def _attachment(raw: Json) -> Attachment:
-    driver, node = (sys.intern(text_at(raw, "spec", key)) for key in ("attacher", "nodeName"))
-    volume, error = (
-        text_at(raw, "spec", "source", "persistentVolumeName"),
-        text_at(raw, "status", "detachError", "message"),
-    )
-    return Attachment(*identity(raw), driver, node, volume, error)
-
-
-ATTACHMENTS = Input(ATTACHMENT, _attachment, Reach.CLUSTER)
 
 
 def find(view: View, settings: StaleAttachmentSettings, now: float) -> Iterator[Finding]:
