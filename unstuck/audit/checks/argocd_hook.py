@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import About, Check, CheckSettings, Right
-from unstuck.audit.findings import Finding, Fix, Patch, once_older_than
-from unstuck.audit.inputs.cluster import deploys_to_this_cluster
+from unstuck.audit.findings import Finding, once_older_than
+from unstuck.audit.inputs.cluster import ending_the_sync, running_in_sync
 from unstuck.config.settings import MINUTE, Duration
-from unstuck.kube.objects import Json, map_at, maps_at, parse_time, text_at
+from unstuck.kube.objects import Json, dig, parse_time, text_at
 from unstuck.kube.resources import APPLICATION, JOB
 from unstuck.text import excerpt, some_of
 
@@ -28,18 +28,13 @@ class WaitingSync(Record):
 
 
 def _waiting_sync(raw: Json) -> WaitingSync | None:
-    state, destination = map_at(raw, "status", "operationState"), map_at(raw, "spec", "destination")
-    is_here = deploys_to_this_cluster(raw)
-    # With `finishedAt`, the attempt is over and a retry waits. Its hooks are then made afresh.
-    if not (is_here and raw.get("operation") and state.get("phase") == "Running") or state.get("finishedAt"):
-        return None
     jobs = tuple(
-        (text_at(one, "namespace") or text_at(destination, "namespace"), text_at(one, "name"))
-        for one in maps_at(state, "syncResult", "resources")
-        if (one.get("group"), one.get("kind"), one.get("hookPhase")) == (JOB.group, JOB.kind, "Running")
-        if one.get("hookType")
+        (one["namespace"], text_at(one, "name"))
+        for one in running_in_sync(raw)
+        if (one.get("group"), one.get("kind")) == (JOB.group, JOB.kind) and one.get("hookType")
     )
-    return WaitingSync(*identity(raw), parse_time(state.get("startedAt")), jobs) if jobs else None
+    started = parse_time(dig(raw, "status", "operationState", "startedAt"))
+    return WaitingSync(*identity(raw), started, jobs) if jobs else None
 
 
 SYNCS = Input(APPLICATION, _waiting_sync, Reach.CLUSTER, custom=True)
@@ -52,14 +47,13 @@ def find(view: View, settings: ArgocdHookSettings, now: float) -> Iterator[Findi
         if any(not namespace or view.named(ALL_JOBS, name, namespace) for namespace, name in sync.jobs):
             continue
         target, gone = sync.ref(APPLICATION), some_of([excerpt("/".join(job)) for job in sync.jobs])
-        end = Patch(target, {"status": {"operationState": {"phase": "Terminating"}}})
         yield Finding(
             target,
             sync.mode,
             "hook-gone",
             f"its sync waits for a hook Job that no longer exists: {gone}",
             None,  # Argo CD also deletes a finished hook a moment before it records that it has finished
-            fix=Fix("ended the sync, as `argocd app terminate-op` does", (end,)),
+            fix=ending_the_sync(target),
             detail=f"{sync.started} {sync.jobs}",
             not_before=once_older_than(settings.after, sync.started or 0),
             also_in=tuple(namespace for namespace, _ in sync.jobs),

@@ -4,10 +4,11 @@ import sys
 from dataclasses import dataclass
 
 from unstuck.audit.cache import Input, Reach, Record, identity
+from unstuck.audit.findings import Fix, Patch
 from unstuck.audit.scopes import NO_NAMESPACE, OnNode, Scope
 from unstuck.kube import topology
 from unstuck.kube.objects import Json, labels_of, map_at, maps_at, parse_time, text_at
-from unstuck.kube.resources import APPLICATION, NAMESPACE, NODE
+from unstuck.kube.resources import APPLICATION, NAMESPACE, NODE, Ref
 
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _FINISHED_PHASES = ("Succeeded", "Failed", "Error")
@@ -76,8 +77,31 @@ def deploys_to_this_cluster(application: Json) -> bool:
     return (text_at(destination, "server").rstrip("/"), text_at(destination, "name")) in _THIS_CLUSTER
 
 
-def _revisions(status: Json) -> object:
-    return status.get("revisions") or status.get("revision")
+def revisions_of(status: Json) -> str:
+    """One for each of an Application's sources."""
+    several = status.get("revisions")
+    return ",".join(map(str, several)) if several and isinstance(several, list) else text_at(status, "revision")
+
+
+def running_in_sync(application: Json) -> list[Json]:
+    """The resources and hooks that a sync to this cluster waits for, each with its namespace."""
+    state, default = (
+        map_at(application, "status", "operationState"),
+        text_at(application, "spec", "destination", "namespace"),
+    )
+    # With `finishedAt`, the attempt is over and a retry waits. Its hooks are then made afresh.
+    is_waiting = application.get("operation") and state.get("phase") == "Running" and not state.get("finishedAt")
+    results = maps_at(state, "syncResult", "resources") if is_waiting and deploys_to_this_cluster(application) else []
+    return [
+        one | {"namespace": text_at(one, "namespace") or default}
+        for one in results
+        if one.get("hookPhase") == "Running"
+    ]
+
+
+def ending_the_sync(application: Ref) -> Fix:
+    end = Patch(application, {"status": {"operationState": {"phase": "Terminating"}}})
+    return Fix("ended the sync, as `argocd app terminate-op` does", (end,))
 
 
 def _application(raw: Json) -> Application:
@@ -105,7 +129,7 @@ def _application(raw: Json) -> Application:
         syncing=syncing,
         sync_requested=bool(raw.get("operation")),
         failing=syncing and (bool(state.get("finishedAt")) or any(r.get("status") == "SyncFailed" for r in synced)),
-        moved_on=status.get("status") == "Synced" and _revisions(status) != _revisions(map_at(state, "syncResult")),
+        moved_on=status.get("status") == "Synced" and revisions_of(status) != revisions_of(map_at(state, "syncResult")),
         started=parse_time(state.get("startedAt")),
         finished=parse_time(state.get("finishedAt")),
         past_pre_sync=syncing and any(hook.get("hookPhase") == "Succeeded" for hook in pre_sync),
