@@ -12,12 +12,13 @@ import pytest
 from tests.support.objects import (
     LONG_AGO,
     application,
-    ended_pod,
     helm_record,
     kured,
     kured_holder,
     machine,
+    pod,
     pvc,
+    soon,
     state_lock,
     ztp_lock,
 )
@@ -216,7 +217,7 @@ class TestRaces:
 
 
 def test_a_state_lock_that_is_taken_again_is_left(space, plant):
-    lock = space.create(ended_pod("runner"), state_lock("me@runner"))
+    lock = space.create(pod("runner", phase="Failed"), state_lock("me@runner", created=soon(3600)))
 
     def retake(call):
         if call.method == "PATCH":
@@ -224,5 +225,7 @@ def test_a_state_lock_that_is_taken_again_is_left(space, plant):
 
     plant.relay.before = retake
     kubeconfig = space.cluster.kubeconfig_for("relayed", server=plant.relay.url)
-    assert list(outcomes(space.audit("--fix", "--check=terraform-lock", kubeconfig=kubeconfig)).values()) == ["changed"]
+    assert list(
+        outcomes(space.audit("--fix", "--check=terraform-lock", "--after=0s", kubeconfig=kubeconfig)).values()
+    ) == ["changed"]
     assert dig(space.get(lock), "spec", "holderIdentity") == "5678"

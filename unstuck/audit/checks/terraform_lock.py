@@ -6,16 +6,16 @@ someone unlocks it.
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, Right
-from unstuck.audit.findings import Finding, Fix, Patch, latest, once_older_than
+from unstuck.audit.findings import Finding, Fix, LookCloser, Patch, Read, latest, once_older_than, read_one
 from unstuck.audit.inputs.workloads import PODS
 from unstuck.config.settings import HOUR, Duration
 from unstuck.kube.objects import Json, annotations_of, dig, labels_of, name_of, parse_time, text_at
-from unstuck.kube.resources import LEASE
+from unstuck.kube.resources import LEASE, POD
 from unstuck.text import command, quoted
 
 ANNOTATION = "app.terraform.io/lock-info"
@@ -31,6 +31,10 @@ class Lock(Record):
     who: str
     taken: float | None
     workspace: str
+
+    @property
+    def host(self) -> str:
+        return self.who.rpartition("@")[2]
 
 
 def _lock(raw: Json) -> Lock | None:
@@ -59,18 +63,31 @@ def find(view: View, settings: TerraformLockSettings, now: float) -> Iterator[Fi
             f"if that run is over, in its folder and workspace {quoted(lock.workspace)} (or with terraform): {unlock}"
         )
         found = partial(Finding, target, lock.mode, since=lock.taken, remedy=remedy, detail=lock.holder)
-        pod = view.named(PODS, lock.who.rpartition("@")[2])
-        # A pod that had ended before the lock was taken only shares its name with the holder's host.
-        if pod and pod.finished and not (pod.ended and lock.taken and pod.ended < int(lock.taken)):
+        pod = view.named(PODS, lock.host)
+        if pod and pod.finished and not _is_namesake(lock, pod.created, pod.ended):
             patch = {"metadata": {"annotations": {ANNOTATION: None}}, "spec": {"holderIdentity": None}}
             evidence = f"it is held by {quoted(lock.who)}, and the pod {pod.name} has finished"
             fix, since = Fix("released the lock", (Patch(target, patch),)), latest(lock.taken, pod.ended)
             not_before = once_older_than(settings.after, lock.taken or 0)
             yield found("holder-finished", evidence, since=since, fix=fix, not_before=not_before)
         elif lock.who:
-            yield found("held", f"it is held by {quoted(lock.who)}, which may still be running")
+            closer = LookCloser(partial(_look, lock), required=False)  # no watch keeps a running pod without a PVC
+            yield found("held", f"it is held by {quoted(lock.who)}, which may still be running", follow_up=closer)
         else:
             yield found("held", f"it is held, and {ANNOTATION} does not say by whom")
+
+
+def _is_namesake(lock: Lock, created: float, ended: float | None = None) -> bool:
+    """A pod that did not run when the lock was taken only shares its name with the holder's host."""
+    return bool(lock.taken and (created > lock.taken or (ended and ended < int(lock.taken))))
+
+
+async def _look(lock: Lock, read: Read, held: Finding) -> list[Finding]:
+    pod = await read_one(read, POD, lock.namespace, lock.host)
+    if not _is_namesake(lock, parse_time(dig(pod, "metadata", "creationTimestamp")) or 0):
+        return [held]
+    evidence = f"it is held by {quoted(lock.who)}; the pod {lock.host} was created later, so it is not the holder"
+    return [replace(held, reason="holder-replaced", evidence=evidence)]
 
 
 CHECK = Check(
