@@ -131,3 +131,5 @@ POD_VOLUME_BACKUP = Resource("velero.io/v1", "PodVolumeBackup", "podvolumebackup
 POD_VOLUME_RESTORE = Resource("velero.io/v1", "PodVolumeRestore", "podvolumerestores")
 DATA_UPLOAD = Resource("velero.io/v2alpha1", "DataUpload", "datauploads")
 DATA_DOWNLOAD = Resource("velero.io/v2alpha1", "DataDownload", "datadownloads")
+OLM_SUBSCRIPTION = Resource("operators.coreos.com/v1alpha1", "Subscription", "subscriptions")
+OLM_CSV = Resource("operators.coreos.com/v1alpha1", "ClusterServiceVersion", "clusterserviceversions")
