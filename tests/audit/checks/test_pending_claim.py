@@ -4,7 +4,7 @@ import pytest
 
 from tests.audit.checks.expectations import findings, run_remedy, the_finding
 from tests.support.caches import findings_of
-from tests.support.objects import LONG_AGO, obj, pod, pvc, soon, unscheduled
+from tests.support.objects import LONG_AGO, UNSERVED_NODE, obj, pod, pvc, soon, unscheduled
 from unstuck.audit.checks import pending_claim
 from unstuck.formats import annotations
 from unstuck.kube.objects import parse_time, uid_of
@@ -88,3 +88,11 @@ def test_a_claim_that_waited_for_its_consumer_is_as_young_as_that_pod():
         pending_claim.CHECK, late, claim, pod("web", "uploads", metadata={"creationTimestamp": started})
     )
     assert found.since == parse_time(started)
+
+
+def test_a_pod_with_a_node_name_keeps_a_claim_waiting_for_its_consumer(space):
+    space.create(uploads("late"), pod("done", "uploads", "Succeeded"))
+    assert not findings(space, CHECK)
+    space.create(pod("web", "uploads"))
+    found = the_finding(space, CHECK, "uploads", "scheduler-bypassed", "but web got one", "nodeSelector")
+    assert UNSERVED_NODE in run_remedy(space, found)

@@ -1,5 +1,6 @@
 """PVCs that get no volume. A PVC's status does not say why; its class and its Events do."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,10 +9,11 @@ from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, Right
 from unstuck.audit.findings import Finding, QuoteWarning
 from unstuck.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
-from unstuck.audit.inputs.workloads import PODS
+from unstuck.audit.inputs.workloads import PODS, Pod
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube.objects import Json, text_at
 from unstuck.kube.resources import CLAIM, EVENT, STORAGE_CLASS
+from unstuck.kube.topology import HOSTNAME
 from unstuck.text import kubectl, quoted, some_of
 
 
@@ -36,13 +38,34 @@ CLASSES = Input(STORAGE_CLASS, _class, Reach.CLUSTER)
 def find(view: View, settings: PendingClaimSettings, now: float) -> Iterator[Finding]:
     pending = [claim for claim in view[CLAIMS] if claim.phase == "Pending" and claim.namespace == view.namespace]
     wanted_since: dict[str, float] = {}
+    placed: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in view[PODS] if pending else ():
         for name in () if pod.finished else pod.claims:
             wanted_since[name] = min(pod.created, wanted_since.get(name, pod.created))
+            if pod.scheduled and not pod.deleted:
+                placed[name].append(pod)
     for claim in pending:
         # A move watches over the PVCs that it makes.
-        if not (claim.deleted or claim.move) and (finding := _finding(claim, wanted_since.get(claim.name), view)):
+        if claim.deleted or claim.move:
+            continue
+        if finding := _bypassed(claim, placed[claim.name], view) or _finding(claim, wanted_since.get(claim.name), view):
             yield finding
+
+
+def _bypassed(claim: PersistentVolumeClaim, placed: list[Pod], view: View) -> Finding | None:
+    """The scheduler gives a pod its Node only once its PVCs are bound, so one that has a Node went past it."""
+    its_class = view.named(CLASSES, claim.storage_class or "")
+    if not (placed and its_class and its_class.waits_for_consumer) or claim.selected_node or claim.volume:
+        return None
+    names = sorted(pod.name for pod in placed)
+    evidence = (
+        f"its class {quoted(its_class.name)} waits for the scheduler to choose a Node, but {some_of(names)} got one "
+        "without that, from spec.nodeName or another scheduler"
+    )
+    look = kubectl(claim.namespace, "get", "pod", names[0], "-o", "wide")
+    remedy = f"make the pod again, with a nodeSelector on {HOSTNAME} instead; its Node: {look}"
+    since = max(claim.created, min(pod.created for pod in placed))
+    return Finding(claim.ref(CLAIM), claim.mode, "scheduler-bypassed", evidence, since, remedy)
 
 
 def _finding(claim: PersistentVolumeClaim, wanted_since: float | None, view: View) -> Finding | None:
