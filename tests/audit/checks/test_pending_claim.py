@@ -4,14 +4,16 @@ import pytest
 
 from tests.audit.checks.expectations import findings, run_remedy, the_finding
 from tests.support.caches import findings_of
-from tests.support.objects import LONG_AGO, UNSERVED_NODE, obj, pod, pvc, soon, unscheduled
+from tests.support.objects import LONG_AGO, UNSERVED_NODE, obj, on_host, pod, pvc, soon, unscheduled, volume
 from unstuck.audit.checks import pending_claim
+from unstuck.demo.cluster.processes import wait_for
 from unstuck.formats import annotations
-from unstuck.kube.objects import parse_time, uid_of
+from unstuck.kube.objects import dig, parse_time, uid_of, union
 from unstuck.kube.resources import STORAGE_CLASS
 
 CHECK = "pending-claim"
 SELECTED = {"volume.kubernetes.io/selected-node": "node-a"}
+CHANGING_HANDS = {"metadata": {"annotations": {annotations.RECLAIM_POLICY: "Delete"}}}
 SNAPSHOT = {"dataSource": {"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "nightly"}}
 
 
@@ -96,3 +98,40 @@ def test_a_pod_with_a_node_name_keeps_a_claim_waiting_for_its_consumer(space):
     space.create(pod("web", "uploads"))
     found = the_finding(space, CHECK, "uploads", "scheduler-bypassed", "but web got one", "nodeSelector")
     assert UNSERVED_NODE in run_remedy(space, found)
+
+
+def released(**spec):
+    """The volume of an earlier claim `uploads`."""
+    earlier = {"claimRef": {"namespace": "shop", "name": "uploads", "uid": "earlier"}}
+    kept = {"storageClassName": "manual", "persistentVolumeReclaimPolicy": "Retain", "nodeAffinity": on_host("node-a")}
+    return volume("pv-7", "shop", "uploads", **(earlier | kept | spec)) | {"status": {"phase": "Released"}}
+
+
+def phase_of(space, claim):
+    return dig(space.get(claim), "status", "phase")
+
+
+@pytest.mark.parametrize("spec", [{"volumeName": "pv-7"}, {}], ids=["named", "of-its-namesake"])
+def test_a_released_volume_is_named_with_the_command_that_binds_it(space, stage, spec):
+    stage(released(claimRef={"namespace": space.name, "name": "uploads", "uid": "earlier"}))
+    claim = space.create(uploads("manual", spec))
+    run_remedy(space, the_finding(space, CHECK, "uploads", "volume-released", "pv-7", f"{space.name}/uploads"))
+    wait_for(lambda: phase_of(space, claim) == "Bound", "the claim to bind")
+
+
+@pytest.mark.parametrize(
+    ("its_volume", "claim"),
+    [
+        (released() | {"status": {"phase": "Bound"}}, uploads("manual", {"volumeName": "pv-7"})),
+        (released(persistentVolumeReclaimPolicy="Delete"), uploads("manual", {"volumeName": "pv-7"})),
+        (union(released(), CHANGING_HANDS), uploads("manual", {"volumeName": "pv-7"})),
+        (released(), pvc("other", {"storageClassName": "manual"})),
+        (released(), uploads("another-class")),
+        (released(capacity={"storage": "1Mi"}), uploads("manual")),
+        (released(), uploads("manual", annotations={"volume.kubernetes.io/storage-provisioner": "disks.example.com"})),
+    ],
+    ids=["taken", "being-deleted", "changing-hands", "other-name", "other-class", "too-small", "gets-a-new-one"],
+)
+def test_no_other_volume_is_offered(its_volume, claim):
+    (found,) = findings_of(pending_claim.CHECK, its_volume, claim | {"status": {"phase": "Pending"}})
+    assert found.reason != "volume-released"

@@ -8,11 +8,11 @@ from functools import partial
 from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, Right
 from unstuck.audit.findings import Finding, QuoteWarning
-from unstuck.audit.inputs.storage import CLAIMS, PersistentVolumeClaim
+from unstuck.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim, Volume
 from unstuck.audit.inputs.workloads import PODS, Pod
 from unstuck.config.settings import MINUTE, Duration
-from unstuck.kube.objects import Json, text_at
-from unstuck.kube.resources import CLAIM, EVENT, STORAGE_CLASS
+from unstuck.kube.objects import Json, canonical, text_at
+from unstuck.kube.resources import CLAIM, EVENT, STORAGE_CLASS, VOLUME
 from unstuck.kube.topology import HOSTNAME
 from unstuck.text import kubectl, quoted, some_of
 
@@ -48,8 +48,36 @@ def find(view: View, settings: PendingClaimSettings, now: float) -> Iterator[Fin
         # A move watches over the PVCs that it makes.
         if claim.deleted or claim.move:
             continue
-        if finding := _bypassed(claim, placed[claim.name], view) or _finding(claim, wanted_since.get(claim.name), view):
-            yield finding
+        finding = _bypassed(claim, placed[claim.name], view) or _finding(claim, wanted_since.get(claim.name), view)
+        if finding:
+            yield _released(claim, finding.since, view) or finding
+
+
+def _released(claim: PersistentVolumeClaim, since: float | None, view: View) -> Finding | None:
+    """A retained volume keeps the UID of its deleted PVC, and so binds to no other, not even one of the same name."""
+    if claim.volume:
+        volumes = [view.named(VOLUMES, claim.volume)]
+    else:
+        wanted = claim.name, claim.storage_class or ""
+        earlier = () if claim.provisioner else view[VOLUMES]
+        volumes = [one for one in earlier if (one.claim, one.storage_class) == wanted and one.size >= claim.requested]
+    if not (free := [one for one in volumes if one and _is_left_over(one)]):
+        return None
+    volume = max(free, key=lambda one: (one.phase_since or 0, one.name))
+    evidence = (
+        f"the volume {volume.name} is Released, and binds to nothing while it is reserved for the deleted claim "
+        f"{volume.claim_namespace}/{volume.claim}"
+    )
+    its_own = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid, "resourceVersion": None}
+    patch = kubectl("", "patch", "pv", volume.name, "-p", canonical({"spec": {"claimRef": its_own}}))
+    remedy = f"if this claim should have that one's data: {patch}"
+    return Finding(claim.ref(CLAIM), claim.mode, "volume-released", evidence, since, remedy)
+
+
+def _is_left_over(volume: Volume) -> bool:
+    """Under another policy its data is being destroyed. What kube-unstuck has marked has commands of its own."""
+    is_marked = volume.aside or volume.newer_format or volume.changing_hands
+    return (volume.phase, volume.policy) == ("Released", "Retain") and not (volume.deleted or is_marked)
 
 
 def _bypassed(claim: PersistentVolumeClaim, placed: list[Pod], view: View) -> Finding | None:
@@ -101,8 +129,8 @@ CHECK = Check(
     id="pending-claim",
     settings=PendingClaimSettings,
     examines=(CLAIMS,),
-    also_reads=(CLASSES, PODS),
-    can_lack=(STORAGE_CLASS,),
+    also_reads=(CLASSES, PODS, VOLUMES),
+    can_lack=(STORAGE_CLASS, VOLUME),
     find=find,
     rights_to_follow_up=(Right(EVENT, ("list",)),),
     finds="a claim that gets no volume",
