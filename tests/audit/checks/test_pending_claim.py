@@ -135,3 +135,47 @@ def test_a_released_volume_is_named_with_the_command_that_binds_it(space, stage,
 def test_no_other_volume_is_offered(its_volume, claim):
     (found,) = findings_of(pending_claim.CHECK, its_volume, claim | {"status": {"phase": "Pending"}})
     assert found.reason != "volume-released"
+
+
+def restored(space, spec):
+    """From a copy of a bound claim's manifest."""
+    claim = space.create(uploads("manual", spec, annotations={"pv.kubernetes.io/bind-completed": "yes"}))
+    wait_for(lambda: phase_of(space, claim) == "Lost", "the claim to be lost")
+    return claim
+
+
+def test_a_claim_whose_volume_is_gone_is_reported_until_that_is_made_again(space, stage):
+    claim = restored(space, {"volumeName": "pv-7"})
+    the_finding(space, CHECK, "uploads", "lost", "pv-7 is gone", "create a PersistentVolume of that name")
+    assert not space.audit(f"--check={CHECK}")["findings"]
+    stage(released(claimRef=None))
+    assert not findings(space, CHECK)
+    wait_for(lambda: phase_of(space, claim) == "Bound", "the claim to bind")
+
+
+def test_a_lost_claim_gets_the_command_that_binds_its_released_volume(space, stage):
+    stage(released())
+    claim = restored(space, {"volumeName": "pv-7"})
+    run_remedy(space, the_finding(space, CHECK, "uploads", "volume-released", "shop/uploads"))
+    wait_for(lambda: phase_of(space, claim) == "Bound", "the claim to bind")
+
+
+def test_a_lost_claim_gets_the_command_that_binds_a_volume_reserved_by_name(space, stage):
+    stage(released(claimRef={"namespace": space.name, "name": "uploads"}))
+    claim = restored(space, {"volumeName": "pv-7"})
+    run_remedy(space, the_finding(space, CHECK, "uploads", "lost", "lacks its UID"))
+    wait_for(lambda: phase_of(space, claim) == "Bound", "the claim to bind")
+
+
+def test_a_lost_claim_that_names_no_volume_gets_the_command_that_lets_it_bind(space):
+    claim = restored(space, {"storageClassName": "standard"})
+    run_remedy(space, the_finding(space, CHECK, "uploads", "lost", "names no volume"))
+    wait_for(lambda: phase_of(space, claim) == "Bound", "the claim to bind")
+
+
+def test_a_volume_that_another_claim_has_is_named_unless_a_change_has_lent_it():
+    claim = uploads("manual", {"volumeName": "pv-7"}, status={"phase": "Lost"})
+    taken = released(claimRef={"namespace": "shop", "name": "other", "uid": "other"}) | {"status": {"phase": "Bound"}}
+    (found,) = findings_of(pending_claim.CHECK, claim, taken)
+    assert found.reason == "lost" and "shop/other" in found.evidence and "patch" not in found.remedy
+    assert not findings_of(pending_claim.CHECK, claim, union(taken, CHANGING_HANDS))

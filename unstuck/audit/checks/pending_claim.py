@@ -1,13 +1,13 @@
-"""PVCs that get no volume. A PVC's status does not say why; its class and its Events do."""
+"""PVCs that get no volume, or have lost theirs. A PVC's status does not say why; its class and its Events do."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, Right
-from unstuck.audit.findings import Finding, QuoteWarning
+from unstuck.audit.findings import Finding, QuoteWarning, once_older_than
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim, Volume
 from unstuck.audit.inputs.workloads import PODS, Pod
 from unstuck.config.settings import MINUTE, Duration
@@ -15,6 +15,8 @@ from unstuck.kube.objects import Json, canonical, text_at
 from unstuck.kube.resources import CLAIM, EVENT, STORAGE_CLASS, VOLUME
 from unstuck.kube.topology import HOSTNAME
 from unstuck.text import kubectl, quoted, some_of
+
+_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 
 
 class PendingClaimSettings(CheckSettings):
@@ -36,7 +38,13 @@ CLASSES = Input(STORAGE_CLASS, _class, Reach.CLUSTER)
 
 
 def find(view: View, settings: PendingClaimSettings, now: float) -> Iterator[Finding]:
-    pending = [claim for claim in view[CLAIMS] if claim.phase == "Pending" and claim.namespace == view.namespace]
+    unbound = [claim for claim in view[CLAIMS] if claim.phase != "Bound" and claim.namespace == view.namespace]
+    # A move watches over the PVCs that it makes.
+    unbound = [claim for claim in unbound if not (claim.deleted or claim.move)]
+    for claim in unbound:
+        if claim.phase == "Lost" and (finding := _lost(claim, view)):
+            yield replace(finding, not_before=once_older_than(settings.after, claim.created))
+    pending = [claim for claim in unbound if claim.phase == "Pending"]
     wanted_since: dict[str, float] = {}
     placed: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in view[PODS] if pending else ():
@@ -45,12 +53,32 @@ def find(view: View, settings: PendingClaimSettings, now: float) -> Iterator[Fin
             if pod.scheduled and not pod.deleted:
                 placed[name].append(pod)
     for claim in pending:
-        # A move watches over the PVCs that it makes.
-        if claim.deleted or claim.move:
-            continue
         finding = _bypassed(claim, placed[claim.name], view) or _finding(claim, wanted_since.get(claim.name), view)
         if finding:
             yield _released(claim, finding.since, view) or finding
+
+
+def _lost(claim: PersistentVolumeClaim, view: View) -> Finding | None:
+    """Its Event says that the data is lost, which it seldom is. Nothing records when the phase changed."""
+    found = partial(Finding, claim.ref(CLAIM), claim.mode, "lost", since=None)
+    if not claim.volume:
+        evidence = "it is Lost: it is marked as bound but names no volume, as when its manifest was copied from another"
+        unmark = kubectl(claim.namespace, "annotate", "pvc", claim.name, f"{_BIND_COMPLETED}-")
+        return found(evidence, remedy=f"if it may get any volume that fits, or an empty one: {unmark}")
+    volume, look = view.named(VOLUMES, claim.volume), kubectl("", "describe", "pv", claim.volume)
+    lost = f"it is Lost, so no new pod can mount it: its volume {claim.volume}"
+    if view.lacks(VOLUMES):
+        return found(f"{lost} is gone or is another claim's", remedy=f"have an administrator look at it: {look}")
+    if not volume:
+        delete = kubectl(claim.namespace, "delete", "pvc", claim.name)
+        again = "if its disk still exists, create a PersistentVolume of that name for it, with no claimRef"
+        return found(f"{lost} is gone", remedy=f"{again}; to start empty instead: {delete}")
+    if volume.changing_hands or not volume.claim or volume.claim_uid == claim.uid:
+        return None  # a change is at work on it, or the volume controller is about to bind the two again
+    if (volume.claim_namespace, volume.claim, volume.claim_uid) == (claim.namespace, claim.name, ""):
+        return found(f"{lost} is reserved for its name, but lacks its UID", remedy=_binding(claim, volume))
+    evidence = f"{lost} is reserved for another claim, {volume.claim_namespace}/{volume.claim}"
+    return _released(claim, None, view) or found(evidence, remedy=f"see which of the two should have it: {look}")
 
 
 def _released(claim: PersistentVolumeClaim, since: float | None, view: View) -> Finding | None:
@@ -68,10 +96,14 @@ def _released(claim: PersistentVolumeClaim, since: float | None, view: View) -> 
         f"the volume {volume.name} is Released, and binds to nothing while it is reserved for the deleted claim "
         f"{volume.claim_namespace}/{volume.claim}"
     )
-    its_own = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid, "resourceVersion": None}
-    patch = kubectl("", "patch", "pv", volume.name, "-p", canonical({"spec": {"claimRef": its_own}}))
-    remedy = f"if this claim should have that one's data: {patch}"
+    remedy = f"if this claim should have that one's data: {_binding(claim, volume)}"
     return Finding(claim.ref(CLAIM), claim.mode, "volume-released", evidence, since, remedy)
+
+
+def _binding(claim: PersistentVolumeClaim, volume: Volume) -> str:
+    """With the UID, since a PVC that is Lost takes no volume that is reserved by name alone."""
+    its_own = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid, "resourceVersion": None}
+    return kubectl("", "patch", "pv", volume.name, "-p", canonical({"spec": {"claimRef": its_own}}))
 
 
 def _is_left_over(volume: Volume) -> bool:
@@ -133,7 +165,7 @@ CHECK = Check(
     can_lack=(STORAGE_CLASS, VOLUME),
     find=find,
     rights_to_follow_up=(Right(EVENT, ("list",)),),
-    finds="a claim that gets no volume",
+    finds="a claim that gets no volume, or has lost it",
     after_counts_from="its creation, or that of its first consumer",
     position=72,
 )
