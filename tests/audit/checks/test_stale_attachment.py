@@ -47,3 +47,14 @@ def test_one_that_cannot_detach_is_reported_with_the_drivers_error(space, attach
 def test_one_whose_node_and_volume_exist_is_left_alone(space, attach):
     attach(attachError={"message": "a first try that failed"})
     assert not findings(space, CHECK, everywhere=True)
+
+
+@pytest.mark.parametrize(
+    ("status", "says"),
+    [({"attachError": {"message": "8 volumes are attached"}}, "8 volumes are attached"), ({}, "controller runs")],
+)
+def test_one_that_does_not_attach_is_reported_with_its_claim(space, attach, status, says):
+    attach(attached=False, **status)
+    found = the_finding(space, CHECK, "csi-1", "not-attaching", "the claim data", "node-a", says)
+    assert found["namespace"] == space.name
+    assert not space.audit(f"--check={CHECK}")["findings"]

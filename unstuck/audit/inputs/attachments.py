@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 
 from unstuck.audit.cache import Input, Reach, Record, identity
-from unstuck.kube.objects import Json, text_at
+from unstuck.kube.objects import Json, dig, text_at
 from unstuck.kube.resources import ATTACHMENT
 
 
@@ -16,13 +16,20 @@ class Attachment(Record):
     detach_error: str
 
 
+@dataclass(frozen=True, slots=True)
+class Unattached(Attachment):
+    attach_error: str
+
+
 def _attachment(raw: Json) -> Attachment:
     driver, node = (sys.intern(text_at(raw, "spec", key)) for key in ("attacher", "nodeName"))
     volume, error = (
         text_at(raw, "spec", "source", "persistentVolumeName"),
         text_at(raw, "status", "detachError", "message"),
     )
-    return Attachment(*identity(raw), driver, node, volume, error)
+    if dig(raw, "status", "attached"):
+        return Attachment(*identity(raw), driver, node, volume, error)
+    return Unattached(*identity(raw), driver, node, volume, error, text_at(raw, "status", "attachError", "message"))
 
 
 ATTACHMENTS = Input(ATTACHMENT, _attachment, Reach.CLUSTER)
