@@ -17,6 +17,8 @@ from unstuck.kube.objects import Json, dig, finalizers_of, has_finished, is_dele
 from unstuck.kube.resources import NODE, POD
 from unstuck.text import kubectl, some_of
 
+_JOB_TRACKING = "batch.kubernetes.io/job-tracking"
+
 
 class TerminatingPodSettings(CheckSettings):
     after: Duration = 10 * MINUTE
@@ -42,6 +44,11 @@ DELETED_PODS = Input(POD, _deleted_pod, reads=("spec.nodeName", "status.phase"))
 def _cause(pod: DeletedPod, view: View) -> tuple[str, str, str]:
     """The reason, the evidence and the remedy."""
     look = kubectl(pod.namespace, "describe", "pod", pod.name)
+    if not pod.node and _JOB_TRACKING in pod.finalizers:
+        # The Job controller records no Event when its patch is refused. A dry run meets the same admission.
+        trial = kubectl(pod.namespace, "annotate", "pod", pod.name, "trial=1", "--overwrite", "--dry-run=server")
+        evidence = "the Job controller has not let it go, as when a webhook or a policy spoils every update of the pod"
+        return "job-tracking", evidence, f"exempt updates of pods from whatever makes this dry run fail: {trial}"
     if not pod.node:
         return "finalizer", "", f"see why the controller of that finalizer does not remove it: {look}"
     node, look_at_node = view.named(NODE_STATES, pod.node), kubectl("", "describe", "node", pod.node)
