@@ -3,11 +3,14 @@
 import pytest
 
 from tests.audit.checks.expectations import findings, run_remedy, the_finding
+from tests.support.caches import findings_of
 from tests.support.objects import obj, service
 from tests.support.sets import db
+from unstuck.audit.checks import dead_webhook
 from unstuck.demo.cluster.processes import wait_for
 
 CHECK = "dead-webhook"
+NAME = "kubernetes.io/metadata.name"
 KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 
 
@@ -67,3 +70,37 @@ def test_a_service_that_is_only_a_dns_name_is_left_alone(space, stage):
     space.create(service("policy", type="ExternalName", externalName="policy.example.com"))
     stage(configuration(space.name))
     assert not findings(space, CHECK)
+
+
+def test_one_that_blocks_its_own_pods_gets_the_command_that_lets_them_start(space, stage):
+    space.create(service("policy", selector={"app": "policy"}))
+    stage(configuration(space.name, namespaceSelector={"matchLabels": {NAME: space.name}}))
+    run_remedy(space, the_finding(space, CHECK, "policy", "no-endpoints", "its own pods", "set Fail again"))
+    assert not findings(space, CHECK)
+
+
+def all_but(key, value):
+    return {"matchExpressions": [{"key": key, "operator": "NotIn", "values": [value]}]}
+
+
+def on(resource, operation="CREATE"):
+    return {"rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": [resource], "operations": [operation]}]}
+
+
+@pytest.mark.parametrize(
+    ("more", "circular"),
+    [
+        ({}, True),
+        (on("pods/binding"), True),
+        ({"namespaceSelector": all_but(NAME, "kube-system")}, True),
+        ({"namespaceSelector": all_but(NAME, "shop")}, False),
+        ({"objectSelector": all_but("app", "policy")}, False),
+        ({"objectSelector": {"matchLabels": {"inject": "true"}}}, False),
+        (on("pods", "DELETE"), False),
+        (on("services"), False),
+    ],
+)
+def test_only_one_that_matches_its_own_pods_is_told_to_fail_open(more, circular):
+    objects = configuration("shop", **{"namespaceSelector": {}} | more), service("policy", selector={"app": "policy"})
+    (found,) = findings_of(dead_webhook.CHECK, *objects)
+    assert ("Ignore" in found.remedy) == circular

@@ -16,9 +16,11 @@ from unstuck.audit.findings import Finding, once_older_than
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube import selectors
 from unstuck.kube.managed_fields import entries_of
-from unstuck.kube.objects import Json, annotations_of, dig, labels_of, map_at, maps_at, parse_time, text_at
+from unstuck.kube.objects import Json, annotations_of, canonical, dig, labels_of, map_at, maps_at, parse_time, text_at
 from unstuck.kube.resources import ENDPOINT_SLICE, MUTATING_WEBHOOKS, SERVICE, VALIDATING_WEBHOOKS, Resource
 from unstuck.text import excerpt, kubectl, some_of
+
+_STARTING_A_POD = frozenset({"*", "*/*", "pods", "pods/*", "pods/binding"})
 
 
 class DeadWebhookSettings(CheckSettings):
@@ -26,12 +28,21 @@ class DeadWebhookSettings(CheckSettings):
 
 
 @dataclass(frozen=True, slots=True)
+class Webhook:
+    name: str
+    namespace: str  # that of its Service
+    service: str
+    blocks: str
+    pods_at_home: Json | None  # the selector of the pods that it keeps from starting in that namespace, if any
+
+
+@dataclass(frozen=True, slots=True)
 class FailClosed(Record):
-    webhooks: tuple[tuple[str, str, str], ...]  # the namespace and name of each one's Service, and what it blocks
+    webhooks: tuple[Webhook, ...]
 
     @property
     def scopes(self) -> tuple[str, ...]:
-        return tuple({namespace for namespace, _, _ in self.webhooks})
+        return tuple({one.namespace for one in self.webhooks})
 
 
 def _blocks(webhook: Json) -> str:
@@ -47,9 +58,24 @@ def _blocks(webhook: Json) -> str:
     return excerpt(", ".join((f"{webhook['name']} blocks {' and '.join(map(in_words, webhook['rules']))}", *limits)))
 
 
+def _pods_at_home(webhook: Json, namespace: str) -> Json | None:
+    """Of the namespace's labels only its name is known, so a webhook that namespaces opt in to is taken to spare it."""
+    on_pods = any(
+        {"", "*"} & set(rule["apiGroups"])
+        and {"CREATE", "*"} & set(rule["operations"])
+        and _STARTING_A_POD & set(rule["resources"])
+        and rule.get("scope") != "Cluster"
+        for rule in webhook["rules"]
+    )
+    at_home = selectors.selects(map_at(webhook, "namespaceSelector"), {"kubernetes.io/metadata.name": namespace})
+    return map_at(webhook, "objectSelector") if on_pods and at_home else None
+
+
 def _fail_closed(raw: Json) -> FailClosed | None:
     webhooks = tuple(
-        (service["namespace"], service["name"], _blocks(one))
+        Webhook(
+            one["name"], service["namespace"], service["name"], _blocks(one), _pods_at_home(one, service["namespace"])
+        )
         for one in maps_at(raw, "webhooks")
         if (service := map_at(one, "clientConfig", "service")) and one.get("rules")
         if one.get("failurePolicy") != "Ignore"
@@ -92,19 +118,30 @@ SLICES = Input(ENDPOINT_SLICE, _slice)
 def find(view: View, settings: DeadWebhookSettings, now: float) -> Iterator[Finding]:
     for source in CONFIGURATIONS:
         for configuration in view[source]:
-            blocked: defaultdict[str, list[str]] = defaultdict(list)
-            for namespace, service, blocks in configuration.webhooks:
-                if namespace == view.namespace:
-                    blocked[service].append(blocks)
-            for service, what in blocked.items():
-                yield from _if_dead(configuration, source.resource, service, "; ".join(what), view, settings.after)
+            blocked: defaultdict[str, list[Webhook]] = defaultdict(list)
+            for webhook in configuration.webhooks:
+                if webhook.namespace == view.namespace:
+                    blocked[webhook.service].append(webhook)
+            for service, webhooks in blocked.items():
+                yield from _if_dead(configuration, source.resource, service, webhooks, view, settings.after)
+
+
+def _on_their_own_pods(webhooks: list[Webhook], service: WebhookService) -> list[str]:
+    """Those that may block the very pods that would serve them, going by the labels that the Service selects."""
+    if not service.selector:
+        return []
+    labels = dict(term.split("=") for term in service.selector.split(","))
+    return [
+        one.name for one in webhooks if one.pods_at_home is not None and selectors.selects(one.pods_at_home, labels)
+    ]
 
 
 def _if_dead(
-    configuration: FailClosed, resource: Resource, name: str, blocks: str, view: View, after: float
+    configuration: FailClosed, resource: Resource, name: str, webhooks: list[Webhook], view: View, after: float
 ) -> Iterator[Finding]:
     target, service, title = configuration.ref(resource), view.named(SERVICES, name), f"{view.namespace}/{name}"
     found = partial(Finding, target, configuration.mode, detail=title)
+    blocks = "; ".join(one.blocks for one in webhooks)
     if not service:
         delete = kubectl("", "delete", resource.kind.lower(), configuration.name)
         remedy = f"install its application again or, if that was removed for good: {delete}"
@@ -118,7 +155,16 @@ def _if_dead(
         pods = ("get", "pods", "-l", service.selector) if service.selector else ("describe", "service", name)
         since = max(configuration.created, service.created, *filter(None, unready))
         evidence = f"the Service {title} has no ready endpoint, so {blocks}"
-        yield found("no-endpoints", evidence, since, f"see why none is ready: {kubectl(view.namespace, *pods)}")
+        remedy = f"see why none is ready: {kubectl(view.namespace, *pods)}"
+        if circular := _on_their_own_pods(webhooks, service):
+            # No webhook is called for a write to a webhook configuration.
+            patch = canonical({"webhooks": [{"name": one, "failurePolicy": "Ignore"} for one in circular]})
+            evidence += "; that may include its own pods, which then never come back"
+            remedy += (
+                "; if they are missing or get no Node, let requests pass unchecked, and set Fail again once one is "
+                f"ready: {kubectl('', 'patch', resource.kind.lower(), configuration.name, '-p', patch)}"
+            )
+        yield found("no-endpoints", evidence, since, remedy)
 
 
 CHECK = Check(
