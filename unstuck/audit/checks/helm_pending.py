@@ -19,9 +19,9 @@ from unstuck.audit.inputs.workloads import JOBS
 from unstuck.audit.moments import last_write_to
 from unstuck.config.settings import HOUR, Duration
 from unstuck.kube import helm_records
-from unstuck.kube.objects import Json, labels_of
-from unstuck.kube.resources import Resource
-from unstuck.text import command, some_of
+from unstuck.kube.objects import Json, condition_of, dig, labels_of
+from unstuck.kube.resources import JOB, Resource
+from unstuck.text import command, kubectl, some_of
 
 
 class HelmPendingSettings(CheckSettings):
@@ -60,6 +60,15 @@ REVISIONS = tuple(
 )
 
 
+def _idle_job(raw: Json) -> Record | None:
+    """One that has not finished, and has no pod that is ready."""
+    finished = any(condition_of(raw, kind).get("status") == "True" for kind in ("Complete", "Failed"))
+    return Record(*identity(raw)) if dig(raw, "status", "ready") == 0 and not finished else None
+
+
+IDLE_JOBS = Input(JOB, _idle_job)
+
+
 def find(view: View, settings: HelmPendingSettings, now: float) -> Iterator[Finding]:
     for source in REVISIONS:
         newest = {revision.release: revision for revision in sorted(view[source], key=lambda one: one.number)}
@@ -73,11 +82,18 @@ def _finding_for(revision: Revision, driver: Resource, view: View, after: float)
         return None
     hooks = revision.payload.hook_jobs if revision.payload else ()
     jobs = {job.name: job for job in view[JOBS] if job.name in hooks or job.hook_of_release == revision.release}
-    if any(job.active for job in jobs.values()):
-        return None
     target = revision.ref(driver)
     state = f"revision {revision.number} of release {revision.release} is {revision.status}"
     found = partial(Finding, target, revision.mode)
+    if active := sorted(job.name for job in jobs.values() if job.active):
+        if not all(view.named(IDLE_JOBS, name) for name in active):
+            return None
+        # A Helm that still waits would take the deletion of the Job for its success.
+        look = kubectl(revision.namespace, "describe", "job", *active)
+        remedy = f"mend what holds it back or, once no Helm waits for it, delete it and audit again; the Job: {look}"
+        evidence = f"{state}, and its hook Job {some_of(active)} has not finished and has no ready pod"
+        not_before = once_older_than(after, max(revision.written, *(jobs[name].created for name in active)))
+        return found("hook-not-running", evidence, None, remedy, not_before=not_before)
 
     def helm(verb: str) -> str:
         line = command("helm", "-n", revision.namespace, verb, revision.release)
@@ -107,7 +123,7 @@ CHECK = Check(
     id="helm-pending",
     settings=HelmPendingSettings,
     examines=REVISIONS,
-    also_reads=(JOBS,),
+    also_reads=(JOBS, IDLE_JOBS),
     find=find,
     rights_to_fix=tuple(Right(driver, ("get", "patch")) for driver in helm_records.DRIVERS),
     finds="a Helm release that is stuck in a pending state",
