@@ -40,7 +40,7 @@ def kubectl(namespace: str, *words: str) -> str:
 
 
 def kubectl_patch(namespace: str, kind: str, name: str, patch: object) -> str:
-    return kubectl(namespace, "patch", kind, name, "-p", json.dumps(patch, separators=(",", ":")))
+    return kubectl(namespace, "patch", kind, name, "-p", json.dumps(patch, sort_keys=True, separators=(",", ":")))
 
 
 def count(number: int, noun: str) -> str:

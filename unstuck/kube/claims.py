@@ -26,7 +26,7 @@ ONE_POD = "ReadWriteOncePod"
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"  # tells the provisioner where the volume is needed
 DATA_SOURCES = ("dataSource", "dataSourceRef")
-_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
@@ -107,7 +107,7 @@ class Claim:
             class_of(raw),
             bound=phase == "Bound",
             may_hold_data=phase != "Pending"
-            or _BIND_COMPLETED in annotations_of(raw)
+            or BIND_COMPLETED in annotations_of(raw)
             or any(dig(raw, "spec", key) for key in ("volumeName", *DATA_SOURCES)),
             capacity=has if 0 < has < asks else None,
         )
@@ -140,7 +140,7 @@ def shared_with(claim: str, pods: Iterable[Json]) -> Iterator[str]:
 
 def has_never_bound(claim: Json) -> bool:
     """And has no data source that may have begun to fill a volume for it."""
-    is_pending = text_at(claim, "status", "phase") == "Pending" and _BIND_COMPLETED not in annotations_of(claim)
+    is_pending = text_at(claim, "status", "phase") == "Pending" and BIND_COMPLETED not in annotations_of(claim)
     return is_pending and not any(dig(claim, "spec", key) for key in DATA_SOURCES)
 
 

@@ -16,9 +16,9 @@ from unstuck.audit.findings import Finding, once_older_than
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.kube import selectors
 from unstuck.kube.managed_fields import entries_of
-from unstuck.kube.objects import Json, annotations_of, canonical, dig, labels_of, map_at, maps_at, parse_time, text_at
+from unstuck.kube.objects import Json, annotations_of, dig, labels_of, map_at, maps_at, parse_time, text_at
 from unstuck.kube.resources import ENDPOINT_SLICE, MUTATING_WEBHOOKS, SERVICE, VALIDATING_WEBHOOKS, Resource
-from unstuck.text import excerpt, kubectl, some_of
+from unstuck.text import excerpt, kubectl, kubectl_patch, some_of
 
 _STARTING_A_POD = frozenset({"*", "*/*", "pods", "pods/*", "pods/binding"})
 
@@ -158,11 +158,11 @@ def _if_dead(
         remedy = f"see why none is ready: {kubectl(view.namespace, *pods)}"
         if circular := _on_their_own_pods(webhooks, service):
             # No webhook is called for a write to a webhook configuration.
-            patch = canonical({"webhooks": [{"name": one, "failurePolicy": "Ignore"} for one in circular]})
+            patch = {"webhooks": [{"name": one, "failurePolicy": "Ignore"} for one in circular]}
             evidence += "; that may include its own pods, which then never come back"
             remedy += (
                 "; if they are missing or get no Node, let requests pass unchecked, and set Fail again once one is "
-                f"ready: {kubectl('', 'patch', resource.kind.lower(), configuration.name, '-p', patch)}"
+                f"ready: {kubectl_patch('', resource.kind.lower(), configuration.name, patch)}"
             )
         yield found("no-endpoints", evidence, since, remedy)
 

@@ -11,12 +11,11 @@ from unstuck.audit.findings import Finding, QuoteWarning, once_older_than
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES, PersistentVolumeClaim, Volume
 from unstuck.audit.inputs.workloads import PODS, Pod
 from unstuck.config.settings import MINUTE, Duration
-from unstuck.kube.objects import Json, canonical, text_at
+from unstuck.kube.claims import BIND_COMPLETED
+from unstuck.kube.objects import Json, text_at
 from unstuck.kube.resources import CLAIM, EVENT, STORAGE_CLASS, VOLUME
 from unstuck.kube.topology import HOSTNAME
-from unstuck.text import kubectl, quoted, some_of
-
-_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+from unstuck.text import kubectl, kubectl_patch, quoted, some_of
 
 
 class PendingClaimSettings(CheckSettings):
@@ -63,7 +62,7 @@ def _lost(claim: PersistentVolumeClaim, view: View) -> Finding | None:
     found = partial(Finding, claim.ref(CLAIM), claim.mode, "lost", since=None)
     if not claim.volume:
         evidence = "it is Lost: it is marked as bound but names no volume, as when its manifest was copied from another"
-        unmark = kubectl(claim.namespace, "annotate", "pvc", claim.name, f"{_BIND_COMPLETED}-")
+        unmark = kubectl(claim.namespace, "annotate", "pvc", claim.name, f"{BIND_COMPLETED}-")
         return found(evidence, remedy=f"if it may get any volume that fits, or an empty one: {unmark}")
     volume, look = view.named(VOLUMES, claim.volume), kubectl("", "describe", "pv", claim.volume)
     lost = f"it is Lost, so no new pod can mount it: its volume {claim.volume}"
@@ -103,7 +102,7 @@ def _released(claim: PersistentVolumeClaim, since: float | None, view: View) -> 
 def _binding(claim: PersistentVolumeClaim, volume: Volume) -> str:
     """With the UID, since a PVC that is Lost takes no volume that is reserved by name alone."""
     its_own = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid, "resourceVersion": None}
-    return kubectl("", "patch", "pv", volume.name, "-p", canonical({"spec": {"claimRef": its_own}}))
+    return kubectl_patch("", "pv", volume.name, {"spec": {"claimRef": its_own}})
 
 
 def _is_left_over(volume: Volume) -> bool:

@@ -19,7 +19,7 @@ from unstuck.formats.annotations import Accept
 from unstuck.frozen.update import CHOSEN
 from unstuck.kube.objects import Json, canonical, dig, name_of, namespace_of, with_value
 from unstuck.kube.resources import SERVICE
-from unstuck.text import kubectl
+from unstuck.text import kubectl_patch
 
 # Most of these are valid only for some types, so all of them wait together.
 _WAITING = (
@@ -44,7 +44,7 @@ def decide(old: Json, new: Json, facts: Facts, config: Config, now: float, reque
 
 def _stays_headless(service: Json) -> str:
     patch = {"metadata": {"annotations": {annotations.ACCEPT: Accept.RECREATE}}, "spec": {"clusterIP": None}}
-    again = kubectl(namespace_of(service), "patch", "service", name_of(service), "-p", canonical(patch))
+    again = kubectl_patch(namespace_of(service), "service", name_of(service), patch)
     return f"{RULES.title(service)}: it stays headless. To have it deleted and created with an address, run: {again}"
 
 
