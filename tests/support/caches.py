@@ -2,12 +2,15 @@
 
 import asyncio
 
+import msgspec
+
 from tests.support.objects import LONG_AGO
 from unstuck.audit import evaluation, follow_ups
 from unstuck.audit.cache import Cache
 from unstuck.audit.feeds import feeds_of
 from unstuck.config.model import Config
 from unstuck.kube import selectors
+from unstuck.kube.client import Page
 from unstuck.kube.objects import labels_of, name_of, namespace_of, text_at, union
 
 
@@ -27,14 +30,15 @@ class _Stored:
                 }
                 yield union({"metadata": stored}, raw)
 
-    async def select(self, query):
+    async def pages(self, query):
         field, _, value = query.fields.partition("=")
-        return [
-            one
+        items = [
+            msgspec.Raw(msgspec.json.encode(one))
             for one in self.of(query.resource)
             if not query.labels or selectors.matches(selectors.parse(query.labels), labels_of(one))
             if not field or text_at(one, *field.split(".")) == value
         ]
+        yield Page({}, items)
 
 
 def findings_of(check, *objects, now=0, **settings):

@@ -2,17 +2,24 @@
 
 from dataclasses import dataclass
 
+from unstuck.audit.findings import Read
 from unstuck.config.settings import HOUR
+from unstuck.kube import selectors
 from unstuck.kube.objects import (
     Json,
+    claims_named_by,
     condition_of,
     container_statuses,
+    controller_of,
     has_finished,
     is_deleting,
     map_at,
+    name_of,
+    namespace_of,
     parse_time,
     text_at,
 )
+from unstuck.kube.resources import POD, STATEFUL_SET
 from unstuck.text import excerpt
 
 STATUS_FIELDS = ("status.phase", "status.conditions", "status.containerStatuses", "status.initContainerStatuses")
@@ -34,16 +41,42 @@ class Down:
 
     @classmethod
     def of(cls, pod: Json) -> "Down | None":
-        ready = condition_of(pod, "Ready")
-        if ready.get("status") == "True" and not is_deleting(pod):
+        if condition_of(pod, "Ready").get("status") == "True" and not is_deleting(pod):
             return None
-        # A pod that turns ready between its crashes starts the wait again each time.
-        changed = (ready or condition_of(pod, "PodScheduled")).get("lastTransitionTime")
-        return cls(parse_time(changed or pod["metadata"]["creationTimestamp"]) or 0, *_why_down(pod))
+        return cls(_last_change(pod), *_why_down(pod))
 
     @property
     def cannot_start(self) -> bool:
         return self.reason not in (GOING, STARTING, _NOT_READY)
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """One of the pods that a budget or a workload selects."""
+
+    name: str
+    down: Down | None
+    changed: float
+    claims: tuple[str, ...]
+    stateful_set: str
+
+
+async def members(read: Read, selecting: Json) -> list[Member]:
+    """By name, and without those that have finished."""
+
+    def cut(pod: Json) -> Member | None:
+        owner = controller_of(pod) or {}
+        its_set = owner["name"] if owner.get("kind") == STATEFUL_SET.kind else ""
+        found = Member(name_of(pod), Down.of(pod), _last_change(pod), tuple(claims_named_by(pod)), its_set)
+        return None if has_finished(pod) else found
+
+    return await read(POD, namespace_of(selecting), labels=selectors.as_text(selecting["spec"]["selector"]), cut=cut)
+
+
+def _last_change(pod: Json) -> float:
+    """A pod that turns ready between its crashes starts the wait again each time."""
+    changed = (condition_of(pod, "Ready") or condition_of(pod, "PodScheduled")).get("lastTransitionTime")
+    return parse_time(changed or pod["metadata"]["creationTimestamp"]) or 0
 
 
 def _why_down(pod: Json) -> tuple[str, str]:

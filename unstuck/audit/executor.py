@@ -122,7 +122,7 @@ class _OneFix:
         now = time.time()
         found = evaluation.run(check, cache, finding.scope, config, now, self.named_uid)[0]
         about_it = (one for one in found if one.target.uid == finding.target.uid)
-        for fresh in [seen for one in about_it for seen in await follow_ups.looked_at(self._kube, one, may_lag=False)]:
+        for fresh in [seen for one in about_it for seen in await follow_ups.looked_at(self._kube, one)]:
             if fresh.key == finding.key and fresh.will_fix:
                 # If the object does not say since when it is stuck, the caller has already waited for `after`.
                 waited = fresh.since is None and finding.since is None and fresh.not_before <= now

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Protocol
+from typing import Any, Protocol
 
 from unstuck.audit.scopes import NO_NAMESPACE, Scope
 from unstuck.formats.annotations import Mode
@@ -62,16 +62,25 @@ class NameObjects:
 
 
 class Read(Protocol):
-    """Lists objects. This is all that a check can do to the cluster."""
+    """Lists objects, which is all that a check can do to the cluster.
+
+    Where they can be many, give `cut`. Only what it makes of each is then kept, and nothing where that is None.
+    """
 
     async def __call__(
-        self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "", metadata_only: bool = ...
-    ) -> list[Json]: ...
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        cut: Callable[[Json], Any] = ...,
+    ) -> list[Any]: ...
 
 
 async def read_one(read: Read, resource: Resource, namespace: str, name: str) -> Json:
     """Empty if there is none. It lists by name, since an audit needs no other right."""
-    found = await read(resource, namespace, fields=f"metadata.name={name}") if is_name(name) else []
+    found: list[Json] = await read(resource, namespace, fields=f"metadata.name={name}") if is_name(name) else []
     return found[0] if found else {}
 
 

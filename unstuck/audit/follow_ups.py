@@ -5,7 +5,9 @@ each compaction of etcd, and the auditor would have to list them again. What is 
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from unstuck.audit.findings import Finding, LookCloser, NameObjects, QuoteWarning
 from unstuck.audit.reader import problem_of
@@ -24,19 +26,31 @@ class Unread(UnstuckError):
         self.forbidden = (query.resource,) if error.status == 403 else ()
 
 
-async def looked_at(kube: Kube, finding: Finding, *, may_lag: bool = True) -> list[Finding]:
+async def looked_at(kube: Kube, finding: Finding) -> list[Finding]:
     """What a closer look makes of the finding, if it asks for one. Raises `Unread`."""
     if not isinstance(closer := finding.follow_up, LookCloser):
         return [finding]
 
     async def read(
-        resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "", metadata_only: bool = False
-    ) -> list[Json]:
-        query = Query(resource, namespace, labels, fields, metadata_only, may_lag)
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        cut: Callable[[Json], Any] = dict,
+    ) -> list[Any]:
+        query, found = (
+            Query(resource, namespace, labels, fields, may_lag=fields.startswith("spec.nodeName=")),
+            list[Any](),
+        )
         try:
-            return await kube.select(query)
+            async for page in kube.pages(query):
+                if page.is_first:
+                    found.clear()
+                found += filter(None, map(cut, page.objects()))
         except KubeError as error:
             raise Unread(query, error) from None
+        return found
 
     finding = replace(finding, follow_up=None)
     try:
