@@ -40,14 +40,14 @@ class Maintenance:
         self._api.patch(NODE, "", node.name, {"spec": {"unschedulable": None}})
         eventually(lambda: not dig(self._api.get(NODE, "", node.name), "spec", "taints"), f"{node.name} to take pods")
 
-    def begin_to_drain(self, node, space):
+    def begin_to_drain(self, node, space, seconds=PATIENCE_SECONDS):
         """The pods that earlier tests have left have no controller, and so must have gone."""
         cluster = self._installed.cluster
         eventually(
             lambda: not [pod for pod in self._api.select(POD) if is_deleting(pod) and namespace_of(pod) != space.name],
             "the pods of earlier tests to go",
         )
-        command = ("drain", node.name, "--ignore-daemonsets", f"--timeout={PATIENCE_SECONDS}s")
+        command = ("drain", node.name, "--ignore-daemonsets", f"--timeout={seconds}s")
         self._drains.append(cluster.spawn(f"drain-{node.name}-{space.name}", [*cluster.command("kubectl"), *command]))
         return self._drains[-1]
 

@@ -6,18 +6,17 @@ by which the API server answers an eviction. Asking it, even as a dry run, would
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import partial
 
 from unstuck.audit.check import Right
-from unstuck.audit.down_pods import GOING, SLOW_START_SECONDS, UNSCHEDULABLE, Down
+from unstuck.audit.down_pods import GOING, SLOW_START_SECONDS, UNSCHEDULABLE, Down, Member, members
 from unstuck.audit.findings import Finding, LookCloser, Read, read_one
+from unstuck.config.settings import MINUTE
 from unstuck.formats import annotations
 from unstuck.kube import selectors, topology
 from unstuck.kube.claims import is_block, volume_of
 from unstuck.kube.objects import (
     Json,
     annotations_of,
-    claims_named_by,
     condition_of,
     controller_of,
     dig,
@@ -32,11 +31,13 @@ from unstuck.kube.objects import (
     namespace_of,
     parse_time,
     text_at,
+    version_of,
 )
-from unstuck.kube.resources import CLAIM, DAEMON_SET, DISRUPTION_BUDGET, NODE, POD, STATEFUL_SET, VOLUME
+from unstuck.kube.resources import CLAIM, DAEMON_SET, DISRUPTION_BUDGET, NODE, POD, VOLUME
 from unstuck.text import command, excerpt, kubectl, kubectl_patch, some_of
 
 RIGHTS = tuple(Right(resource, ("list",)) for resource in (NODE, POD, DISRUPTION_BUDGET, CLAIM, VOLUME))
+_MOST_TO_TRACE = 20  # Pending pods of one budget, each of which takes a few requests
 _ALLOWED = "DisruptionAllowed"  # a budget's condition
 
 
@@ -98,18 +99,29 @@ def with_cause(finding: Finding, node: str, provider_id: str) -> Finding:
     return replace(finding, follow_up=LookCloser(look, required=False)) if node and provider_id else finding
 
 
+async def _nodes_within(read: Read, terms: topology.Terms) -> set[str]:
+    def cut(node: Json) -> str:
+        return name_of(node) if topology.allow(terms, node) else ""
+
+    by_labels = topology.as_selectors([{"matchExpressions": maps_at(term, "matchExpressions")} for term in terms])
+    return {name for one in by_labels for name in await read(NODE, labels=selectors.as_text(one), cut=cut)}
+
+
 def _covers(budget: Json, pod: Json) -> bool:
     selector = dig(budget, "spec", "selector")
     return selector is not None and selectors.selects(selector, labels_of(pod))
 
 
 def _refuses(budget: Json, pod: Json) -> bool:
-    status = map_at(budget, "status")
-    has_enough = status.get("currentHealthy", 0) >= status.get("desiredHealthy", 0) > 0
+    has_enough = _count(budget, "currentHealthy") >= _count(budget, "desiredHealthy") > 0
     if Down.of(pod) and (has_enough or dig(budget, "spec", "unhealthyPodEvictionPolicy") == "AlwaysAllow"):
         return False
     # One that its controller has yet to see refuses too, but only for a moment.
-    return bool(_failure(budget)) or (is_observed(budget) and not status.get("disruptionsAllowed"))
+    return bool(_failure(budget)) or (is_observed(budget) and not _count(budget, "disruptionsAllowed"))
+
+
+def _count(budget: Json, what: str) -> int:
+    return int(dig(budget, "status", what) or 0)
 
 
 def _failure(budget: Json) -> str:
@@ -134,7 +146,7 @@ def _stays(pod: Json) -> Obstacle:
 
 def _several(budgets: list[Json], pods: list[Json]) -> Obstacle:
     namespace, names = namespace_of(pods[0]), list(map(name_of, budgets))
-    narrowest = min(budgets, key=lambda one: (dig(one, "status", "expectedPods") or 0, -_made(one)))
+    narrowest = min(budgets, key=lambda one: (_count(one, "expectedPods"), _count(one, "currentHealthy"), -_made(one)))
     evidence = f"{_kept(pods)}: Kubernetes evicts no pod that several PodDisruptionBudgets select ({some_of(names)})"
     delete = kubectl(namespace, "delete", "pdb", name_of(narrowest))
     remedy = f"narrow their selectors until one is left for each pod, or delete the one that is not needed: {delete}"
@@ -149,18 +161,26 @@ class _Refusal:
     pods: list[Json]
 
     async def explained(self) -> Obstacle:
-        budget, status = self.budget, map_at(self.budget, "status")
-        needs, expected = status.get("desiredHealthy", 0), status.get("expectedPods", 0)
+        budget = self.budget
+        needs, has, expected = (_count(budget, one) for one in ("desiredHealthy", "currentHealthy", "expectedPods"))
         if down := next(filter(None, map(Down.of, self.pods)), None):
             unready = replace(self, pods=list(filter(Down.of, self.pods)))
             remedy = f"let pods go that are not ready: {self._patch(unhealthyPodEvictionPolicy='AlwaysAllow')}"
             return unready._found(
                 "unready-pod", f"keeps a pod that is not ready, though {down.cause}", remedy, down.since
             )
-        selected = await self.read(POD, namespace_of(budget), labels=selectors.as_text(budget["spec"]["selector"]))
-        running = [pod for pod in selected if not has_finished(pod)]
+        running = await members(self.read, budget)
         # Only a plain `minAvailable` works for pods whose controller has no scale, or that have none.
         let_one_go = f"let one go: {self._patch(minAvailable=max(len(running) - 1, 0), maxUnavailable=None)}"
+        ready = [pod for pod in running if not pod.down]
+        # Of several budgets on a pod, only one counts again when the pod changes. The others stay as they were.
+        if len(ready) - len(map_at(budget, "status", "disruptedPods")) > has and not _failure(budget):
+            touch = ("annotate", "--overwrite", "pdb", name_of(budget), f"counted-at-version={version_of(budget)}")
+            remedy = f"any edit makes its controller count again: {kubectl(namespace_of(budget), *touch)}"
+            found = self._found(
+                "stale-budget", f"counts {has} ready pods of {len(ready)}", remedy, max(pod.changed for pod in ready)
+            )
+            return replace(found, not_before=found.since + MINUTE)
         if _failure(budget) or not expected:
             why = excerpt(_failure(budget)) or "no controller with a scale owns them"
             return self._found("never-allows", f"cannot count its pods ({why}), so it never allows that", let_one_go)
@@ -169,22 +189,20 @@ class _Refusal:
             return self._found(
                 "never-allows", f"needs {needs} ready pods of {expected}, so it never allows that", remedy
             )
-        return await self._for_want_of_others(
-            running, f"needs {needs} ready pods, and has {status.get('currentHealthy', 0)}"
-        )
+        return await self._for_want_of_others(running, f"needs {needs} ready pods, and has {has}")
 
-    async def _for_want_of_others(self, running: list[Json], state: str) -> Obstacle:
+    async def _for_want_of_others(self, running: list[Member], state: str) -> Obstacle:
         namespace = namespace_of(self.budget)
-        others = [(pod, down) for pod in running if (down := Down.of(pod))]
-        others.sort(key=lambda one: (not one[1].cannot_start, one[1].reason == GOING, name_of(one[0])))
-        for pod, down in others:
+        others = [(pod, pod.down) for pod in running if pod.down]
+        others.sort(key=lambda one: (not one[1].cannot_start, one[1].reason == GOING))
+        for pod, down in others[:_MOST_TO_TRACE]:
             if down.reason == UNSCHEDULABLE and (tied := await self._tied_here(pod)):
-                why = f"{state}; {name_of(pod)} is Pending, tied to this Node by the claim {some_of(list(tied))}"
+                why = f"{state}; {pod.name} is Pending, tied to this Node by the claim {some_of(list(tied))}"
                 return self._found("tied-to-node", why, self._to_leave(pod, tied), down.since)
         if others:
             pod, down = others[0]
-            look = f"mend that pod: {kubectl(namespace, 'describe', 'pod', name_of(pod))}"
-            found = self._found("replica-down", f"{state}; {name_of(pod)} is down, as {down.cause}", look, down.since)
+            look = f"mend that pod: {kubectl(namespace, 'describe', 'pod', pod.name)}"
+            found = self._found("replica-down", f"{state}; {pod.name} is down, as {down.cause}", look, down.since)
             if down.cannot_start:
                 return found
         else:
@@ -192,33 +210,29 @@ class _Refusal:
             found = self._found("replica-down", f"{state}; the other pods do not exist", look)
         return replace(found, not_before=found.since + SLOW_START_SECONDS)
 
-    async def _tied_here(self, pod: Json) -> dict[str, Json]:
+    async def _tied_here(self, pod: Member) -> dict[str, Json]:
         """Its volumes that no other Node reaches, by the names of their claims."""
         tied = {}
-        for name in claims_named_by(pod):
-            claim = await read_one(self.read, CLAIM, namespace_of(pod), name)
+        for name in pod.claims:
+            claim = await read_one(self.read, CLAIM, namespace_of(self.budget), name)
             volume = await read_one(self.read, VOLUME, "", volume_of(claim))
-            if (terms := topology.of_volume(volume)) and topology.allow(terms, self.node):
-                by_labels = topology.as_selectors(
-                    [{"matchExpressions": maps_at(one, "matchExpressions")} for one in terms]
-                )
-                near = partial(self.read, NODE, metadata_only=True)
-                nodes = [node for one in by_labels for node in await near(labels=selectors.as_text(one))]
-                if {name_of(node) for node in nodes if topology.allow(terms, node)} <= {name_of(self.node)}:
-                    tied[name] = volume
+            terms = topology.of_volume(volume)
+            if (
+                terms
+                and topology.allow(terms, self.node)
+                and await _nodes_within(self.read, terms) == {name_of(self.node)}
+            ):
+                tied[name] = volume
         return tied
 
-    def _to_leave(self, pod: Json, tied: dict[str, Json]) -> str:
-        node, owner = name_of(self.node), controller_of(pod)
+    def _to_leave(self, pod: Member, tied: dict[str, Json]) -> str:
+        node = name_of(self.node)
         if not topology.is_ready(self.node) or any(map(is_block, tied.values())):
             return f"its data cannot be copied, so it can only start here: {kubectl('', 'uncordon', node)}"
-        is_replica = text_at(owner, "kind") == STATEFUL_SET.kind and all(
-            one.endswith(f"-{name_of(pod)}") for one in tied
-        )
-        what = text_at(owner, "name") if is_replica else f"pvc/{next(iter(tied))}"
-        return (
-            f"take its data elsewhere: {command('unstuck', 'move', '-n', namespace_of(pod), what, '--off-node', node)}"
-        )
+        is_replica = pod.stateful_set and all(claim.endswith(f"-{pod.name}") for claim in tied)
+        what = pod.stateful_set if is_replica else f"pvc/{next(iter(tied))}"
+        move = command("unstuck", "move", "-n", namespace_of(self.budget), what, "--off-node", node)
+        return f"take its data elsewhere: {move}"
 
     def _patch(self, **spec: object) -> str:
         return kubectl_patch(namespace_of(self.budget), "pdb", name_of(self.budget), {"spec": spec})

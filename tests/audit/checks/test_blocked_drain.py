@@ -123,6 +123,7 @@ def drain_findings(space, **more):
     return [one for one in findings(space, CHECK, **more) if one["name"] == HERE]
 
 
+@pytest.mark.oldest
 @pytest.mark.parametrize("case", BLOCKED)
 def test_what_the_api_server_will_not_evict_is_explained_and_the_advice_lets_it_go(space, closed, case):
     objects, reason, says, cures = BLOCKED[case]
@@ -136,6 +137,7 @@ def test_what_the_api_server_will_not_evict_is_explained_and_the_advice_lets_it_
         wait_for(lambda: can_be_evicted(space) and not drain_findings(space), "the pod to be free to go")
 
 
+@pytest.mark.oldest
 @pytest.mark.parametrize("case", FREE)
 def test_what_the_api_server_would_evict_is_no_finding(space, closed, case):
     space.create(*FREE[case])
@@ -215,6 +217,10 @@ IN_TIME = {
     ),
     "replacement-is-not-made": ([cordoned(), member(), exhausted(ago(70))], ("replica-down", "FailedCreate")),
     "budget-has-just-let-one-go": ([cordoned(), member(), crashing("db-1", ELSEWHERE), exhausted(ago(1))], None),
+    "budget-has-missed-a-pod": (
+        [cordoned(), member(), member("db-1", ELSEWHERE), exhausted()],
+        ("stale-budget", "annotate"),
+    ),
     "just-cordoned": ([cordoned(ago(1)), member(), exhausted(expected=1)], None),
     "budget-of-an-operator": (
         [cordoned(), member(), exhausted(expected=1, **OF_AN_OPERATOR)],
