@@ -31,6 +31,7 @@ def event(reason, message="", at=AN_HOUR_AGO):
 
 
 ASKED_JUST_NOW = {"managedFields": [{"time": JUST_NOW, "fieldsV1": {"f:spec": {"f:resources": {}}}}]}
+OF_AN_OPERATOR = {"ownerReferences": [{"kind": "Cluster", "name": "pg", "controller": True}]}
 CASES = {
     # The objects, and the reason and words of the finding that is due after 15 minutes, if there is one.
     "no-resizer": ([short(), WEB], ("not-begun", "waiting for the room: web")),
@@ -46,6 +47,7 @@ CASES = {
         [short(ON_THE_NODE, condition("NodeResizeError", "True", message="bad superblock")), WEB],
         ("node-failed", "bad superblock"),
     ),
+    "operator-waits-for-it": ([short(ON_THE_NODE, metadata=OF_AN_OPERATOR)], ("no-pod", "Cluster pg starts none")),
     "resizing-for-a-year": ([short(condition("Resizing", "True"))], ("not-finishing", "resizer's log")),
     "just-asked": ([short(metadata=ASKED_JUST_NOW), WEB], None),
     "slow-disk": ([short(RESIZING), WEB], None),

@@ -1,7 +1,8 @@
 """PVCs that have less than they ask for, and are not getting it.
 
 A driver's resizer first grows the disk, and the kubelet then grows the file system on it. A claim that no pod mounts
-waits for that second part until its next use, which is as it should be.
+waits for that second part until its next use, which is as it should be, unless an operator that would start the pod
+waits for the resize in turn.
 """
 
 from collections import defaultdict
@@ -25,6 +26,7 @@ from unstuck.kube.objects import (
     Json,
     annotations_of,
     condition_of,
+    controller_of,
     dig,
     is_deleting,
     labels_of,
@@ -32,7 +34,7 @@ from unstuck.kube.objects import (
     quantity,
     text_at,
 )
-from unstuck.kube.resources import CLAIM, EVENT, STATEFUL_SET
+from unstuck.kube.resources import CLAIM, EVENT, POD, STATEFUL_SET
 from unstuck.kube.statefulset import split_ordinal
 from unstuck.text import excerpt, kubectl, kubectl_patch, quoted, some_of
 
@@ -53,6 +55,7 @@ class ShortClaim(Record):
     stage: str  # a condition's type; empty until a resizer has begun
     error: str
     since: float
+    operator: str  # the object that controls it, unless that is a StatefulSet or a pod
 
 
 def _short_claim(raw: Json) -> ShortClaim | None:
@@ -69,7 +72,13 @@ def _short_claim(raw: Json) -> ShortClaim | None:
     notes = annotations_of(raw)
     driver = notes.get("volume.kubernetes.io/storage-resizer") or notes.get("volume.kubernetes.io/storage-provisioner")
     error = error or expansion.final_status(raw)
-    return ShortClaim(*identity(raw), str(has), str(asks), excerpt(driver or "its driver"), stage, error, since)
+    owner = controller_of(raw)
+    operator = (
+        f"{owner['kind']} {owner['name']}" if owner and owner["kind"] not in (STATEFUL_SET.kind, POD.kind) else ""
+    )
+    return ShortClaim(
+        *identity(raw), str(has), str(asks), excerpt(driver or "its driver"), stage, error, since, excerpt(operator)
+    )
 
 
 SHORT_CLAIMS = Input(CLAIM, _short_claim, Reach.CLUSTER_IF_ALLOWED)
@@ -87,7 +96,7 @@ def find(view: View, settings: StuckResizeSettings, now: float) -> Iterator[Find
     for claim in claims:
         its_set = set_of.get((split_ordinal(claim.name) or ("", 0))[0])
         pods = sorted(mounting[claim.name])
-        if not (its_set and is_being_changed(view, its_set)) and (pods or claim.stage != ON_THE_NODE):
+        if not (its_set and is_being_changed(view, its_set)) and (pods or claim.operator or claim.stage != ON_THE_NODE):
             short = Finding(
                 claim.ref(CLAIM), claim.mode, "short", f"it asks for {claim.asks} and has {claim.has}", claim.since
             )
@@ -109,6 +118,9 @@ def _explained(short: Finding, claim: ShortClaim, pods: list[str], error: str) -
 
     namespace, driver = claim.namespace, claim.driver
     describe = kubectl(namespace, "describe", "pvc", claim.name)
+    if claim.stage == ON_THE_NODE and not pods:
+        why = f"its file system grows only when a pod mounts it, and {claim.operator} starts none"
+        return found("no-pod", why, f"if that waits for the resize, mount it once in a pod of your own: {describe}")
     if claim.stage == ON_THE_NODE:
         restart = kubectl(namespace, "delete", "pod", *pods[:1])
         if error:
