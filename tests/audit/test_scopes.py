@@ -103,7 +103,7 @@ TWO_NODES = [node("a"), node("b"), doomed("on-a", "a"), doomed("on-b", "b"), OLD
         (node("a", cordoned=False), {("doomed-pod", OnNode("a"))}),
         (doomed("also-on-b", "b"), {("doomed-pod", OnNode("b"))}),
         (inside("shop", kured({"nodeID": "b"})), {("kured-lock", "shop")}),
-        (inside("bank", pvc()), {("spare-class", WHOLE_CLUSTER)}),
+        (inside("bank", pvc()), {("spare-class", WHOLE_CLUSTER), ("released-volume", "bank")}),
         (node("c"), {("doomed-pod", OnNode("c")), ("kured-lock", "shop"), ("kured-lock", "bank")}),
     ],
     ids=["one-node", "a-pod-on-one-node", "one-namespace", "anywhere-in-the-cluster", "a-node-that-any-lock-may-name"],

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from unstuck.audit.cache import View
 from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.findings import Finding
-from unstuck.audit.inputs.storage import VOLUMES
-from unstuck.kube.resources import VOLUME
-from unstuck.text import kubectl, size
+from unstuck.audit.inputs.storage import CLAIMS, VOLUMES
+from unstuck.kube.resources import CLAIM, VOLUME
+from unstuck.text import command, kubectl, size
 
 
 def find(view: View, settings: CheckSettings, now: float) -> Iterator[Finding]:
+    unbound = [claim for claim in view[CLAIMS] if claim.phase != "Bound" and not claim.deleted]
     for volume in view[VOLUMES]:
         if volume.phase in ("Released", "Failed") and not (
             volume.deleted or volume.aside or volume.newer_format or volume.changing_hands
@@ -21,6 +22,13 @@ def find(view: View, settings: CheckSettings, now: float) -> Iterator[Finding]:
             remedy = (
                 f"if nobody needs its data, delete the disk behind it, then: {kubectl('', 'delete', 'pv', volume.name)}"
             )
+            wanting = (
+                one for one in unbound if one.volume == volume.name or (one.name == volume.claim and not one.volume)
+            )
+            if claim := next(wanting, None):
+                evidence += f", and the claim {claim.name} is {claim.phase} and may be waiting for it"
+                why = ("-n", claim.namespace, "--object", f"pvc/{claim.name}", "--after", "0s")
+                remedy = f"keep it, and see what that claim needs: {command('unstuck', 'audit', *why)}"
             yield Finding(volume.ref(VOLUME), volume.mode, volume.phase.lower(), evidence, volume.phase_since, remedy)
 
 
@@ -28,6 +36,8 @@ CHECK = Check(
     id="released-volume",
     settings=CheckSettings,
     examines=(VOLUMES,),
+    also_reads=(CLAIMS,),
+    can_lack=(CLAIM,),
     find=find,
     finds="a PersistentVolume that has lost its claim",
     after_counts_from="the change of phase",
