@@ -1,4 +1,7 @@
-"""The changes of immutable fields that are blocked, which an audit lists beside its findings."""
+"""The changes of immutable fields that are not finished, which an audit tells of beside its findings."""
+
+import time
+from dataclasses import dataclass, field, replace
 
 from unstuck.audit.cache import Cache, View
 from unstuck.audit.inputs.journals import JOURNALS
@@ -8,23 +11,55 @@ from unstuck.changes import overview
 from unstuck.changes.kinds import KINDS
 from unstuck.changes.overview import UnderWay
 from unstuck.config.model import Config
-from unstuck.history.record import CHANGE
-from unstuck.kube.client import Kube
+from unstuck.formats.annotations import By
+from unstuck.history.record import CHANGE, Phase
+from unstuck.kube.client import Kube, unless
+from unstuck.kube.installation import Installation, is_changing_hands, is_held
 
 INPUTS = (JOURNALS, *(kind.watched for kind in KINDS.values()))
 NAME = "blocked-changes"  # where the output has the id of a check
+_NO_LEADER_SECONDS = 60  # more than a new leader needs, and than most clocks are off
 
 
-async def find(kube: Kube, cache: Cache, namespace: str, config: Config) -> tuple[list[UnderWay], list[Gap]]:
-    """Records say whether a change is blocked. They are listed only if a change is, or may be, under way."""
-    view = View(cache, WHOLE_CLUSTER)
-    under_way = {(one.kind, one.workload_namespace, one.workload_name) for one in view[JOURNALS]}
-    for name, kind in KINDS.items():
-        under_way |= {(name, one.namespace, one.name) for one in view[kind.watched] if one.pending}
-    under_way = {key for key in under_way if namespace in ("", key[1])}
-    seen_all = not any(cache[source].problem for source in INPUTS)
-    if seen_all and not under_way:
-        return [], []
-    if (blocked := await overview.blocked(kube, namespace, under_way if seen_all else None)) is None:
-        return [], [Gap(NAME, f"{CHANGE.full_name}: forbidden, needs permission to list them", forbidden=(CHANGE,))]
-    return [one for one in blocked if not config.excludes(one.namespace)], []
+@dataclass
+class Unfinished:
+    blocked: list[UnderWay] = field(default_factory=list)  # those that will not go on by themselves
+    going_on: int = 0
+    gaps: list[Gap] = field(default_factory=list)
+
+
+async def find(kube: Kube, installation: Installation, cache: Cache, namespace: str, config: Config) -> Unfinished:
+    view, recorded = View(cache, WHOLE_CLUSTER), await overview.open_records(kube, namespace)
+    is_hidden = recorded is None and await kube.serves(CHANGE)
+    busy = {one.namespace for kind in KINDS.values() for one in view[kind.watched] if one.pending}
+    busy |= {one.workload_namespace for one in view[JOURNALS]}
+    under_way: list[UnderWay] = []
+    # The overview lists every claim and workload again, so it is made only if there is a sign of a change.
+    if recorded or any(namespace in ("", one) for one in busy) or await overview.moves_by_hand(kube, namespace):
+        under_way, _ = await overview.changes(kube, installation.namespace, namespace)
+    if under_way and await _has_lost_its_leader(kube, installation):
+        under_way = list(map(_without_auditor, under_way))
+    keys = {one.key for one in under_way}
+    failed = [
+        UnderWay(*one.key, "ended", waiting=one.why, phase=Phase.FAILED if one.failed else Phase.DROPPED)
+        for one in await overview.not_made(kube, namespace)
+        if one.unresolved and one.key not in keys
+    ]
+    changes = [one for one in (*under_way, *failed) if not config.excludes(one.namespace)]
+    blocked = [one for one in changes if one.phase in (Phase.BLOCKED, Phase.PAUSED) or one.phase.has_ended]
+    hidden = Gap(NAME, f"{CHANGE.full_name}: forbidden, needs permission to list them", forbidden=(CHANGE,))
+    return Unfinished(blocked, len(changes) - len(blocked), [hidden] * is_hidden)
+
+
+async def _has_lost_its_leader(kube: Kube, installation: Installation) -> bool:
+    """Without a Lease of that name, the chart may have been given another."""
+    with unless(403):
+        lease, then = await kube.get(installation.lease), time.time() - _NO_LEADER_SECONDS
+        return bool(lease) and not (is_held(lease, then) or is_changing_hands(lease, then))
+    return False
+
+
+def _without_auditor(change: UnderWay) -> UnderWay:
+    if change.by is By.COMMAND or change.phase is Phase.PAUSED:
+        return change
+    return replace(change, phase=Phase.BLOCKED, waiting="no auditor leads. Start it again, or run: unstuck resume")

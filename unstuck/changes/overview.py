@@ -17,7 +17,7 @@ from unstuck.errors import UnstuckError
 from unstuck.formats import annotations, stored
 from unstuck.formats.annotations import By
 from unstuck.history import reading
-from unstuck.history.record import CHANGE, ChangeRecord, Phase, ReplicaRecord, Type
+from unstuck.history.record import ChangeRecord, Phase, ReplicaRecord, Type
 from unstuck.kube import managed_fields
 from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of, parse_time, uid_of
@@ -127,7 +127,7 @@ async def changes_given(
     kube: Kube, install_namespace: str, namespace: str, workloads: dict[Key, Json]
 ) -> tuple[list[UnderWay], bool]:
     """The same, for a caller that has just read the objects with a pending change."""
-    recorded, journals = await _recorded(kube, namespace), None
+    recorded, journals = await open_records(kube, namespace), None
     with unless(403):
         journals = await open_journals(kube, install_namespace, namespace)
     if journals is None:
@@ -147,7 +147,7 @@ async def changes_given(
     return [found[key] for key in sorted(found)], journals is not None
 
 
-async def _recorded(kube: Kube, namespace: str) -> list[UnderWay] | None:
+async def open_records(kube: Kube, namespace: str) -> list[UnderWay] | None:
     """None if this user may not list records, or nothing is installed."""
     with unless(403, 404):
         found = await reading.select(kube, namespace, lambda one: one.spec.object.kind in KINDS, only_open=True)
@@ -191,17 +191,6 @@ async def hidden_kinds(kube: Kube, namespace: str) -> list[str]:
     if len(refusals) == len(KINDS):
         raise next(iter(refusals.values()))
     return list(refusals)
-
-
-async def blocked(kube: Kube, namespace: str, under_way: set[Key] | None) -> list[UnderWay] | None:
-    """The changes that will not go on by themselves, or None if records may not be read.
-
-    Give None for `under_way` if journals may not be read.
-    """
-    if (recorded := await _recorded(kube, namespace)) is None:
-        return None if await kube.serves(CHANGE) else []
-    found = {one.key: one for one in recorded if one.phase is Phase.BLOCKED}
-    return [found[key] for key in sorted(found) if under_way is None or key in under_way]
 
 
 async def not_made(kube: Kube, namespace: str) -> list[NotMade]:

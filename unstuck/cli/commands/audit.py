@@ -15,7 +15,7 @@ from unstuck.audit.named_object import NamedObject
 from unstuck.audit.one_pass import OnePass, Report
 from unstuck.audit.reader import Reader
 from unstuck.changes import blocked as blocked_changes
-from unstuck.changes.overview import UnderWay
+from unstuck.changes.blocked import Unfinished
 from unstuck.cli import options
 from unstuck.cli.output import audit as audit_output
 from unstuck.cli.output import render
@@ -82,7 +82,7 @@ def command(
     # If it can be, a bad choice is reported with or without a cluster.
     chosen = None if installed else choose(target.config)
 
-    async def audit(kube: Kube, show: Callable[[str], None]) -> tuple[Report, list[UnderWay], str]:
+    async def audit(kube: Kube, show: Callable[[str], None]) -> tuple[Report, Unfinished, str]:
         await kube.request("GET", "/version")
         config, checks = chosen or choose(await installed_config.read(kube, installation))
         with unless(403):
@@ -101,29 +101,29 @@ def command(
         is_whole = not (named or only)
         cache = await one_pass.read(blocked_changes.INPUTS if is_whole else ())
         report = await one_pass.run(cache)
-        blocked, gaps = await blocked_changes.find(kube, cache, within, config) if is_whole else ([], [])
-        report.gaps += gaps
-        return report, blocked, _where(only, within)
+        changes = await blocked_changes.find(kube, installation, cache, within, config) if is_whole else Unfinished()
+        report.gaps += changes.gaps
+        return report, changes, _where(only, within)
 
     with render.progress("Reading the cluster") as show:
-        report, blocked, where = target.run(lambda kube: audit(kube, show))
+        report, changes, where = target.run(lambda kube: audit(kube, show))
     completed = target.suggestions.completed
     report.results = [
         (replace(one, remedy=completed(_remedy(one, after))), replace(result, note=completed(result.note)))
         for one, result in report.results
     ]
-    blocked = [replace(one, waiting=completed(one.waiting)) for one in blocked]
+    changes.blocked = [replace(one, waiting=completed(one.waiting)) for one in changes.blocked]
     if output == "json":
-        render.as_json(audit_output.as_json(report, blocked))
+        render.as_json(audit_output.as_json(report, changes))
     else:
-        audit_output.print_report(report, blocked, where, named, target.suggestions.words("unstuck", "status"))
+        audit_output.print_report(report, changes, where, named, target.suggestions.words("unstuck", "status"))
     audit_output.print_missing_rights([gap for gap in report.gaps if gap.forbidden])
     if failed := dict.fromkeys(gap.check for gap in report.gaps if not gap.forbidden):
         raise UnstuckError(f"could not run{' in full' * any(gap.in_part for gap in report.gaps)}: {', '.join(failed)}")
     # Whoever audits one namespace seldom has the cluster-wide rights that some checks need.
     if any(not namespace or gap.check in named for gap in report.gaps):
         sys.exit(2)
-    sys.exit(bool(blocked) or any(result.outcome not in audit_output.SETTLED for _, result in report.results))
+    sys.exit(bool(changes.blocked) or any(result.outcome not in audit_output.SETTLED for _, result in report.results))
 
 
 def _where(only: Ref | None, namespace: str) -> str:

@@ -11,22 +11,23 @@ from unstuck.audit.executor import Result
 from unstuck.audit.findings import Finding, Outcome
 from unstuck.audit.one_pass import Gap, Report
 from unstuck.changes import blocked as blocked_changes
-from unstuck.changes.overview import UnderWay
+from unstuck.changes.blocked import Unfinished
 from unstuck.cli.output import render
 
 SETTLED = (Outcome.FIXED, Outcome.GONE)
 
 
-def as_json(report: Report, blocked: list[UnderWay]) -> dict[str, Any]:
+def as_json(report: Report, changes: Unfinished) -> dict[str, Any]:
     return {
         "findings": [_finding_as_json(*pair) for pair in report.results],
         "skipped": [{"check": gap.check, "why": gap.why, "inPart": gap.in_part} for gap in report.gaps],
         "notInstalled": [{"check": check, "crd": crd} for check, crd in report.not_installed],
         "tooYoung": report.too_young,
         "blockedChanges": [
-            {key: getattr(one, key) for key in ("kind", "namespace", "name", "step", "changes", "waiting")}
-            for one in blocked
+            {key: getattr(one, key) for key in ("kind", "namespace", "name", "step", "changes", "waiting", "phase")}
+            for one in changes.blocked
         ],
+        "changesGoingOn": changes.going_on,
     }
 
 
@@ -45,13 +46,14 @@ def _finding_as_json(finding: Finding, result: Result) -> dict[str, Any]:
     }
 
 
-def print_report(report: Report, blocked: list[UnderWay], where: str, named: tuple[str, ...], flags: list[str]) -> None:
+def print_report(report: Report, changes: Unfinished, where: str, named: tuple[str, ...], flags: list[str]) -> None:
     for check, grouped in groupby(report.results, key=lambda pair: pair[0].check):
         _print_findings(check, list(grouped))
-    if blocked:
+    if blocked := changes.blocked:
         render.line(text.count(len(blocked), "blocked change"), bold=True)
         for one in blocked:
-            render.line(f"  {one.title}  {', '.join(one.changes)}  at the step {one.step}", "yellow")
+            state = "was not made" if one.phase.has_ended else f"at the step {one.step}"
+            render.line("  " + "  ".join(filter(None, (one.title, ", ".join(one.changes), state))), "yellow")
             render.line(f"    why: {one.waiting}")
             render.line(f"    see: {text.command('unstuck', 'status', '-n', one.namespace, *flags)}")
         render.line()
@@ -69,7 +71,7 @@ def print_report(report: Report, blocked: list[UnderWay], where: str, named: tup
     if sys.stderr.isatty() and (others := [check for check, _ in report.not_installed if check not in absent]):
         render.line(f"No CRD is installed for {', '.join(others)}.", err=True)
     skipped = {gap.check for gap in report.gaps if not gap.in_part} - {blocked_changes.NAME}
-    _print_closing_line(report, len(blocked), report.checks - len(skipped | absent), where)
+    _print_closing_line(report, changes, report.checks - len(skipped | absent), where)
 
 
 def print_missing_rights(gaps: list[Gap]) -> None:
@@ -98,10 +100,12 @@ def _age(finding: Finding) -> str:
     return "age unknown" if finding.since is None else f"for {text.age(time.time() - finding.since)}"
 
 
-def _print_closing_line(report: Report, blocked: int, checks: int, where: str) -> None:
+def _print_closing_line(report: Report, changes: Unfinished, checks: int, where: str) -> None:
     ran, more = text.count(checks, "check"), ""
-    if blocked:
-        more += f" {_are(blocked, 'change')} blocked."
+    if changes.blocked:
+        more += f" {_are(len(changes.blocked), 'change')} blocked."
+    if changes.going_on:
+        more += f" {_are(changes.going_on, 'change')} under way; unstuck status shows how far."
     if report.too_young:
         more += f" {_are(report.too_young, 'finding')} still too young to show; --after 0s shows every one."
     if report.results:

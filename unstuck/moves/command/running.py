@@ -13,6 +13,7 @@ from unstuck.config.model import Config
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations
 from unstuck.formats.annotations import By
+from unstuck.history.record import Phase
 from unstuck.kube.client import Kube, KubeError, Query, unless
 from unstuck.kube.installation import Installation
 from unstuck.kube.objects import Json, annotations_of, name_of, namespace_of
@@ -39,20 +40,30 @@ async def until_paused(kube: Kube, config: Config, change: ActiveChange, queue: 
     procedure = Procedure(kube, Installation(change.ref.namespace), config, None, queue)
     secret = JournalSecret.by_hand(kube, change.ref)
     await abandoned.catch_up(kube, secret)
+    stopped = f"its command was stopped. To go on, run: {command_for(change.ref)}"
+    if (journal := await secret.load()) and journal.waiting == stopped:
+        journal.waiting, journal.phase = "", ""
+        await secret.save(journal)
     task = asyncio.create_task(procedure.carry_out(change, secret))
     try:
         while not task.done():
             await asyncio.wait([task], timeout=_POLL_SECONDS)
             states = change.journal.replicas.values() if change.journal else None
             if change.halt is Halt.PAUSE and change.waiting and not any(one.is_under_way for one in states or ()):
-                return task.done()
-        task.result()
-        return True
+                break
+        else:
+            task.result()
+        has_ended = task.done()
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
         if queue:
             await queue.leave(change.ref)
+    with suppress(UnstuckError):  # it is only for `status` and `audit`
+        if not has_ended and (journal := await secret.load()):
+            journal.waiting, journal.phase = stopped, Phase.BLOCKED
+            await secret.save(journal)
+    return has_ended
 
 
 async def give_up(kube: Kube, config: Config, ref: Ref) -> None:
