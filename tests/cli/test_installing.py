@@ -95,7 +95,9 @@ def test_the_demo_cures_everything_and_leaves_nothing_behind_after_ctrl_c(from_w
     try:
         wait_for(lambda: demo.poll() is not None or "Ctrl-C" in output.read_text(), "the demo", 240)
         text = output.read_text()
-        assert text.count(": stuck\n") == text.count(": cured\n") == 6 and "All five incidents are cured." in text, text
+        assert text.count(": stuck\n") == text.count(": cured\n") == 7 and "All seven incidents are cured." in text, (
+            text
+        )
         assert 'outcome="gone"} 1' in text and len(processes_in(scratch)) >= 7
         demo.send_signal(signal.SIGINT)
         assert demo.wait(30) == 130

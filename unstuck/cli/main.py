@@ -27,7 +27,7 @@ COMMANDS = {
     "restore": "Bring back a claim that was set aside.",
     "resume": "Finish changes and release held replicas when no auditor can.",
     "completion": "Print the completion script for bash, zsh or fish.",
-    "demo": "Stage and cure five incidents on a local control plane.",
+    "demo": "Stage and cure seven incidents on a local control plane.",
     "webhook": "Run the admission server.",
     "auditor": "Run the audit loop.",
 }

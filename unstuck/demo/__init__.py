@@ -1,1 +1,1 @@
-"""The five incidents, without and with kube-unstuck."""
+"""The seven incidents, without and with kube-unstuck."""

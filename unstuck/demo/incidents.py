@@ -2,16 +2,18 @@
 kube-unstuck is installed it is resumed, and yields the cure as read back from the API server."""
 
 import json
+import shlex
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from unstuck.demo.cluster import binaries
+from unstuck.demo.cluster import binaries, stand_in
 from unstuck.demo.cluster.control_plane import Cluster
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.demo.cluster.relay import Call, Relay
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations
+from unstuck.kube import topology
 from unstuck.kube.objects import Json, annotations_of, dig, format_time, labels_of, name_of, parse_time, uid_of
 from unstuck.kube.resources import CLAIM, CONFIG_MAP, OPENSHIFT_MACHINE, POD, SECRET, STATEFUL_SET, VOLUME
 
@@ -238,11 +240,37 @@ def full_disk(cluster: Cluster, _: Relay) -> Incident:
     ]
 
 
+def blocked_drain(cluster: Cluster, _: Relay) -> Incident:
+    api, node = cluster.api, f"{stand_in.NODE_NAME}2"
+    namespace, ledger = api.namespace("billing"), _statefulset("ledger", "data", {})
+    for name in (node, f"{stand_in.NODE_NAME}3"):  # in a zone that the other incidents do not use
+        api.call(stand_in.add_node(api.kube, name, "zone-b"))
+    ledger["spec"]["template"]["spec"]["nodeSelector"] = {topology.ZONE: "zone-b"}
+    _start(cluster, namespace, ledger)
+    budget = ("create", "pdb", "ledger", "--min-available=1", "--selector=app.kubernetes.io/name=ledger")
+    cluster.run("kubectl", "-n", namespace, *budget)
+    refused = cluster.run("kubectl", "drain", node, "--timeout=2s", check=False)
+    _expect(refused.returncode, "the drain was not blocked")
+    yield [f"kubectl drain {node}: {next(line for line in refused.stderr.splitlines() if 'will retry' in line)}"]
+
+    audit = cluster.run("unstuck", "audit", "--check=blocked-drain", "--after=0s", "-o", "json", check=False)
+    found = json.loads(audit.stdout)["findings"]
+    _expect(len(found) == 1, "the audit did not find the blocked drain")
+    cluster.run("kubectl", *shlex.split(found[0]["remedy"].rpartition("kubectl ")[2]))
+    answer = cluster.run("kubectl", "drain", node, "--timeout=60s").stdout.splitlines()[-1]
+    yield [
+        f"unstuck audit on the Node {node}: {found[0]['evidence']}.",
+        f"Its advice: {found[0]['remedy']}",
+        f"After that command, the same drain: {answer}",
+    ]
+
+
 INCIDENTS: dict[str, Callable[[Cluster, Relay], Incident]] = {
     "1. Juju re-applies a StatefulSet forever after a model migration": juju_migration,
     "2. A failed Argo CD sync leaves the ZTP lock behind": ztp_lock,
     "3. A Machine with a malformed AMI id stays Provisioning": malformed_machine,
     "4. A destroyed Juju model leaves its claims behind": destroyed_model,
     "5. An object vanishes, the apply aborts, and the Helm release stays pending": aborted_apply,
-    "And: a full disk, grown with helm upgrade": full_disk,
+    "6. A disruption budget blocks a drain for ever": blocked_drain,
+    "7. A full disk cannot be grown with helm upgrade": full_disk,
 }

@@ -63,7 +63,7 @@ def tell(keep: bool) -> bool:
         success = all(cured) and gone > 0
         render.line()
         render.line(
-            "All five incidents are cured." if success else "Not everything was cured.",
+            "All seven incidents are cured." if success else "Not everything was cured.",
             "green" if success else "red",
             bold=True,
         )

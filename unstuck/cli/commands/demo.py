@@ -8,7 +8,7 @@ from unstuck.demo import story
 @click.command("demo")
 @click.option("--keep", is_flag=True, help="Leave the cluster up to play with, until Ctrl-C.")
 def command(keep: bool) -> None:
-    """Stage five incidents on a local control plane, install kube-unstuck, and show each one cured.
+    """Stage seven incidents on a local control plane, install kube-unstuck, and show each one cured.
 
     It needs no Docker and no root, and never touches your kubeconfig.
     """
