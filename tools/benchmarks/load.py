@@ -95,7 +95,7 @@ def volume(namespace: str, claim_name: str) -> Json:
 def attachment(namespace: str, claim_name: str, node_name: str) -> Json:
     name = f"{namespace}-{claim_name}"
     spec = {"attacher": _DRIVER, "nodeName": node_name, "source": {"persistentVolumeName": name}}
-    return {"metadata": {"name": f"csi-{name}"}, "spec": spec}
+    return {"metadata": {"name": f"csi-{name}"}, "spec": spec, "status": {"attached": True}}
 
 
 def node(name: str) -> Json:
