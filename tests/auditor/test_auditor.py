@@ -58,7 +58,7 @@ def test_a_finding_is_exported_with_an_event_and_falls_with_its_cause(space, qui
     space.event("Stuck", "unused-claim")
     space.create(pod("user", "uploads"))
     wait_for(lambda: findings(quick, space) == 0, "the gauge to fall")
-    assert "uploads" not in quick.auditor.fetch("/metrics")
+    assert '"uploads"' not in quick.auditor.fetch("/metrics")
 
 
 def test_a_fix_comes_when_its_clock_runs_out_with_no_further_event(space, quick):

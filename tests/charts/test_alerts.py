@@ -59,6 +59,28 @@ CASES = {
         6,
         {"check": "dead-webhook", "namespace": "shop"},
     ),
+    "UnstuckDrainBlocked": (
+        {FINDING("blocked-drain", "never-allows"): "1x20", FINDING("blocked-drain", "left-cordoned"): "1x20"},
+        4,
+        6,
+        {"reason": "never-allows"},
+    ),
+    "UnstuckNodeLeftCordoned": (
+        {FINDING("blocked-drain", "never-allows"): "1x120", FINDING("blocked-drain", "left-cordoned"): "_x30 1x90"},
+        80,
+        95,
+        {},
+    ),
+    "UnstuckResizeStuck": ({FINDING("stuck-resize", "refused"): "1x20"}, 4, 6, {"namespace": "shop"}),
+    "UnstuckVolumeTerminating": (
+        {FINDING("terminating-volume", "still-bound"): "1x20"},
+        4,
+        6,
+        {"reason": "still-bound"},
+    ),
+    "UnstuckSyncStuck": ({FINDING("argocd-sync", "cannot-start"): "1x20"}, 4, 6, {"namespace": "shop"}),
+    "UnstuckBackupStuck": ({FINDING("velero-backup", "in-progress"): "1x20"}, 4, 6, {"namespace": "shop"}),
+    "UnstuckOperatorStuck": ({FINDING("olm-subscription", "unpack-failed"): "1x20"}, 4, 6, {"namespace": "shop"}),
     "UnstuckChangeNotApplied": ({"unstuck_oldest_pending_change_age_seconds": "0+60x40"}, 29, 33, {}),
     "UnstuckReplicaHeld": (
         {HELD("db-0"): "1x8 stale", HELD("db-1"): "_x8 1x30", LEADER: "1x40"},

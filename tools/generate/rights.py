@@ -35,7 +35,8 @@ def to_report(check: Check[Any]) -> list[Right]:
             needed.append(Right(source, ("list", "watch")))
         elif source.reach is not Reach.INSTALLATION:
             needed.append(Right(source.resource, ("get", "list", "watch") if source.needs_body else ("list", "watch")))
-    return list(dict.fromkeys((*needed, *check.rights_to_follow_up)))
+    watched = {right.on for right in needed}
+    return list(dict.fromkeys((*needed, *(right for right in check.rights_to_follow_up if right.on not in watched))))
 
 
 def as_yaml() -> str:

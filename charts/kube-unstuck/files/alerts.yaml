@@ -55,6 +55,48 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The API server refuses requests for want of a Service in {{ $labels.namespace }} ({{ $labels.check }})."
+      - alert: UnstuckDrainBlocked
+        expr: sum by (reason) (unstuck_findings{check="blocked-drain", reason!="left-cordoned"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A cordoned Node cannot be drained ({{ $labels.reason }})."
+      - alert: UnstuckNodeLeftCordoned
+        expr: sum(unstuck_findings{check="blocked-drain", reason="left-cordoned"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "A Node has been cordoned for over a day, and has nothing left to drain."
+      - alert: UnstuckResizeStuck
+        expr: sum by (namespace) (unstuck_findings{check="stuck-resize"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A claim in {{ $labels.namespace }} does not get the size that it asks for."
+      - alert: UnstuckVolumeTerminating
+        expr: sum by (reason) (unstuck_findings{check="terminating-volume"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A PersistentVolume was deleted and is still there ({{ $labels.reason }})."
+      - alert: UnstuckSyncStuck
+        expr: sum by (namespace) (unstuck_findings{check="argocd-sync"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "An Argo CD sync in {{ $labels.namespace }} cannot end, and holds up a newer revision."
+      - alert: UnstuckBackupStuck
+        expr: sum by (namespace) (unstuck_findings{check="velero-backup"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A Velero Backup or Restore in {{ $labels.namespace }} makes no progress."
+      - alert: UnstuckOperatorStuck
+        expr: sum by (namespace) (unstuck_findings{check="olm-subscription"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "An operator in {{ $labels.namespace }} cannot install or upgrade."
       - alert: UnstuckChangeNotApplied
         expr: max(unstuck_oldest_pending_change_age_seconds) > 1800
         for: 1m  # a new leader takes a moment to find that an old change is only queued

@@ -169,6 +169,17 @@ argocd-hook:
     - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   fix:
     - {apiGroups: [argoproj.io], resources: [applications], verbs: [get, patch]}
+argocd-sync:
+  default: report
+  read:
+    - {apiGroups: [argoproj.io], resources: [applications], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
+    - {apiGroups: [apps], resources: [deployments], verbs: [list]}
+    - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+    - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+    - {apiGroups: [''], resources: [pods], verbs: [list]}
+  fix:
+    - {apiGroups: [argoproj.io], resources: [applications], verbs: [get, patch]}
 orphaned-claim:
   default: report
   read:
@@ -220,6 +231,7 @@ pending-claim:
     - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
     - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
     - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch]}
     - {apiGroups: [''], resources: [events], verbs: [list]}
 stranded-claim:
   default: report
@@ -229,6 +241,13 @@ stranded-claim:
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch]}
     - {apiGroups: [''], resources: [nodes], verbs: [list, watch]}
     - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
+stuck-resize:
+  default: report
+  read:
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [events], verbs: [list]}
 claim-drift:
   default: report
   read:
@@ -243,17 +262,36 @@ released-volume:
   default: report
   read:
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch]}
+terminating-volume:
+  default: report
+  read:
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch]}
+    - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [events], verbs: [list]}
 stale-attachment:
   default: report
   read:
     - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
     - {apiGroups: [''], resources: [nodes], verbs: [list, watch]}
     - {apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch]}
+blocked-drain:
+  default: report
+  read:
+    - {apiGroups: [''], resources: [nodes], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [pods], verbs: [list]}
+    - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [list]}
 openshift-machine:
   default: fix
   read:
     - {apiGroups: [machine.openshift.io], resources: [machines], verbs: [list, watch]}
     - {apiGroups: [''], resources: [nodes], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [pods], verbs: [list]}
+    - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [list]}
   fix:
     - {apiGroups: [machine.openshift.io], resources: [machines], verbs: [get, patch]}
     - {apiGroups: [machine.openshift.io], resources: [machines/status], verbs: [patch]}
@@ -261,17 +299,32 @@ cluster-api-machine:
   default: report
   read:
     - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [nodes], verbs: [list]}
+    - {apiGroups: [''], resources: [pods], verbs: [list]}
+    - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [list]}
   fix:
     - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, patch]}
 karpenter-node-claim:
   default: report
   read:
     - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [nodes], verbs: [list]}
+    - {apiGroups: [''], resources: [pods], verbs: [list]}
+    - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [list]}
 gardener-machine:
   default: report
   read:
     - {apiGroups: [machine.sapcloud.io], resources: [machines], verbs: [list, watch]}
     - {apiGroups: [machine.sapcloud.io], resources: [machineclasses], verbs: [list, watch]}
+    - {apiGroups: [''], resources: [nodes], verbs: [list]}
+    - {apiGroups: [''], resources: [pods], verbs: [list]}
+    - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list]}
+    - {apiGroups: [''], resources: [persistentvolumes], verbs: [list]}
 wedged-rollout:
   default: report
   read:
@@ -300,3 +353,17 @@ dead-api-service:
   default: report
   read:
     - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list, watch]}
+velero-backup:
+  default: report
+  read:
+    - {apiGroups: [velero.io], resources: [backups], verbs: [list, watch]}
+    - {apiGroups: [velero.io], resources: [restores], verbs: [list, watch]}
+    - {apiGroups: [velero.io], resources: [podvolumebackups], verbs: [list, watch]}
+    - {apiGroups: [velero.io], resources: [datauploads], verbs: [list, watch]}
+    - {apiGroups: [velero.io], resources: [podvolumerestores], verbs: [list, watch]}
+    - {apiGroups: [velero.io], resources: [datadownloads], verbs: [list, watch]}
+olm-subscription:
+  default: report
+  read:
+    - {apiGroups: [operators.coreos.com], resources: [subscriptions], verbs: [list, watch]}
+    - {apiGroups: [operators.coreos.com], resources: [clusterserviceversions], verbs: [list, watch]}
