@@ -1,55 +1,30 @@
 """What keeps a Node from being drained.
 
-A drain evicts every pod but those of DaemonSets and the static ones, and waits for them to go. The rules here are those
-by which the API server answers an eviction. Asking it, even as a dry run, would need the right to evict.
+A drain evicts every pod but those of DaemonSets and the static ones, and waits for them to go.
 """
 
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from unstuck.audit import evictions
 from unstuck.audit.check import Right
-from unstuck.audit.down_pods import GOING, SLOW_START_SECONDS, UNSCHEDULABLE, Down, Member, members
+from unstuck.audit.evictions import Obstacle
 from unstuck.audit.findings import Finding, LookCloser, Read, read_one
-from unstuck.config.settings import MINUTE
 from unstuck.formats import annotations
-from unstuck.kube import selectors, topology
-from unstuck.kube.claims import is_block, volume_of
 from unstuck.kube.objects import (
     Json,
     annotations_of,
-    condition_of,
     controller_of,
-    dig,
     finalizers_of,
-    has_finished,
     is_deleting,
-    is_observed,
-    labels_of,
-    map_at,
-    maps_at,
     name_of,
     namespace_of,
     parse_time,
     text_at,
-    version_of,
 )
 from unstuck.kube.resources import CLAIM, DAEMON_SET, DISRUPTION_BUDGET, NODE, POD, VOLUME
-from unstuck.text import command, excerpt, kubectl, kubectl_patch, some_of
+from unstuck.text import command
 
 RIGHTS = tuple(Right(resource, ("list",)) for resource in (NODE, POD, DISRUPTION_BUDGET, CLAIM, VOLUME))
-_MOST_TO_TRACE = 20  # Pending pods of one budget, each of which takes a few requests
-_ALLOWED = "DisruptionAllowed"  # a budget's condition
-
-
-@dataclass(frozen=True)
-class Obstacle:
-    namespace: str
-    name: str  # of the budget, or of the pod that does not go
-    reason: str
-    evidence: str
-    remedy: str
-    since: float
-    not_before: float = 0  # until then the drain may just be slow
 
 
 async def pods_to_go(read: Read, node: str) -> list[Json]:
@@ -63,21 +38,8 @@ async def pods_to_go(read: Read, node: str) -> list[Json]:
 
 async def obstacles(read: Read, node: Json, pods: list[Json]) -> list[Obstacle]:
     found = [_stays(pod) for pod in pods if is_deleting(pod) and annotations.MOVE not in finalizers_of(pod)]
-    guarded = [
-        pod
-        for pod in pods
-        if not (is_deleting(pod) or has_finished(pod) or text_at(pod, "status", "phase") == "Pending")
-    ]
-    for namespace in sorted(set(map(namespace_of, guarded))):
-        budgets = {name_of(one): one for one in await read(DISRUPTION_BUDGET, namespace)}
-        under: defaultdict[tuple[str, ...], list[Json]] = defaultdict(list)
-        for pod in (pod for pod in guarded if namespace_of(pod) == namespace):
-            under[tuple(name for name, budget in budgets.items() if _covers(budget, pod))].append(pod)
-        for names, covered in under.items():
-            if names[1:]:
-                found.append(_several([budgets[name] for name in names], covered))
-            elif names and (refused := [pod for pod in covered if _refuses(budgets[names[0]], pod)]):
-                found.append(await _Refusal(read, node, budgets[names[0]], refused).explained())
+    for namespace in sorted(set(map(namespace_of, pods))):
+        found += await evictions.refused(read, node, [pod for pod in pods if namespace_of(pod) == namespace])
     return found
 
 
@@ -99,151 +61,8 @@ def with_cause(finding: Finding, node: str, provider_id: str) -> Finding:
     return replace(finding, follow_up=LookCloser(look, required=False)) if node and provider_id else finding
 
 
-async def _nodes_within(read: Read, terms: topology.Terms) -> set[str]:
-    def cut(node: Json) -> str:
-        return name_of(node) if topology.allow(terms, node) else ""
-
-    by_labels = topology.as_selectors([{"matchExpressions": maps_at(term, "matchExpressions")} for term in terms])
-    return {name for one in by_labels for name in await read(NODE, labels=selectors.as_text(one), cut=cut)}
-
-
-def _covers(budget: Json, pod: Json) -> bool:
-    selector = dig(budget, "spec", "selector")
-    return selector is not None and selectors.selects(selector, labels_of(pod))
-
-
-def _refuses(budget: Json, pod: Json) -> bool:
-    has_enough = _count(budget, "currentHealthy") >= _count(budget, "desiredHealthy") > 0
-    if Down.of(pod) and (has_enough or dig(budget, "spec", "unhealthyPodEvictionPolicy") == "AlwaysAllow"):
-        return False
-    # One that its controller has yet to see refuses too, but only for a moment.
-    return bool(_failure(budget)) or (is_observed(budget) and not _count(budget, "disruptionsAllowed"))
-
-
-def _count(budget: Json, what: str) -> int:
-    return int(dig(budget, "status", what) or 0)
-
-
-def _failure(budget: Json) -> str:
-    said = condition_of(budget, _ALLOWED)
-    return text_at(said, "message") if said.get("reason") == "SyncFailed" else ""
-
-
-def _made(one: Json) -> float:
-    return parse_time(dig(one, "metadata", "creationTimestamp")) or 0
-
-
-def _kept(pods: list[Json]) -> str:
-    return f"{some_of(sorted(map(name_of, pods)))} in namespace {namespace_of(pods[0])} cannot be evicted"
-
-
 def _stays(pod: Json) -> Obstacle:
     namespace, name, grace_ends = namespace_of(pod), name_of(pod), parse_time(pod["metadata"]["deletionTimestamp"]) or 0
     evidence = f"{name} in namespace {namespace} was deleted, and is still there after its grace period"
     why = command("unstuck", "audit", "-n", namespace, "--object", f"Pod/{name}", "--after", "0s")
     return Obstacle(namespace, name, "pod-stays", evidence, f"see why: {why}", grace_ends, grace_ends)
-
-
-def _several(budgets: list[Json], pods: list[Json]) -> Obstacle:
-    namespace, names = namespace_of(pods[0]), list(map(name_of, budgets))
-    narrowest = min(budgets, key=lambda one: (_count(one, "expectedPods"), _count(one, "currentHealthy"), -_made(one)))
-    evidence = f"{_kept(pods)}: Kubernetes evicts no pod that several PodDisruptionBudgets select ({some_of(names)})"
-    delete = kubectl(namespace, "delete", "pdb", name_of(narrowest))
-    remedy = f"narrow their selectors until one is left for each pod, or delete the one that is not needed: {delete}"
-    return Obstacle(namespace, ",".join(names), "several-budgets", evidence, remedy, max(map(_made, budgets)))
-
-
-@dataclass(frozen=True)
-class _Refusal:
-    read: Read
-    node: Json
-    budget: Json
-    pods: list[Json]
-
-    async def explained(self) -> Obstacle:
-        budget = self.budget
-        needs, has, expected = (_count(budget, one) for one in ("desiredHealthy", "currentHealthy", "expectedPods"))
-        if down := next(filter(None, map(Down.of, self.pods)), None):
-            unready = replace(self, pods=list(filter(Down.of, self.pods)))
-            remedy = f"let pods go that are not ready: {self._patch(unhealthyPodEvictionPolicy='AlwaysAllow')}"
-            return unready._found(
-                "unready-pod", f"keeps a pod that is not ready, though {down.cause}", remedy, down.since
-            )
-        running = await members(self.read, budget)
-        # Only a plain `minAvailable` works for pods whose controller has no scale, or that have none.
-        let_one_go = f"let one go: {self._patch(minAvailable=max(len(running) - 1, 0), maxUnavailable=None)}"
-        ready = [pod for pod in running if not pod.down]
-        # Of several budgets on a pod, only one counts again when the pod changes. The others stay as they were.
-        if len(ready) - len(map_at(budget, "status", "disruptedPods")) > has and not _failure(budget):
-            touch = ("annotate", "--overwrite", "pdb", name_of(budget), f"counted-at-version={version_of(budget)}")
-            remedy = f"any edit makes its controller count again: {kubectl(namespace_of(budget), *touch)}"
-            found = self._found(
-                "stale-budget", f"counts {has} ready pods of {len(ready)}", remedy, max(pod.changed for pod in ready)
-            )
-            return replace(found, not_before=found.since + MINUTE)
-        if _failure(budget) or not expected:
-            why = excerpt(_failure(budget)) or "no controller with a scale owns them"
-            return self._found("never-allows", f"cannot count its pods ({why}), so it never allows that", let_one_go)
-        if needs >= expected:
-            remedy = f"add replicas or, if the application can do without a pod for a while, {let_one_go}"
-            return self._found(
-                "never-allows", f"needs {needs} ready pods of {expected}, so it never allows that", remedy
-            )
-        return await self._for_want_of_others(running, f"needs {needs} ready pods, and has {has}")
-
-    async def _for_want_of_others(self, running: list[Member], state: str) -> Obstacle:
-        namespace = namespace_of(self.budget)
-        others = [(pod, pod.down) for pod in running if pod.down]
-        others.sort(key=lambda one: (not one[1].cannot_start, one[1].reason == GOING))
-        for pod, down in others[:_MOST_TO_TRACE]:
-            if down.reason == UNSCHEDULABLE and (tied := await self._tied_here(pod)):
-                why = f"{state}; {pod.name} is Pending, tied to this Node by the claim {some_of(list(tied))}"
-                return self._found("tied-to-node", why, self._to_leave(pod, tied), down.since)
-        if others:
-            pod, down = others[0]
-            look = f"mend that pod: {kubectl(namespace, 'describe', 'pod', pod.name)}"
-            found = self._found("replica-down", f"{state}; {pod.name} is down, as {down.cause}", look, down.since)
-            if down.cannot_start:
-                return found
-        else:
-            look = f"see why: {kubectl(namespace, 'get', 'events', '--field-selector=reason=FailedCreate')}"
-            found = self._found("replica-down", f"{state}; the other pods do not exist", look)
-        return replace(found, not_before=found.since + SLOW_START_SECONDS)
-
-    async def _tied_here(self, pod: Member) -> dict[str, Json]:
-        """Its volumes that no other Node reaches, by the names of their claims."""
-        tied = {}
-        for name in pod.claims:
-            claim = await read_one(self.read, CLAIM, namespace_of(self.budget), name)
-            volume = await read_one(self.read, VOLUME, "", volume_of(claim))
-            terms = topology.of_volume(volume)
-            if (
-                terms
-                and topology.allow(terms, self.node)
-                and await _nodes_within(self.read, terms) == {name_of(self.node)}
-            ):
-                tied[name] = volume
-        return tied
-
-    def _to_leave(self, pod: Member, tied: dict[str, Json]) -> str:
-        node = name_of(self.node)
-        if not topology.is_ready(self.node) or any(map(is_block, tied.values())):
-            return f"its data cannot be copied, so it can only start here: {kubectl('', 'uncordon', node)}"
-        is_replica = pod.stateful_set and all(claim.endswith(f"-{pod.name}") for claim in tied)
-        what = pod.stateful_set if is_replica else f"pvc/{next(iter(tied))}"
-        move = command("unstuck", "move", "-n", namespace_of(self.budget), what, "--off-node", node)
-        return f"take its data elsewhere: {move}"
-
-    def _patch(self, **spec: object) -> str:
-        return kubectl_patch(namespace_of(self.budget), "pdb", name_of(self.budget), {"spec": spec})
-
-    def _found(self, reason: str, why: str, remedy: str, since: float = 0) -> Obstacle:
-        budget, name = self.budget, name_of(self.budget)
-        evidence = f"{_kept(self.pods)}: the PodDisruptionBudget {name} {why}"
-        if owner := controller_of(budget):
-            evidence += (
-                f". That budget belongs to {excerpt(owner['kind'])} {excerpt(owner['name'])}, which may undo an edit"
-            )
-        # A drain that goes on pod by pod turns this condition again and again.
-        refusing = parse_time(condition_of(budget, _ALLOWED).get("lastTransitionTime")) or _made(budget)
-        return Obstacle(namespace_of(budget), name, reason, evidence, remedy, max(refusing, since))

@@ -136,14 +136,14 @@ class OnePass:
                 self._report.gaps.append(Gap(check.id, f"{write.ref} could not be annotated: {error}"))
 
     async def _to_show(self, check: Check[Any], findings: list[Finding], now: float) -> list[Finding]:
-        kube, shown = self.reader.kube, []
+        kube, after, shown = self.reader.kube, self.config.checks.of(check.id).after, []
         for one in sorted(findings, key=lambda one: (one.namespace, one.target.name)):
             if one.target.uid in self._deleted:
                 continue
             if self._is_due(check, one, now) or (one.needs_watching and one.not_before <= now):
                 shown.append(await follow_ups.with_names(kube, one))
-            # What is not even stuck yet, or is stuck only if an Event says so, is not counted.
-            elif not one.at_once and (one.since or 0) <= now and not one.needs_warning:
+            # What is not even stuck yet, may just be slow, or is stuck only if an Event says so, is not counted.
+            elif not (one.at_once or one.needs_warning) and max(one.since or 0, one.not_before - after) <= now:
                 self._report.too_young += 1
         shown, errors = await follow_ups.with_warnings(kube, shown)
         for error in errors:

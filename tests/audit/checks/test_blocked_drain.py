@@ -76,7 +76,7 @@ def wait_for_budgets(space):
 
 BLOCKED = {
     # The pods and budgets, the reason, what the finding says, and whether its last command lets the pod go.
-    "one-replica": ([member(), budget(minAvailable=1)], "never-allows", ("keep-db", "db-0", "1 ready pods of 1"), True),
+    "one-replica": ([member(), budget(minAvailable=1)], "never-allows", ("keep-db", "db-0", "1 ready pod of 1"), True),
     "all-replicas": ([member(), member("db-1", ELSEWHERE), budget(minAvailable=2)], "never-allows", ("of 2",), True),
     "every-pod-of-the-namespace": ([member(), budget(selector={}, minAvailable=1)], "never-allows", (), True),
     "pod-without-a-controller": ([member(), budget(maxUnavailable=1)], "never-allows", ("cannot count",), True),
@@ -300,3 +300,10 @@ def test_a_machine_is_reported_without_that_cause_to_whoever_may_not_read_it(spa
     reader = space.user("reader", ("*", "namespaces nodes machines", "get list"), cluster_wide=True)
     (found,) = findings(space, "openshift-machine", kubeconfig=reader)
     assert found["reason"] == "deleting" and "keep-db" not in found["evidence"]
+
+
+def test_all_is_well_while_the_drain_waits_for_a_replacement_that_has_just_started(space, closed):
+    space.create(member(), member("db-1", ELSEWHERE, ready=False, at=soon(0)), budget(minAvailable=1))
+    wait_for_budgets(space)
+    assert not can_be_evicted(space)
+    assert space.unstuck("audit", f"--check={CHECK}", "--after=0s").stdout.startswith("All is well")

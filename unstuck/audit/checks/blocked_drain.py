@@ -10,6 +10,7 @@ from functools import partial
 from unstuck.audit import drains
 from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import About, Check, CheckSettings
+from unstuck.audit.evictions import Obstacle
 from unstuck.audit.findings import Finding, LookCloser, Read, latest, once_older_than, read_one
 from unstuck.config.settings import DAY, MINUTE, Duration
 from unstuck.kube import topology
@@ -61,7 +62,7 @@ async def _look(after: float, read: Read, closed: Finding) -> list[Finding]:
     return [replace(idle, not_before=closed.since + DAY, at_once=True)]
 
 
-def _blocked_by(closed: Finding, obstacle: drains.Obstacle, after: float) -> Finding:
+def _blocked_by(closed: Finding, obstacle: Obstacle, after: float) -> Finding:
     return replace(
         closed,
         reason=obstacle.reason,
