@@ -24,9 +24,10 @@ from unstuck.demo.cluster.release import Release
 from unstuck.formats import annotations
 from unstuck.kube.client import Query
 from unstuck.kube.objects import is_deleting, uid_of, union
-from unstuck.kube.resources import CLAIM, VOLUME
+from unstuck.kube.resources import CLAIM, NODE, VOLUME
 
 _ROUNDS, _ROUNDS_OF_AN_AUDIT = 3, 4
+_CORDONED = 100  # as in the middle of an upgrade
 _FIXES_IN = "fixes"  # a namespace of the usual size would have other orphans to fix
 _CONFIG = union(scale.ALL_CHECKS, {"checks": {"orphaned-claim": {"mode": "fix", "namespaces": [_FIXES_IN]}}})
 _sets = count()
@@ -48,6 +49,10 @@ def run() -> None:
     with _filled() as cluster:
         _show_audit(cluster, "with gzip", cluster.kubeconfig)
         _show_audit(cluster, "without gzip", without_gzip(cluster))
+        for number in range(_CORDONED):
+            cluster.api.patch(NODE, "", f"node-{number:04}", {"spec": {"unschedulable": True}})
+        seconds = timed(partial(_audit, cluster, cluster.kubeconfig))
+        show(f"unstuck audit, with {_CORDONED} Nodes cordoned from here on", f"{seconds:.1f} s")
         auditor, seconds = large_cluster.start_auditor(Release(cluster), ORPHANS)
         show("auditor, from start to its findings", f"{seconds:.1f} s")
         _show_set_aside(cluster)
