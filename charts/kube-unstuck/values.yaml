@@ -1,4 +1,4 @@
-# The config file, as it is. Every key is optional; see docs/configuration.md.
+# The config file, except for `mover`, which is below. Every key is optional; see docs/configuration.md.
 # The auditor's rights follow it, and `mode: report` is the one switch that stops every fix.
 config: {}
 
