@@ -15,6 +15,10 @@ def end_of_pod(pod: Json) -> float | None:
 
 def last_write_to(raw: Json, *path: str) -> float:
     """When a client that owns something under this field last wrote, or else when the object was made."""
+    return max([parse_time(raw["metadata"]["creationTimestamp"]) or 0, *writes_to(raw, *path)])
+
+
+def writes_to(raw: Json, *path: str) -> list[float]:
+    """When each client that owns something under this field last wrote."""
     keys = [f"f:{key}" for key in path]
-    written = (one.get("time") for one in entries_of(raw) if dig(one, "fieldsV1", *keys) is not None)
-    return max(parse_time(one) or 0 for one in (raw["metadata"]["creationTimestamp"], *written))
+    return [parse_time(one.get("time")) or 0 for one in entries_of(raw) if dig(one, "fieldsV1", *keys) is not None]

@@ -21,7 +21,9 @@ ON_THE_NODE = condition("FileSystemResizePending", "True")
 TOO_LARGE = condition("ControllerResizeError", "True", message="at most 2Gi")
 
 
-def short(*conditions, has="1Gi", metadata=None, **status):
+def short(*conditions, has="1Gi", asked=LONG_AGO, metadata=None, **status):
+    request = {"time": asked, "fieldsV1": {"f:spec": {"f:resources": {"f:requests": {"f:storage": {}}}}}}
+    metadata = {"managedFields": [request] if asked else []} | (metadata or {})
     status = {"phase": "Bound", "capacity": {"storage": has}, "conditions": list(conditions), **status}
     return pvc("files", FIVE, metadata=metadata, status=status)
 
@@ -30,11 +32,10 @@ def event(reason, message="", at=AN_HOUR_AGO):
     return obj("v1", "Event", reason, involvedObject={"uid": "files"}, reason=reason, message=message, lastTimestamp=at)
 
 
-ASKED_JUST_NOW = {"managedFields": [{"time": JUST_NOW, "fieldsV1": {"f:spec": {"f:resources": {}}}}]}
 OF_AN_OPERATOR = {"ownerReferences": [{"kind": "Cluster", "name": "pg", "controller": True}]}
 CASES = {
     # The objects, and the reason and words of the finding that is due after 15 minutes, if there is one.
-    "no-resizer": ([short(), WEB], ("not-begun", "waiting for the room: web")),
+    "no-resizer": ([short(), WEB], ("not-begun", "mounted by web")),
     "refused": ([short(RESIZING, TOO_LARGE)], ("refused", "at most 2Gi")),
     "refused-in-an-event": ([short(RESIZING), event("VolumeResizeFailed", "no room")], ("refused", "no room")),
     "given-up": ([short(allocatedResourceStatuses={"storage": "ControllerResizeInfeasible"})], ("refused", "SIZE")),
@@ -49,7 +50,8 @@ CASES = {
     ),
     "operator-waits-for-it": ([short(ON_THE_NODE, metadata=OF_AN_OPERATOR)], ("no-pod", "Cluster pg starts none")),
     "resizing-for-a-year": ([short(condition("Resizing", "True"))], ("not-finishing", "resizer's log")),
-    "just-asked": ([short(metadata=ASKED_JUST_NOW), WEB], None),
+    "just-asked": ([short(asked=JUST_NOW), WEB], None),
+    "nothing-says-when-it-asked": ([short(asked=None), WEB], None),
     "slow-disk": ([short(RESIZING), WEB], None),
     "failure-is-over": (
         [short(RESIZING), event("VolumeResizeFailed", "busy"), event("VolumeResizeSuccessful", at=JUST_NOW)],

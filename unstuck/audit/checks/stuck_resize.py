@@ -16,7 +16,7 @@ from unstuck.audit.check import Check, CheckSettings, Right
 from unstuck.audit.findings import Finding, LookCloser, Read
 from unstuck.audit.inputs.journals import JOURNALS
 from unstuck.audit.inputs.workloads import PODS, STATEFUL_SETS
-from unstuck.audit.moments import last_write_to
+from unstuck.audit.moments import writes_to
 from unstuck.config.settings import HOUR, MINUTE, Duration
 from unstuck.formats import annotations
 from unstuck.kube import expansion
@@ -54,7 +54,7 @@ class ShortClaim(Record):
     driver: str
     stage: str  # a condition's type; empty until a resizer has begun
     error: str
-    since: float
+    since: float | None
     operator: str  # the object that controls it, unless that is a StatefulSet or a pod
 
 
@@ -66,9 +66,9 @@ def _short_claim(raw: Json) -> ShortClaim | None:
     if condition_of(raw, NODE_ERROR) or expansion.final_status(raw).startswith("Node"):
         stage = ON_THE_NODE
     error = text_at(condition_of(raw, NODE_ERROR if stage == ON_THE_NODE else CONTROLLER_ERROR), "message")
-    since = max(
-        last_write_to(raw, "spec", "resources"), parse_time(condition_of(raw, stage).get("lastTransitionTime")) or 0
-    )
+    # After `unstuck grow` nobody owns the request, so nothing may say when it was made.
+    began = parse_time(condition_of(raw, stage).get("lastTransitionTime"))
+    since = max(filter(None, (*writes_to(raw, "spec", "resources", "requests", "storage"), began)), default=None)
     notes = annotations_of(raw)
     driver = notes.get("volume.kubernetes.io/storage-resizer") or notes.get("volume.kubernetes.io/storage-provisioner")
     error = error or expansion.final_status(raw)
@@ -113,7 +113,7 @@ async def _look(claim: ShortClaim, pods: list[str], read: Read, short: Finding) 
 
 def _explained(short: Finding, claim: ShortClaim, pods: list[str], error: str) -> Finding:
     def found(reason: str, why: str, remedy: str) -> Finding:
-        waiting = f"; waiting for the room: {some_of(pods)}" if pods else ""
+        waiting = f"; it is mounted by {some_of(pods)}" if pods else ""
         return replace(short, reason=reason, evidence=f"{short.evidence}, since {why}{waiting}", remedy=remedy)
 
     namespace, driver = claim.namespace, claim.driver
@@ -137,7 +137,7 @@ def _explained(short: Finding, claim: ShortClaim, pods: list[str], error: str) -
         return found("refused", f"{driver} refuses: {quoted(error)}", remedy)
     if claim.stage == RESIZING:
         slow = found("not-finishing", f"{driver} has begun and does not finish", f"read its resizer's log: {describe}")
-        return replace(slow, not_before=claim.since + _SLOW_DISK_SECONDS)
+        return replace(slow, not_before=(claim.since or claim.created) + _SLOW_DISK_SECONDS)
     remedy = f"see that {driver} can expand volumes, and that its controller runs a csi-resizer; the claim: {describe}"
     return found("not-begun", "no resizer has begun on it", remedy)
 
