@@ -112,7 +112,8 @@ def test_the_audit_command_runs_them_and_prints_commands_that_fix_them(source, s
     assert "All is well" in unstuck("audit", "-n", "default", "--check=doomed-pod", "--config=config.json")
     shown = unstuck("audit", "--config=config.json")
     assert "4 findings from 2 checks: 4 reported." in shown
-    fixes = list(dict.fromkeys(re.findall(r"^    fix: unstuck (.*)", shown, re.MULTILINE)))
+    fixes = list(dict.fromkeys(re.findall(r"^    fix: .*?\bunstuck (audit .*)", shown, re.MULTILINE)))
+    assert shown.count("fix: remove the annotation") == 2
     doomed, spare = f"audit -n {space.name} --check doomed-pod --object Pod/on-", "audit --check spare-class --object"
     assert fixes == [
         f"{start}{name} --fix --config=config.json"

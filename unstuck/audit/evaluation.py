@@ -7,10 +7,10 @@ from typing import Any
 from unstuck.audit.cache import Cache, Input, Reach, View
 from unstuck.audit.check import About, Check
 from unstuck.audit.findings import Bookkeeping, Finding
-from unstuck.audit.inputs.cluster import NAMESPACES, NODES
+from unstuck.audit.inputs.cluster import NAMESPACES, NODES, Node
 from unstuck.audit.scopes import NO_NAMESPACE, WHOLE_CLUSTER, OnNode, Scope
 from unstuck.config.model import Config, matches_any
-from unstuck.formats.annotations import Mode, lowest
+from unstuck.formats.annotations import MODE, Mode, lowest
 from unstuck.kube.resources import NAMESPACE, Ref
 from unstuck.text import command
 
@@ -86,7 +86,7 @@ def run(
         elif mode is not Mode.OFF:
             if result.target.uid == named_uid:
                 result = replace(result, needs_naming=False)
-            remedy = result.remedy or _fix_command(check, namespace, result)
+            remedy = result.remedy or _fix_command(check, view, namespace, result)
             findings.append(replace(result, check=check.id, scope=scope, namespace=namespace, mode=mode, remedy=remedy))
     return findings, bookkeeping
 
@@ -98,8 +98,11 @@ def namespace_of_target(target: Ref) -> str:
 def _mode_in_scope(check: Check[Any], view: View, config: Config) -> Mode:
     if check.about is About.NAMESPACE:
         return _mode_in_namespace(check, view, config, view.namespace)
-    node = view.named(NODES, view.scope.name) if isinstance(view.scope, OnNode) else None
-    return lowest(config.check_mode(check.id), node.mode if node else Mode.FIX)
+    return lowest(config.check_mode(check.id), node.mode if (node := _node_of(view)) else Mode.FIX)
+
+
+def _node_of(view: View) -> Node | None:
+    return view.named(NODES, view.scope.name) if isinstance(view.scope, OnNode) else None
 
 
 def _mode_in_namespace(check: Check[Any], view: View, config: Config, namespace: str) -> Mode:
@@ -116,11 +119,14 @@ def _own_mode(check: Check[Any], config: Config, namespace: str) -> Mode:
     return lowest(settings.mode, Mode.FIX if matches_any(namespace, settings.namespaces) else Mode.REPORT)
 
 
-def _fix_command(check: Check[Any], namespace: str, finding: Finding) -> str:
+def _fix_command(check: Check[Any], view: View, namespace: str, finding: Finding) -> str:
     where = ("-n", namespace) if namespace else ()
     after = ("--after", "0s") if finding.needs_watching else ()
     only = ("--object", f"{finding.target.resource.kind}/{finding.target.name}")
-    return command("unstuck", "audit", *where, "--check", check.id, *only, "--fix", *after)
+    fix = command("unstuck", "audit", *where, "--check", check.id, *only, "--fix", *after)
+    around = (view.named(NAMESPACES, namespace), _node_of(view))
+    is_held = any(one and one.mode is not Mode.FIX for one in (finding, *around))
+    return f"remove the annotation {MODE} that holds it back, and then: {fix}" if is_held else fix
 
 
 def _has_unreadable_context(check: Check[Any], view: View, config: Config) -> bool:

@@ -13,7 +13,7 @@ from unstuck.errors import UnstuckError
 
 COMPLETION_VARIABLE = "_UNSTUCK_COMPLETE"
 COMMANDS = {
-    "audit": "Find stale locks, orphaned claims and stuck Machines.",
+    "audit": "Find what is stuck, such as locks, claims and drains.",
     "plan": "Show what an apply would do, and whether any of it would be refused.",
     "status": "Show the changes under way and the volumes set aside.",
     "history": "Show who asked for which change, move or fix, and how it ended.",

@@ -71,3 +71,8 @@ def test_a_checks_own_keys_extend_it(space):
         "fixed",
         "fixed",
     ]
+
+
+def test_the_fix_of_an_object_that_its_annotation_holds_back_begins_with_removing_that(space):
+    held = space.create(union(kured(GONE_NODE), {"metadata": {"annotations": {annotations.MODE: "report"}}}))
+    assert judge(space, held, "reported")["remedy"].startswith(f"remove the annotation {annotations.MODE}")

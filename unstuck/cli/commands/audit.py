@@ -153,7 +153,7 @@ def _with_flags(config: Config, named: tuple[str, ...], after: float | None) -> 
 
 def _remedy(finding: Finding, after: float | None) -> str:
     """A fix must look as early as this audit did, or it would not find what it is to fix."""
-    is_ours = finding.remedy.startswith("unstuck ") and finding.remedy.endswith(" --fix")
+    is_ours = "unstuck audit " in finding.remedy and finding.remedy.endswith(" --fix")
     if is_ours and after is not None and not finding.at_once:
         return f"{finding.remedy} --after {after:.0f}s"
     return finding.remedy
