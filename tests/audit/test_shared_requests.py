@@ -17,7 +17,7 @@ NARROW = {
 }
 
 
-def assert_once_each(calls, parameter, again=()):
+def assert_once_each(calls, parameter, again=(), also=()):
     """Only a list has the parameter `limit`, and only a watch has `watch`."""
     asked = Counter(
         (call.path, call.query.get("labelSelector") or call.query.get("fieldSelector"))
@@ -26,7 +26,7 @@ def assert_once_each(calls, parameter, again=()):
     )
     asked.subtract(again)
     assert (DAEMON_SET.path(), None) in asked and set(asked.values()) == {1}, asked
-    assert {request for request in asked if request[0].endswith(("/secrets", "/configmaps"))} == NARROW
+    assert {request for request in asked if request[0].endswith(("/secrets", "/configmaps"))} == NARROW | set(also)
 
 
 def test_the_audit_command_lists_each_resource_once(space, plant):
@@ -35,7 +35,7 @@ def test_the_audit_command_lists_each_resource_once(space, plant):
     plant.relay.before = calls.append
     done = space.unstuck("audit", kubeconfig=space.cluster.kubeconfig_for("relayed", server=plant.relay.url))
     assert done.exit_code != 2, done.stdout
-    assert_once_each(calls, "limit")
+    assert_once_each(calls, "limit", also=[("/api/v1/secrets", "kube-unstuck.io/move-journal")])
 
 
 def test_the_auditor_watches_each_resource_once_and_every_check_sees_it(space, plant):
