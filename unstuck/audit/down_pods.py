@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from unstuck.audit.findings import Read
+from unstuck.audit.findings import Lister
 from unstuck.config.settings import HOUR
 from unstuck.kube import selectors
 from unstuck.kube.objects import (
@@ -61,7 +61,7 @@ class Member:
     stateful_set: str
 
 
-async def members(read: Read, selecting: Json) -> list[Member]:
+async def members(read: Lister, selecting: Json) -> list[Member]:
     """By name, and without those that have finished."""
 
     def cut(pod: Json) -> Member | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from unstuck.audit import evictions
 from unstuck.audit.check import Right
 from unstuck.audit.evictions import Obstacle
-from unstuck.audit.findings import Finding, LookCloser, Read, read_one
+from unstuck.audit.findings import Finding, Lister, LookCloser, read_one
 from unstuck.formats import annotations
 from unstuck.kube.objects import (
     Json,
@@ -27,7 +27,7 @@ from unstuck.text import command
 RIGHTS = tuple(Right(resource, ("list",)) for resource in (NODE, POD, DISRUPTION_BUDGET, CLAIM, VOLUME))
 
 
-async def pods_to_go(read: Read, node: str) -> list[Json]:
+async def pods_to_go(read: Lister, node: str) -> list[Json]:
     return [
         pod
         for pod in await read(POD, fields=f"spec.nodeName={node}")
@@ -36,7 +36,7 @@ async def pods_to_go(read: Read, node: str) -> list[Json]:
     ]
 
 
-async def obstacles(read: Read, node: Json, pods: list[Json]) -> list[Obstacle]:
+async def obstacles(read: Lister, node: Json, pods: list[Json]) -> list[Obstacle]:
     found = [_stays(pod) for pod in pods if is_deleting(pod) and annotations.MOVE not in finalizers_of(pod)]
     for namespace in sorted(set(map(namespace_of, pods))):
         found += await evictions.refused(read, node, [pod for pod in pods if namespace_of(pod) == namespace])
@@ -46,7 +46,7 @@ async def obstacles(read: Read, node: Json, pods: list[Json]) -> list[Obstacle]:
 def with_cause(finding: Finding, node: str, provider_id: str) -> Finding:
     """For a Machine whose deletion waits for the drain of its Node, which may well be in another cluster."""
 
-    async def look(read: Read, finding: Finding) -> list[Finding]:
+    async def look(read: Lister, finding: Finding) -> list[Finding]:
         here = await read_one(read, NODE, "", node)
         is_its_node = provider_id == text_at(here, "spec", "providerID")
         found = await obstacles(read, here, await pods_to_go(read, node)) if is_its_node else []

@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from unstuck.audit.down_pods import GOING, SLOW_START_SECONDS, UNSCHEDULABLE, Down, Member, members
-from unstuck.audit.findings import Read, read_one
+from unstuck.audit.findings import Lister, read_one
 from unstuck.config.settings import MINUTE
 from unstuck.kube import selectors, topology
 from unstuck.kube.claims import is_block, volume_of
@@ -46,7 +46,7 @@ class Obstacle:
     not_before: float = 0  # until then the drain may just be slow
 
 
-async def refused(read: Read, node: Json, pods: list[Json]) -> list[Obstacle]:
+async def refused(read: Lister, node: Json, pods: list[Json]) -> list[Obstacle]:
     """The pods are those of one namespace on this Node."""
     guarded = [
         pod
@@ -66,7 +66,7 @@ async def refused(read: Read, node: Json, pods: list[Json]) -> list[Obstacle]:
     return found
 
 
-async def _nodes_within(read: Read, terms: topology.Terms) -> set[str]:
+async def _nodes_within(read: Lister, terms: topology.Terms) -> set[str]:
     def cut(node: Json) -> str:
         return name_of(node) if topology.allow(terms, node) else ""
 
@@ -115,7 +115,7 @@ def _several(budgets: list[Json], pods: list[Json]) -> Obstacle:
 
 @dataclass(frozen=True)
 class _Refusal:
-    read: Read
+    read: Lister
     node: Json
     budget: Json
     pods: list[Json]

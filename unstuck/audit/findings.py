@@ -61,7 +61,7 @@ class NameObjects:
     resources: tuple[str, ...]  # each as `plural.group`
 
 
-class Read(Protocol):
+class Lister(Protocol):
     """Lists objects, which is all that a check can do to the cluster.
 
     Where they can be many, give `cut`. Only what it makes of each is then kept, and nothing where that is None.
@@ -78,7 +78,7 @@ class Read(Protocol):
     ) -> list[Any]: ...
 
 
-async def read_one(read: Read, resource: Resource, namespace: str, name: str) -> Json:
+async def read_one(read: Lister, resource: Resource, namespace: str, name: str) -> Json:
     """Empty if there is none. It lists by name, since an audit needs no other right."""
     found: list[Json] = await read(resource, namespace, fields=f"metadata.name={name}") if is_name(name) else []
     return found[0] if found else {}
@@ -92,7 +92,7 @@ class LookCloser:
     due, and then again and again.
     """
 
-    look: Callable[[Read, "Finding"], Awaitable[Iterable["Finding"]]] = field(compare=False)
+    look: Callable[[Lister, "Finding"], Awaitable[Iterable["Finding"]]] = field(compare=False)
     required: bool = True  # or else the finding stands as it is if those objects cannot be read
 
 

@@ -12,7 +12,7 @@ from functools import partial
 from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import About, Check, CheckSettings, Right
 from unstuck.audit.down_pods import SLOW_START_SECONDS, Member, members
-from unstuck.audit.findings import Finding, LookCloser, Read, read_one
+from unstuck.audit.findings import Finding, Lister, LookCloser, read_one
 from unstuck.audit.inputs.cluster import deploys_to_this_cluster, ending_the_sync, revisions_of, running_in_sync
 from unstuck.config.settings import MINUTE, Duration
 from unstuck.formats import annotations
@@ -126,7 +126,7 @@ def _by_hand(sync: OvertakenSync) -> str:
     return f"end the sync{cost}{', and then sync again' * (not sync.automated)}: {end}"
 
 
-async def _look(sync: OvertakenSync, read: Read, overtaken: Finding) -> list[Finding]:
+async def _look(sync: OvertakenSync, read: Lister, overtaken: Finding) -> list[Finding]:
     pods: dict[Awaited, list[Member]] = {}
     for one in sync.awaited:
         live = await read_one(read, one.workload, one.namespace, one.name) if one.workload and one.namespace else {}

@@ -11,7 +11,7 @@ from unstuck.audit import drains
 from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.check import About, Check, CheckSettings
 from unstuck.audit.evictions import Obstacle
-from unstuck.audit.findings import Finding, LookCloser, Read, latest, once_older_than, read_one
+from unstuck.audit.findings import Finding, Lister, LookCloser, latest, once_older_than, read_one
 from unstuck.config.settings import DAY, MINUTE, Duration
 from unstuck.kube import topology
 from unstuck.kube.objects import Json, has_finished, is_deleting, maps_at, parse_time, uid_of
@@ -46,7 +46,7 @@ def find(view: View, settings: BlockedDrainSettings, now: float) -> Iterator[Fin
         yield Finding(node.ref(NODE), node.mode, "cordoned", state, since, follow_up=closer)
 
 
-async def _look(after: float, read: Read, closed: Finding) -> list[Finding]:
+async def _look(after: float, read: Lister, closed: Finding) -> list[Finding]:
     name = closed.target.name
     if uid_of(node := await read_one(read, NODE, "", name)) != closed.target.uid:
         return []

@@ -35,7 +35,7 @@ class OlmSettings(CheckSettings):
 
 
 @dataclass(frozen=True, slots=True)
-class Condition:
+class OlmCondition:
     reason: str
     said: str
     since: float | None
@@ -51,7 +51,7 @@ class Subscription(Record):
     plan: str
     catalog_namespace: str
     updated: float | None
-    conditions: dict[str, Condition]  # those that are True
+    conditions: dict[str, OlmCondition]  # those that are True
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,10 +64,10 @@ class UnreadyVersion(Record):
     successor: str
 
 
-def _condition(raw: Json) -> Condition:
+def _condition(raw: Json) -> OlmCondition:
     text, since = failure_text(raw), parse_time(raw.get("lastTransitionTime"))
     orphan = found[1] if (found := _ORPHAN.search(text)) else ""
-    return Condition(text_at(raw, "reason"), excerpt(text, 600), since, frozenset(_NAMED.findall(text)), orphan)
+    return OlmCondition(text_at(raw, "reason"), excerpt(text, 600), since, frozenset(_NAMED.findall(text)), orphan)
 
 
 def _subscription(raw: Json) -> Subscription | None:
@@ -120,7 +120,7 @@ def _finding(
     return Finding(one.ref(OLM_SUBSCRIPTION), one.mode, reason, evidence, since, remedy, not_before=not_before)
 
 
-def _unresolved(view: View, one: Subscription, failed: Condition) -> Finding | None:
+def _unresolved(view: View, one: Subscription, failed: OlmCondition) -> Finding | None:
     everyone = {other.name for other in view[SUBSCRIPTIONS]}
     causes = failed.names & everyone
     if causes and one.name not in causes:
@@ -141,7 +141,7 @@ def _unresolved(view: View, one: Subscription, failed: Condition) -> Finding | N
     return _finding(one, "resolution-failed", evidence, failed.since, remedy)
 
 
-def _not_unpacked(one: Subscription, failed: Condition) -> Finding:
+def _not_unpacked(one: Subscription, failed: OlmCondition) -> Finding:
     evidence = f"OLM cannot unpack a bundle for this namespace, so nothing here installs or upgrades ({failed.said})"
     remedy = (
         "find out why the Job that unpacks it failed, and then delete that Job, which holds no data, for another try: "
@@ -150,7 +150,7 @@ def _not_unpacked(one: Subscription, failed: Condition) -> Finding:
     return _finding(one, "unpack-failed", evidence, failed.since, remedy)
 
 
-def _plan_failed(one: Subscription, failed: Condition) -> Finding:
+def _plan_failed(one: Subscription, failed: OlmCondition) -> Finding:
     # Only in this state does OLM forget a plan that is gone.
     if one.state == "UpgradePending" and one.plan:
         remedy = "remove that cause without deleting a CRD, which deletes its custom resources; then delete the plan, "

@@ -13,7 +13,7 @@ from functools import partial
 from unstuck.audit.cache import Input, Reach, Record, View, identity
 from unstuck.audit.changes_under_way import SIGNS_OF_A_CHANGE, is_being_changed
 from unstuck.audit.check import Check, CheckSettings, Right
-from unstuck.audit.findings import Finding, LookCloser, Read
+from unstuck.audit.findings import Finding, Lister, LookCloser
 from unstuck.audit.inputs.journals import JOURNALS
 from unstuck.audit.inputs.workloads import PODS, STATEFUL_SETS
 from unstuck.audit.moments import writes_to
@@ -106,7 +106,7 @@ def find(view: View, settings: StuckResizeSettings, now: float) -> Iterator[Find
                 yield replace(short, follow_up=LookCloser(partial(_look, claim, pods)))
 
 
-async def _look(claim: ShortClaim, pods: list[str], read: Read, short: Finding) -> list[Finding]:
+async def _look(claim: ShortClaim, pods: list[str], read: Lister, short: Finding) -> list[Finding]:
     events = await read(EVENT, claim.namespace, fields=f"involvedObject.uid={claim.uid}")
     return [_explained(short, claim, pods, expansion.last_failure(events))]
 

@@ -11,7 +11,7 @@ from functools import partial
 
 from unstuck.audit.cache import Input, Record, View, identity
 from unstuck.audit.check import Check, CheckSettings, Right
-from unstuck.audit.findings import Finding, Fix, LookCloser, Patch, Read, latest, once_older_than, read_one
+from unstuck.audit.findings import Finding, Fix, Lister, LookCloser, Patch, latest, once_older_than, read_one
 from unstuck.audit.inputs.workloads import PODS
 from unstuck.config.settings import HOUR, Duration
 from unstuck.kube.objects import Json, annotations_of, dig, labels_of, name_of, parse_time, text_at
@@ -82,7 +82,7 @@ def _is_namesake(lock: Lock, created: float, ended: float | None = None) -> bool
     return bool(lock.taken and (created > lock.taken or (ended and ended < int(lock.taken))))
 
 
-async def _look(lock: Lock, read: Read, held: Finding) -> list[Finding]:
+async def _look(lock: Lock, read: Lister, held: Finding) -> list[Finding]:
     pod = await read_one(read, POD, lock.namespace, lock.host)
     if not _is_namesake(lock, parse_time(dig(pod, "metadata", "creationTimestamp")) or 0):
         return [held]

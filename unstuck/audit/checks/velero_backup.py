@@ -38,7 +38,7 @@ class VeleroSettings(CheckSettings):
 
 
 @dataclass(frozen=True, slots=True)
-class Run(Record):
+class VeleroRun(Record):
     """A Backup or Restore that has not ended."""
 
     phase: str
@@ -48,7 +48,7 @@ class Run(Record):
 
 
 @dataclass(frozen=True, slots=True)
-class Transfer(Record):
+class VolumeTransfer(Record):
     """The copying of one volume, which has not ended."""
 
     run: str  # the UID of its Backup or Restore
@@ -78,7 +78,7 @@ def _hook_timeouts(value: Any) -> Iterator[float]:
         yield from _hook_timeouts(item)
 
 
-def _run(raw: Json) -> Run | None:
+def _run(raw: Json) -> VeleroRun | None:
     phase, spec = text_at(raw, "status", "phase") or "New", map_at(raw, "spec")
     if phase not in _NOT_STARTED and phase.removesuffix("PartiallyFailed") not in _REASONS:
         return None
@@ -86,17 +86,19 @@ def _run(raw: Json) -> Run | None:
     if phase == "InProgress":
         for_files = _seconds(annotations_of(raw).get("velero.io/pod-volume-timeout")) or _DEFAULT_TIMEOUT
         timeouts += [for_files, _seconds(spec.get("csiSnapshotTimeout"))]
-    return Run(*identity(raw), phase, _moved(raw), max(timeouts), text_at(labels_of(raw), "velero.io/schedule-name"))
+    return VeleroRun(
+        *identity(raw), phase, _moved(raw), max(timeouts), text_at(labels_of(raw), "velero.io/schedule-name")
+    )
 
 
-def _transfers(resource: Resource, label: str) -> Input[Transfer]:
-    def compact(raw: Json) -> Transfer | None:
+def _transfers(resource: Resource, label: str) -> Input[VolumeTransfer]:
+    def compact(raw: Json) -> VolumeTransfer | None:
         phase = text_at(raw, "status", "phase") or "New"
         if phase in ("Completed", "Failed", "Canceled"):
             return None
         node = text_at(raw, "status", "node") or text_at(raw, "spec", "node")
         state = excerpt(f"{phase} on {node}" if node else phase)
-        return Transfer(*identity(raw), text_at(labels_of(raw), label), _moved(raw), state)
+        return VolumeTransfer(*identity(raw), text_at(labels_of(raw), label), _moved(raw), state)
 
     return Input(resource, compact, custom=True)
 
@@ -108,7 +110,7 @@ TRANSFERS = (
 )
 
 
-def _held_up(resource: Resource, run: Run, waiting: list[Run], alone: bool = True) -> list[str]:
+def _held_up(resource: Resource, run: VeleroRun, waiting: list[VeleroRun], alone: bool = True) -> list[str]:
     behind = "behind it" if alone else "behind it or another that is InProgress"
     said = [f"waiting to start {behind}: {some_of([one.name for one in waiting])}"] if waiting else []
     if resource is VELERO_BACKUP and run.schedule and run.phase in ("New", "InProgress"):
@@ -116,7 +118,7 @@ def _held_up(resource: Resource, run: Run, waiting: list[Run], alone: bool = Tru
     return said
 
 
-def _remedy(resource: Resource, run: Run) -> str:
+def _remedy(resource: Resource, run: VeleroRun) -> str:
     log = f"read the server's log: {kubectl(run.namespace, 'logs', _SERVER)}"
     if run.phase == "InProgress":
         left = "its post hooks may not run" if resource is VELERO_BACKUP else "what it has restored stays as it is"
@@ -131,7 +133,7 @@ def _remedy(resource: Resource, run: Run) -> str:
     return f"{hooks}{log}; it goes on only while the server runs and can reach its storage location: {storage}"
 
 
-def _stalled(view: View, resource: Resource, run: Run, held_up: list[str], after: float) -> Finding:
+def _stalled(view: View, resource: Resource, run: VeleroRun, held_up: list[str], after: float) -> Finding:
     its = [(source.resource.kind, one) for source in TRANSFERS for one in view[source] if one.run == run.uid]
     moved = max([run.moved or run.created, *(one.moved or 0 for _, one in its)])
     said = [
@@ -155,7 +157,7 @@ def _stalled(view: View, resource: Resource, run: Run, held_up: list[str], after
     )
 
 
-def _not_started(resource: Resource, run: Run, waiting: list[Run], after: float) -> Finding:
+def _not_started(resource: Resource, run: VeleroRun, waiting: list[VeleroRun], after: float) -> Finding:
     pods = kubectl(run.namespace, "get", "pods")
     remedy = f"Velero's server acts only on its own namespace, so see whether it runs in this one: {pods}"
     if run.phase == "ReadyToStart":
