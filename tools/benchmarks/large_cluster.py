@@ -164,8 +164,10 @@ def relist(cluster: Cluster, auditor: Container, relay: Relay) -> tuple[float, f
 
     def expire(call: Call) -> int | None:
         if "watch" in call.query:
-            (resumed if call.path in refused else refused).add(call.path)
-            return None if call.path in resumed else 410
+            # A resource can have other watches too, which select only a few of its objects.
+            watch = call.path + call.query.get("labelSelector", "") + call.query.get("fieldSelector", "")
+            (resumed if watch in refused else refused).add(watch)
+            return None if watch in resumed else 410
         return None
 
     relay.before = expire
