@@ -29,7 +29,8 @@ from unstuck.kube.resources import CLAIM, NODE, VOLUME
 _ROUNDS, _ROUNDS_OF_AN_AUDIT = 3, 4
 _CORDONED = 100  # as in the middle of an upgrade
 _FIXES_IN = "fixes"  # a namespace of the usual size would have other orphans to fix
-_CONFIG = union(scale.ALL_CHECKS, {"checks": {"orphaned-claim": {"mode": "fix", "namespaces": [_FIXES_IN]}}})
+_OWN_CHECKS = {"orphaned-claim": {"mode": "fix", "namespaces": [_FIXES_IN]}, "blocked-drain": {"after": "0s"}}
+_CONFIG = union(scale.ALL_CHECKS, {"checks": _OWN_CHECKS})
 _sets = count()
 
 
@@ -49,14 +50,14 @@ def run() -> None:
     with _filled() as cluster:
         _show_audit(cluster, "with gzip", cluster.kubeconfig)
         _show_audit(cluster, "without gzip", without_gzip(cluster))
-        for number in range(_CORDONED):
-            cluster.api.patch(NODE, "", f"node-{number:04}", {"spec": {"unschedulable": True}})
-        seconds = timed(partial(_audit, cluster, cluster.kubeconfig))
-        show(f"unstuck audit, with {_CORDONED} Nodes cordoned from here on", f"{seconds:.1f} s")
         auditor, seconds = large_cluster.start_auditor(Release(cluster), ORPHANS)
         show("auditor, from start to its findings", f"{seconds:.1f} s")
         _show_set_aside(cluster)
         scale.show_peak_and_stop("auditor, peak memory", auditor, 200)
+        for number in range(_CORDONED):
+            cluster.api.patch(NODE, "", f"node-{number:04}", {"spec": {"unschedulable": True}})
+        seconds = timed(partial(_audit, cluster, cluster.kubeconfig))
+        show(f"unstuck audit, with {_CORDONED} Nodes cordoned from here on", f"{seconds:.1f} s")
         scale.show_relist(Release(cluster), ORPHANS, 200)
 
 
