@@ -39,10 +39,8 @@ async def looked_at(kube: Kube, finding: Finding) -> list[Finding]:
         fields: str = "",
         cut: Callable[[Json], Any] = dict,
     ) -> list[Any]:
-        query, found = (
-            Query(resource, namespace, labels, fields, may_lag=fields.startswith("spec.nodeName=")),
-            list[Any](),
-        )
+        query = Query(resource, namespace, labels, fields, may_lag=fields.startswith("spec.nodeName="))
+        found: list[Any] = []
         try:
             async for page in kube.pages(query):
                 if page.is_first:

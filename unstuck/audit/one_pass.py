@@ -92,7 +92,6 @@ class OnePass:
     ) -> Iterator[tuple[list[Finding], list[Bookkeeping]]]:
         here = bool(self.namespace) and check.about is About.NAMESPACE
         scopes = [self.namespace] if here else evaluation.scopes_of(check, cache, self.config)
-
         for scope in sorted(scopes, key=name_of_scope):
             yield evaluation.run(check, cache, scope, self.config, now, self._named_uid)
 
@@ -112,17 +111,11 @@ class OnePass:
                 if (gap := Gap(check.id, str(error), True, error.forbidden)) not in self._report.gaps:
                     self._report.gaps.append(gap)
 
-        closer = (one for one in findings if one.needs_look)
-        await each(
-            look,
-            [
-                one
-                for one in closer
-                if self._is_asked_for(check, one.target, one.namespace or self.namespace, *one.also_in)
-            ],
-        )
-        found += (one for one in findings if not one.needs_look)
-        return [one for one in found if self._is_asked_for(check, one.target, one.namespace, *one.also_in)]
+        def is_asked_for(one: Finding, if_in_none: str = "") -> bool:
+            return self._is_asked_for(check, one.target, one.namespace or if_in_none, *one.also_in)
+
+        await each(look, [one for one in findings if one.needs_look and is_asked_for(one, self.namespace)])
+        return list(filter(is_asked_for, (*found, *(one for one in findings if not one.needs_look))))
 
     async def _write_bookkeeping(self, check: Check[Any], bookkeeping: list[Bookkeeping]) -> None:
         """For example, removes `unused-since` from PVCs that are in use again."""
