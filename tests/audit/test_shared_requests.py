@@ -35,7 +35,9 @@ def test_the_audit_command_lists_each_resource_once(space, plant):
     plant.relay.before = calls.append
     done = space.unstuck("audit", kubeconfig=space.cluster.kubeconfig_for("relayed", server=plant.relay.url))
     assert done.exit_code != 2, done.stdout
-    assert_once_each(calls, "limit", also=[("/api/v1/secrets", "kube-unstuck.io/move-journal")])
+    # Only the objects of unfinished or failed changes are read again, in their own namespaces, and the journals whole.
+    wide = [call for call in calls if "/namespaces/" not in call.path or call.path == JOURNALS[0]]
+    assert_once_each(wide, "limit", again=[JOURNALS], also=[("/api/v1/secrets", "kube-unstuck.io/move-journal")])
 
 
 def test_the_auditor_watches_each_resource_once_and_every_check_sees_it(space, plant):

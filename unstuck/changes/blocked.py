@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass, field, replace
 
 from unstuck.audit.cache import Cache, View
-from unstuck.audit.inputs.journals import JOURNALS
 from unstuck.audit.one_pass import Gap
 from unstuck.audit.scopes import WHOLE_CLUSTER
 from unstuck.changes import overview
@@ -16,7 +15,7 @@ from unstuck.history.record import CHANGE, Phase
 from unstuck.kube.client import Kube, unless
 from unstuck.kube.installation import Installation, is_changing_hands, is_held
 
-INPUTS = (JOURNALS, *(kind.watched for kind in KINDS.values()))
+INPUTS = tuple(kind.watched for kind in KINDS.values())
 NAME = "blocked-changes"  # where the output has the id of a check
 _NO_LEADER_SECONDS = 60  # more than a new leader needs, and than most clocks are off
 
@@ -29,14 +28,14 @@ class Unfinished:
 
 
 async def find(kube: Kube, installation: Installation, cache: Cache, namespace: str, config: Config) -> Unfinished:
-    view, recorded = View(cache, WHOLE_CLUSTER), await overview.open_records(kube, namespace)
+    view = View(cache, WHOLE_CLUSTER)
+    pending = {
+        (name, one.namespace, one.name) for name, kind in KINDS.items() for one in view[kind.watched] if one.pending
+    }
+    workloads = await overview.workloads_of(kube, {key for key in pending if namespace in ("", key[1])})
+    recorded = await overview.open_records(kube, namespace)
     is_hidden = recorded is None and await kube.serves(CHANGE)
-    busy = {one.namespace for kind in KINDS.values() for one in view[kind.watched] if one.pending}
-    busy |= {one.workload_namespace for one in view[JOURNALS]}
-    under_way: list[UnderWay] = []
-    # The overview lists every claim and workload again, so it is made only if there is a sign of a change.
-    if recorded or any(namespace in ("", one) for one in busy) or await overview.moves_by_hand(kube, namespace):
-        under_way, _ = await overview.changes(kube, installation.namespace, namespace)
+    under_way, _ = await overview.changes_given(kube, installation.namespace, namespace, workloads, recorded)
     if under_way and await _has_lost_its_leader(kube, installation):
         under_way = list(map(_without_auditor, under_way))
     keys = {one.key for one in under_way}

@@ -4,7 +4,7 @@ Journals and annotations say what is under way. Records stand in for the journal
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from unstuck.audit.inputs.journals import JOURNAL_LABEL, JOURNALS
@@ -120,14 +120,14 @@ async def changes(kube: Kube, install_namespace: str, namespace: str) -> tuple[l
     """And whether those that have a journal could be seen."""
     # A journal and its record are written before `pending` goes. Read in this order, no change slips through.
     workloads = await _workloads(kube, namespace, lambda one: annotations.PENDING in annotations_of(one))
-    return await changes_given(kube, install_namespace, namespace, workloads)
+    return await changes_given(kube, install_namespace, namespace, workloads, await open_records(kube, namespace))
 
 
 async def changes_given(
-    kube: Kube, install_namespace: str, namespace: str, workloads: dict[Key, Json]
+    kube: Kube, install_namespace: str, namespace: str, workloads: dict[Key, Json], recorded: list[UnderWay] | None
 ) -> tuple[list[UnderWay], bool]:
-    """The same, for a caller that has just read the objects with a pending change."""
-    recorded, journals = await open_records(kube, namespace), None
+    """The same, for a caller that has just read the objects with a pending change, and then the open records."""
+    journals = None
     with unless(403):
         journals = await open_journals(kube, install_namespace, namespace)
     if journals is None:
@@ -169,13 +169,24 @@ def _pending(row: WorkloadRow, live: Json, recorded: dict[tuple[str, str], Under
     return found if said.phase is Phase.PAUSED else replace(found, phase=said.phase, waiting=said.waiting)
 
 
-async def _workloads(kube: Kube, namespace: str, keep: Callable[[Json], bool] = bool) -> dict[Key, Json]:
+async def _workloads(
+    kube: Kube, namespace: str, keep: Callable[[Json], bool], kinds: Iterable[str] = KINDS
+) -> dict[Key, Json]:
     found = {}
-    for name, kind in KINDS.items():
+    for name in kinds:
         with unless(403):  # `hidden_kinds` tells of that
-            for live in await kube.select(Query(kind.resource, namespace, metadata_only=True), keep):
+            for live in await kube.select(Query(KINDS[name].resource, namespace, metadata_only=True), keep):
                 found[name, namespace_of(live), name_of(live)] = live | {"kind": name}
     return found
+
+
+async def workloads_of(kube: Kube, keys: Collection[Key]) -> dict[Key, Json]:
+    """Their metadata. Only the kinds and namespaces that they are in are listed."""
+    found: dict[Key, Json] = {}
+    names = {name for _, _, name in keys}
+    for kind, namespace in sorted({key[:2] for key in keys}):
+        found |= await _workloads(kube, namespace, lambda one: name_of(one) in names, [kind])
+    return {key: found[key] for key in keys if key in found}
 
 
 async def hidden_kinds(kube: Kube, namespace: str) -> list[str]:
@@ -200,7 +211,7 @@ async def not_made(kube: Kube, namespace: str) -> list[NotMade]:
         found = await reading.select(kube, namespace, lambda one: one.spec.type in (Type.CHANGE, Type.MOVE))
         last = {one.key: one for one in found}
     ends = {key: one for key, one in last.items() if one.status.phase in _NOT_MADE and key[0] in KINDS}
-    workloads, rows = await _workloads(kube, namespace) if ends else {}, []
+    workloads, rows = await workloads_of(kube, ends), []
     for key, one in sorted(ends.items()):
         status, live, cancelled = one.status, workloads.get(key, {}), one.status.phase is Phase.CANCELLED
         is_untouched = (

@@ -71,9 +71,9 @@ async def take(kube: Kube, install_namespace: str, namespace: str, storage_class
             storage.journals(kube, install_namespace, namespace),
         )
         pending = dict(_with_pending_change(users, claims))
-        changes = {
-            one.key: one for one in (await overview.changes_given(kube, install_namespace, namespace, pending))[0]
-        }
+        recorded = await overview.open_records(kube, namespace)
+        under_way, _ = await overview.changes_given(kube, install_namespace, namespace, pending, recorded)
+        changes = {one.key: one for one in under_way}
         for _, here in sorted(claims.items()):
             _add_claims(inventory, here, users, changes, storage_class)
             await asyncio.sleep(0)  # the volumes may still be coming in
