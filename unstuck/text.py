@@ -43,6 +43,11 @@ def kubectl_patch(namespace: str, kind: str, name: str, patch: object) -> str:
     return kubectl(namespace, "patch", kind, name, "-p", json.dumps(patch, sort_keys=True, separators=(",", ":")))
 
 
+def audit_of(namespace: str, kind_and_name: str) -> str:
+    """The command that says why one object is stuck, however short a time that has lasted."""
+    return command("unstuck", "audit", "-n", namespace, "--object", kind_and_name, "--after", "0s")
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 

@@ -22,7 +22,7 @@ from unstuck.kube.objects import (
     text_at,
 )
 from unstuck.kube.resources import CLAIM, DAEMON_SET, DISRUPTION_BUDGET, NODE, POD, VOLUME
-from unstuck.text import command
+from unstuck.text import audit_of, command
 
 RIGHTS = tuple(Right(resource, ("list",)) for resource in (NODE, POD, DISRUPTION_BUDGET, CLAIM, VOLUME))
 
@@ -64,5 +64,5 @@ def with_cause(finding: Finding, node: str, provider_id: str) -> Finding:
 def _stays(pod: Json) -> Obstacle:
     namespace, name, grace_ends = namespace_of(pod), name_of(pod), parse_time(pod["metadata"]["deletionTimestamp"]) or 0
     evidence = f"{name} in namespace {namespace} was deleted, and is still there after its grace period"
-    why = command("unstuck", "audit", "-n", namespace, "--object", f"Pod/{name}", "--after", "0s")
+    why = audit_of(namespace, f"Pod/{name}")
     return Obstacle(namespace, name, "pod-stays", evidence, f"see why: {why}", grace_ends, grace_ends)

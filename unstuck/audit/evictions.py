@@ -15,6 +15,7 @@ from unstuck.kube.objects import (
     Json,
     condition_of,
     controller_of,
+    created_at,
     dig,
     has_finished,
     is_deleting,
@@ -96,21 +97,19 @@ def _failure(budget: Json) -> str:
     return text_at(said, "message") if said.get("reason") == "SyncFailed" else ""
 
 
-def _made(one: Json) -> float:
-    return parse_time(dig(one, "metadata", "creationTimestamp")) or 0
-
-
 def _kept(pods: list[Json]) -> str:
     return f"{some_of(sorted(map(name_of, pods)))} in namespace {namespace_of(pods[0])} cannot be evicted"
 
 
 def _several(budgets: list[Json], pods: list[Json]) -> Obstacle:
     namespace, names = namespace_of(pods[0]), list(map(name_of, budgets))
-    narrowest = min(budgets, key=lambda one: (_count(one, "expectedPods"), _count(one, "currentHealthy"), -_made(one)))
+    narrowest = min(
+        budgets, key=lambda one: (_count(one, "expectedPods"), _count(one, "currentHealthy"), -created_at(one))
+    )
     evidence = f"{_kept(pods)}: Kubernetes evicts no pod that several PodDisruptionBudgets select ({some_of(names)})"
     delete = kubectl(namespace, "delete", "pdb", name_of(narrowest))
     remedy = f"narrow their selectors until one is left for each pod, or delete the one that is not needed: {delete}"
-    return Obstacle(namespace, ",".join(names), "several-budgets", evidence, remedy, max(map(_made, budgets)))
+    return Obstacle(namespace, ",".join(names), "several-budgets", evidence, remedy, max(map(created_at, budgets)))
 
 
 @dataclass(frozen=True)
@@ -212,5 +211,5 @@ class _Refusal:
                 f". That budget belongs to {excerpt(owner['kind'])} {excerpt(owner['name'])}, which may undo an edit"
             )
         # A drain that goes on pod by pod turns this condition again and again.
-        refusing = parse_time(condition_of(budget, _ALLOWED).get("lastTransitionTime")) or _made(budget)
+        refusing = parse_time(condition_of(budget, _ALLOWED).get("lastTransitionTime")) or created_at(budget)
         return Obstacle(namespace_of(budget), name, reason, evidence, remedy, max(refusing, since))

@@ -2,7 +2,7 @@
 
 from unstuck.audit.findings import latest
 from unstuck.kube.managed_fields import entries_of
-from unstuck.kube.objects import Json, container_statuses, dig, has_finished, parse_time
+from unstuck.kube.objects import Json, container_statuses, created_at, dig, has_finished, parse_time
 
 POD_END_FIELDS = ("status.phase", "status.containerStatuses", "status.initContainerStatuses")
 
@@ -15,7 +15,7 @@ def end_of_pod(pod: Json) -> float | None:
 
 def last_write_to(raw: Json, *path: str) -> float:
     """When a client that owns something under this field last wrote, or else when the object was made."""
-    return max([parse_time(raw["metadata"]["creationTimestamp"]) or 0, *writes_to(raw, *path)])
+    return max([created_at(raw), *writes_to(raw, *path)])
 
 
 def writes_to(raw: Json, *path: str) -> list[float]:

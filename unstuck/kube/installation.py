@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from unstuck.kube.managed_fields import entries_of, runs_hooks
-from unstuck.kube.objects import Json, dig, labels_of, parse_time, text_at
+from unstuck.kube.objects import Json, created_at, dig, labels_of, parse_time, text_at
 from unstuck.kube.resources import LEASE, SECRET, Ref
 
 DEFAULT_NAME = "kube-unstuck"
@@ -35,7 +35,7 @@ def is_winding_down(signal: Json | None, now: float) -> bool:
     if not signal or WIND_DOWN_LABEL not in labels_of(signal):
         return False
     by_a_hook = any(runs_hooks(str(entry.get("manager"))) for entry in entries_of(signal))
-    return by_a_hook and now < (parse_time(dig(signal, "metadata", "creationTimestamp")) or 0) + _WIND_DOWN_SECONDS
+    return by_a_hook and now < created_at(signal) + _WIND_DOWN_SECONDS
 
 
 def is_held(lease: Json | None, now: float) -> bool:

@@ -170,6 +170,10 @@ def parse_time(value: Any) -> float | None:
         return None
 
 
+def created_at(obj: Json | None) -> float:
+    return parse_time(dig(obj, "metadata", "creationTimestamp")) or 0
+
+
 def last_seen(event: Json) -> tuple[float, str]:
     """To sort Events by. The time may be in whole seconds, and a name goes on with a finer one."""
     times = text_at(event, "series", "lastObservedTime"), event.get("lastTimestamp"), event.get("eventTime")

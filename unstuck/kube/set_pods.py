@@ -14,6 +14,7 @@ from unstuck.kube.objects import (
     annotations_of,
     condition_of,
     controller_of,
+    created_at,
     dig,
     is_deleting,
     labels_of,
@@ -108,7 +109,7 @@ def is_rolling(live: Json, pods: Pods) -> bool:
 def is_expected_soon(pod: Json | None) -> bool:
     if not pod or is_deleting(pod):
         return True
-    return time.time() < (parse_time(dig(pod, "metadata", "creationTimestamp")) or 0) + _STARTING_SECONDS
+    return time.time() < created_at(pod) + _STARTING_SECONDS
 
 
 def is_starting(pod: Json | None) -> bool:

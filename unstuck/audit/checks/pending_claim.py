@@ -107,8 +107,7 @@ def _binding(claim: PersistentVolumeClaim, volume: Volume) -> str:
 
 def _is_left_over(volume: Volume) -> bool:
     """Under another policy its data is being destroyed. What kube-unstuck has marked has commands of its own."""
-    is_marked = volume.aside or volume.newer_format or volume.changing_hands
-    return (volume.phase, volume.policy) == ("Released", "Retain") and not (volume.deleted or is_marked)
+    return (volume.phase, volume.policy) == ("Released", "Retain") and not (volume.deleted or volume.is_marked)
 
 
 def _bypassed(claim: PersistentVolumeClaim, placed: list[Pod], view: View) -> Finding | None:

@@ -7,15 +7,13 @@ from unstuck.audit.check import Check, CheckSettings
 from unstuck.audit.findings import Finding
 from unstuck.audit.inputs.storage import CLAIMS, VOLUMES
 from unstuck.kube.resources import CLAIM, VOLUME
-from unstuck.text import command, kubectl, size
+from unstuck.text import audit_of, kubectl, size
 
 
 def find(view: View, settings: CheckSettings, now: float) -> Iterator[Finding]:
     unbound = [claim for claim in view[CLAIMS] if claim.phase != "Bound" and not claim.deleted]
     for volume in view[VOLUMES]:
-        if volume.phase in ("Released", "Failed") and not (
-            volume.deleted or volume.aside or volume.newer_format or volume.changing_hands
-        ):
+        if volume.phase in ("Released", "Failed") and not (volume.deleted or volume.is_marked):
             evidence = (
                 f"it is {volume.phase} and holds {size(volume.size)}; its claim was {volume.claim or 'not recorded'}"
             )
@@ -27,8 +25,7 @@ def find(view: View, settings: CheckSettings, now: float) -> Iterator[Finding]:
             )
             if claim := next(wanting, None):
                 evidence += f", and the claim {claim.name} is {claim.phase} and may be waiting for it"
-                why = ("-n", claim.namespace, "--object", f"pvc/{claim.name}", "--after", "0s")
-                remedy = f"keep it, and see what that claim needs: {command('unstuck', 'audit', *why)}"
+                remedy = f"keep it, and see what that claim needs: {audit_of(claim.namespace, f'pvc/{claim.name}')}"
             yield Finding(volume.ref(VOLUME), volume.mode, volume.phase.lower(), evidence, volume.phase_since, remedy)
 
 

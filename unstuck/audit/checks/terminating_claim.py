@@ -18,7 +18,7 @@ from unstuck.formats import annotations
 from unstuck.formats.annotations import Mode, lowest
 from unstuck.kube.objects import Json, dig, text_at
 from unstuck.kube.resources import CLAIM, POD, VOLUME_SNAPSHOT
-from unstuck.text import command, kubectl, quoted, some_of
+from unstuck.text import audit_of, kubectl, quoted, some_of
 
 _SOURCE_OF_A_SNAPSHOT = "snapshot.storage.kubernetes.io/pvc-as-source-protection"
 
@@ -81,7 +81,7 @@ def _held_by_pods(claim: PersistentVolumeClaim, pods: list[Pod], after: float) -
         evidence = (
             f"it was deleted, and waits for deleted pods that do not go: {some_of([pod.name for pod in deleted])}"
         )
-        why = command("unstuck", "audit", "-n", claim.namespace, "--object", f"Pod/{deleted[0].name}", "--after", "0s")
+        why = audit_of(claim.namespace, f"Pod/{deleted[0].name}")
         since = max(claim.deleted or 0, grace_ends)
         return found(claim.mode, "held-by-deleted-pod", evidence, since, why, not_before=grace_ends)
     return None

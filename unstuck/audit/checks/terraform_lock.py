@@ -14,7 +14,7 @@ from unstuck.audit.check import Check, CheckSettings, Right
 from unstuck.audit.findings import Finding, Fix, Lister, LookCloser, Patch, latest, once_older_than, read_one
 from unstuck.audit.inputs.workloads import PODS
 from unstuck.config.settings import HOUR, Duration
-from unstuck.kube.objects import Json, annotations_of, dig, labels_of, name_of, parse_time, text_at
+from unstuck.kube.objects import Json, annotations_of, created_at, dig, labels_of, name_of, parse_time, text_at
 from unstuck.kube.resources import LEASE, POD
 from unstuck.text import command, quoted
 
@@ -84,7 +84,7 @@ def _is_namesake(lock: Lock, created: float, ended: float | None = None) -> bool
 
 async def _look(lock: Lock, read: Lister, held: Finding) -> list[Finding]:
     pod = await read_one(read, POD, lock.namespace, lock.host)
-    if not _is_namesake(lock, parse_time(dig(pod, "metadata", "creationTimestamp")) or 0):
+    if not _is_namesake(lock, created_at(pod)):
         return [held]
     evidence = f"it is held by {quoted(lock.who)}; the pod {lock.host} was created later, so it is not the holder"
     return [replace(held, reason="holder-replaced", evidence=evidence)]

@@ -219,6 +219,11 @@ class Volume(Record):
     csi: bool
 
     @property
+    def is_marked(self) -> bool:
+        """Whether kube-unstuck has set it aside, or is at work on it."""
+        return bool(self.aside or self.newer_format or self.changing_hands)
+
+    @property
     def scopes(self) -> tuple[Scope, ...]:
         return (self.claim_namespace or NO_NAMESPACE,)
 

@@ -32,10 +32,9 @@ from unstuck.kube.objects import (
     REQUEST_SECONDS,
     Json,
     annotations_of,
-    dig,
+    created_at,
     name_of,
     namespace_of,
-    parse_time,
     text_at,
     uid_of,
 )
@@ -102,7 +101,7 @@ def _awaited_author(claim: Json, now: float) -> str | None:
     """Of a `pending` that names the last claim of this name, until the auditor's next write. If they took it back just
     now, that would go unnoticed.
     """
-    is_new = now - (parse_time(dig(claim, "metadata", "creationTimestamp")) or 0) < REQUEST_SECONDS
+    is_new = now - created_at(claim) < REQUEST_SECONDS
     with suppress(stored.NewerFormat):
         copy = stored.decode(stored.Pending, annotations_of(claim).get(annotations.PENDING), annotations.PENDING)
         return copy.manager if is_new and copy and copy.uid != uid_of(claim) else None

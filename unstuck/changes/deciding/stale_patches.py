@@ -13,7 +13,7 @@ import re
 
 from unstuck.formats import annotations
 from unstuck.kube.managed_fields import LAST_APPLIED, Writer, is_argo_cd
-from unstuck.kube.objects import REQUEST_SECONDS, Json, annotations_of, dig, parse_time, with_annotation
+from unstuck.kube.objects import REQUEST_SECONDS, Json, annotations_of, created_at, with_annotation
 
 KUBECTL = "kubectl-client-side-apply"
 _MARK, _ARGO_MARK = (f'"{key}":""' for key in (annotations.PREVIOUS, annotations.PENDING))
@@ -45,4 +45,4 @@ def is_stale(old: Json, new: Json, manager: str, now: float) -> bool:
     if manager != KUBECTL or annotations.PREVIOUS not in annotations_of(old).keys() - annotations_of(new).keys():
         return False
     asked_for = any(annotations.PREVIOUS in annotations_of(one).get(LAST_APPLIED, "") for one in (old, new))
-    return not asked_for and now - (parse_time(dig(old, "metadata", "creationTimestamp")) or 0) < REQUEST_SECONDS
+    return not asked_for and now - created_at(old) < REQUEST_SECONDS
