@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.objects import pod, pvc
+from tests.support.plant import begins_a_list
 from tests.support.space import Space
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.formats import annotations
@@ -28,7 +29,7 @@ def clone_from_elsewhere(space, tmp_path):
 
 
 def is_wide_list(call):
-    return "limit" in call.query and "/namespaces/" not in call.path
+    return begins_a_list(call) and "/namespaces/" not in call.path
 
 
 def is_watch(call):
@@ -111,9 +112,8 @@ def test_a_volume_that_is_held_to_report_after_the_finding_keeps_its_claim(space
 
 def test_the_auditor_lists_nothing_cluster_wide_to_set_a_claim_aside(space, plant):
     claim = space.bound(pvc(annotations={annotations.MODE: "report"}))
-    plant.run({"checks": {"orphaned-claim": {"mode": "fix", "after": "0s", "namespaces": [space.name]}}}, relayed=True)
+    plant.run_until_idle({"checks": {"orphaned-claim": {"mode": "fix", "after": "0s", "namespaces": [space.name]}}})
     space.event("Stuck", "orphaned-claim")
-    plant.wait_for_watches()
     calls = []
     plant.relay.before = calls.append
     space.api.patch(CLAIM, space.name, NAME, {"metadata": {"annotations": {annotations.MODE: None}}})

@@ -46,8 +46,7 @@ def test_the_auditor_watches_each_resource_once_and_every_check_sees_it(space, p
     plant.relay.before = calls.append
     # No watch ends during the test, so a second request could only be a second watch.
     checks = {"unused-claim": {"after": "0s"}, "kured-lock": {"after": "0s"}}
-    plant.run({"checks": checks, "timings": {"watch": "10m"}}, relayed=True)
-    plant.wait_for_watches()
+    plant.run_until_idle({"checks": checks, "timings": {"watch": "10m"}})
     # The watch of the journals has only their metadata, so a new leader also reads them whole, for the queue's order.
     assert_once_each(calls, "limit", again=[JOURNALS])
     assert_once_each(calls, "watch")

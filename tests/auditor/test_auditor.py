@@ -140,9 +140,10 @@ def test_a_crd_that_is_installed_later_is_picked_up(space, quick):
 
 
 def test_it_notices_a_silent_watch_and_meanwhile_lists_nothing(space, plant):
-    quick, calls = run_quick(plant, watch="3s"), []
-    quick.relay.after = calls.append
-    quick.relay.silence_watches()
+    plant.run_until_idle(QUICK | {"timings": QUICK["timings"] | {"watch": "3s"}})
+    calls = []
+    plant.relay.after = calls.append
+    plant.relay.silence_watches()
     assert fixes_a_lock(space, "silent")
     assert calls and not [call for call in calls if call.path.endswith(("/pods", "/statefulsets", "/secrets"))]
 
@@ -151,13 +152,13 @@ def test_with_findings_to_report_it_lists_nothing_while_nothing_changes(space, p
     locks = [{"kind": "Lease", "name": "migrate-*", "holder": {"kind": "Pod", "from": "spec.holderIdentity"}}]
     checks = {"pending-claim": {"after": "0s"}, "custom-lock": {"locks": locks}}
     space.create(pvc("uploads", {"volumeName": "none"}), pod("web", "uploads"))
-    plant.run({"checks": checks, "timings": {"watch": "1s", "discovery": "500ms"}}, relayed=True).wait_for_watches()
+    plant.run_until_idle({"checks": checks, "timings": {"watch": "1s", "discovery": "500ms"}})
     space.event("Stuck", "pending-claim")
     calls = []
     plant.relay.before = calls.append
     wait_for(lambda: sum(call.path == POD.path() for call in calls) >= 4, "the watches to be renewed a few times")
     # Only the discovery of CRDs and the Lease are read with no watch.
-    read = {call.path for call in calls if call.method == "GET" and "watch" not in call.query}
+    read = {call.path for call in calls if call.method == "GET" and not call.query.keys() & {"watch", "continue"}}
     assert {path for path in read if path.count("/") > 3} <= {LEASE.path(DEFAULT_NAME, DEFAULT_NAME)}
     assert not [path for path in read if path.startswith("/api/")]
 

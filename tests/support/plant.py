@@ -2,12 +2,14 @@
 
 import time
 
+from unstuck.audit.inputs.journals import JOURNAL_LABEL
 from unstuck.demo.cluster.processes import wait_for
 from unstuck.demo.cluster.relay import Relay
 from unstuck.demo.cluster.release import Release
+from unstuck.history.record import CHANGE
 from unstuck.kube.installation import DEFAULT_NAME
 from unstuck.kube.objects import format_time
-from unstuck.kube.resources import LEASE
+from unstuck.kube.resources import LEASE, SECRET
 
 # For every test. None decides what the auditor does, only how soon it looks again and says why it waits.
 _TIMINGS = {"waitingEvent": "1s", "firstPoll": "100ms", "poll": "1s"}
@@ -19,6 +21,10 @@ def is_on_set(call, method):
     return (
         call.method == method and call.is_write and "/statefulsets" in call.path and not call.path.endswith("/status")
     )
+
+
+def begins_a_list(call):
+    return "limit" in call.query and "continue" not in call.query
 
 
 class Plant:
@@ -42,6 +48,25 @@ class Plant:
         if auditor and not self.auditor:
             self.start_auditor()
         return self
+
+    def run_until_idle(self, config):
+        """A new auditor behind the relay, once it has begun every list that a new leader makes.
+
+        Some of those lists fill no watch, and may come later than all that do. Their further pages may still follow.
+        """
+        calls = []
+
+        def lists(path, labels=None):
+            return sum(
+                begins_a_list(one) and (one.path, one.query.get("labelSelector")) == (path, labels) for one in calls
+            )
+
+        self.stop_auditor()
+        self.relay.after = calls.append
+        self.run(config, relayed=True).wait_for_watches()
+        wait_for(lambda: lists(CHANGE.path()), "the last list of the pass through the records")
+        wait_for(lambda: lists(SECRET.path(DEFAULT_NAME), JOURNAL_LABEL) >= 2, "the journals to be read for the queue")
+        self.relay.after = lambda _: None
 
     def start_auditor(self):
         self.set_lease(None)
