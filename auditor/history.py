@@ -17,7 +17,7 @@ from unstuck.history import from_events, reading, writing
 from unstuck.history.record import CHANGE, OPEN_LABEL, ChangeRecord, Phase
 from unstuck.kube.client import Kube, Query, unless
 from unstuck.kube.installation import Installation
-from unstuck.kube.objects import labels_of, name_of, namespace_of, parse_time, text_at
+from unstuck.kube.objects import created_at, labels_of, name_of, namespace_of, parse_time, text_at
 from unstuck.kube.resources import Ref
 
 MOST_IN_A_NAMESPACE = 1000
@@ -62,7 +62,7 @@ async def expire(kube: Kube, keep_for: float) -> None:
         if page.is_first:
             ends.clear()
         for raw in page.objects():
-            at = parse_time(text_at(raw, "status", "endedAt")) or parse_time(raw["metadata"]["creationTimestamp"]) or 0
+            at = parse_time(text_at(raw, "status", "endedAt")) or created_at(raw)
             if labels_of(raw).get(OPEN_LABEL) != By.AUDITOR:
                 ends[namespace_of(raw)].append((at, name_of(raw)))
     for namespace, found in ends.items():

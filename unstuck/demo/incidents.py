@@ -14,7 +14,7 @@ from unstuck.demo.cluster.relay import Call, Relay
 from unstuck.errors import UnstuckError
 from unstuck.formats import annotations
 from unstuck.kube import topology
-from unstuck.kube.objects import Json, annotations_of, dig, format_time, labels_of, name_of, parse_time, uid_of
+from unstuck.kube.objects import Json, annotations_of, created_at, dig, format_time, labels_of, name_of, uid_of
 from unstuck.kube.resources import CLAIM, CONFIG_MAP, OPENSHIFT_MACHINE, POD, SECRET, STATEFUL_SET, VOLUME
 
 FILES = Path(__file__).with_name("files")
@@ -86,7 +86,7 @@ def ztp_lock(cluster: Cluster, _: Relay) -> Incident:
         lock = api.create(
             {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": _LOCK}}, api.namespace(namespace)
         )
-        began = (parse_time(lock["metadata"]["creationTimestamp"]) or 0) + sync_began
+        began = created_at(lock) + sync_began
         state = {"operation": {}, "phase": "Running", "startedAt": format_time(began)}
         application = {
             "metadata": {"name": "clusters"},
