@@ -25,8 +25,12 @@ QUICK = {
 }
 
 
+def quick_with(**timings):
+    return QUICK | {"timings": QUICK["timings"] | timings}
+
+
 def run_quick(plant, **timings):
-    plant.run(QUICK | {"timings": QUICK["timings"] | timings}, relayed=True).wait_for_watches()
+    plant.run(quick_with(**timings), relayed=True).wait_for_watches()
     return plant
 
 
@@ -140,7 +144,7 @@ def test_a_crd_that_is_installed_later_is_picked_up(space, quick):
 
 
 def test_it_notices_a_silent_watch_and_meanwhile_lists_nothing(space, plant):
-    plant.run_until_idle(QUICK | {"timings": QUICK["timings"] | {"watch": "3s"}})
+    plant.run_until_idle(quick_with(watch="3s"))
     calls = []
     plant.relay.after = calls.append
     plant.relay.silence_watches()
